@@ -1,0 +1,88 @@
+import js from '@eslint/js';
+import globals from 'globals';
+import tseslint from 'typescript-eslint';
+
+/** What each folder of src/ may import, besides protocol and ports. */
+const layers = {
+  protocol: [],
+  ports: [],
+  wal: [],
+  raft: [],
+  state: ['machines'],
+  scheduler: ['state'],
+  machines: [],
+  actors: ['wal', 'raft', 'state', 'scheduler', 'machines'],
+  transport: [],
+  api: ['actors', 'state', 'transport'],
+  worker: ['wal', 'transport', 'machines'],
+  client: ['transport'],
+};
+const core = ['raft', 'state', 'scheduler', 'machines', 'actors'];
+
+function importRule(folder, allowed) {
+  const forbidden = [...Object.keys(layers), 'cli'].filter(
+    (other) => ![folder, 'protocol', 'ports', ...allowed].includes(other),
+  );
+  const patterns = [
+    {
+      regex: `^(\\.\\./)+(${forbidden.join('|')})/`,
+      allowTypeImports: folder === 'machines',
+      message: `src/${folder} may import only ${['protocol', 'ports', ...allowed].join(', ')}.`,
+    },
+  ];
+  if (core.includes(folder)) {
+    patterns.push({
+      regex: '^(node:(?!zlib$|crypto$|assert)|ws$|nanoid$|pino$)',
+      message: 'The core reaches the outside through ports.',
+    });
+  }
+  return {
+    files: [`src/${folder}/**`],
+    rules: { '@typescript-eslint/no-restricted-imports': ['error', { patterns }] },
+  };
+}
+
+export default [
+  { ignores: ['dist', '.build'] },
+  js.configs.recommended,
+  ...tseslint.configs.strict,
+  {
+    languageOptions: { globals: globals.node },
+    rules: {
+      eqeqeq: 'error',
+      '@typescript-eslint/no-unused-vars': ['error', { argsIgnorePattern: '^_', ignoreRestSiblings: true }],
+    },
+  },
+  {
+    files: ['src/**/*.ts'],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
+      '@typescript-eslint/no-floating-promises': 'error',
+      '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
+    },
+  },
+  ...Object.entries(layers).map(([folder, allowed]) => importRule(folder, allowed)),
+  {
+    files: core.map((folder) => `src/${folder}/**`),
+    rules: {
+      'no-restricted-globals': [
+        'error',
+        'setTimeout',
+        'setInterval',
+        'setImmediate',
+        'queueMicrotask',
+        'performance',
+        'process',
+        'Promise',
+      ],
+      'no-restricted-properties': [
+        'error',
+        { object: 'Date', property: 'now' },
+        { object: 'Math', property: 'random' },
+      ],
+      'no-restricted-syntax': ['error', 'AwaitExpression', 'NewExpression[callee.name="Date"][arguments.length=0]'],
+    },
+  },
+  { files: ['test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },
+];

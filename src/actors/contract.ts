@@ -1,0 +1,67 @@
+import type { Cancel, Clock } from '../ports/clock.js';
+import type { Disk } from '../ports/disk.js';
+import type { Logger } from '../ports/logger.js';
+import type { Connection, Network } from '../ports/network.js';
+import type { Random } from '../ports/random.js';
+import type { OutputChunk, OutputRequest } from '../protocol/output.js';
+import type { Reply } from '../protocol/result.js';
+import type { Status } from '../protocol/status.js';
+import type { Applied } from '../state/apply.js';
+import type { Command, Fact } from '../state/entries.js';
+import type { State } from '../state/state.js';
+import type { EventFeed } from './event-feed.js';
+import type { Settings } from './settings.js';
+
+export interface Ports {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly disk: Disk;
+  readonly network: Network;
+  readonly logger: Logger;
+}
+
+/** A running controller, as the API sees it. */
+export interface Controller {
+  /** The applied state. Read it afresh each time: installing a snapshot replaces it. */
+  readonly state: State;
+  /** Applied events, the same on every member. */
+  readonly events: EventFeed;
+  status(): Status;
+  /** Where the leader is, when it is known and is another node. */
+  leaderAddress(): string | undefined;
+  /** Whether this node leads and has applied its no-op. */
+  isLeading(): boolean;
+  /** Succeeds once this node would admit a command, holding the call while a new leader establishes itself. */
+  whenWritable(reply: Reply): void;
+  /** Admit, append, commit, apply. The reply carries apply's own result, which may be a domain refusal. */
+  propose(command: Command, reply: Reply<Applied>): void;
+  /** Succeeds when `state` may be read: linearizably on the leader or, if `stale`, on any node that is not fenced. */
+  whenReadable(stale: boolean, reply: Reply): void;
+  /** Calls `listener` after each slice of live apply, never in replay. A listener that throws is logged. */
+  onApplied(listener: (batch: readonly Applied[]) => void): Cancel;
+  /** Relays a request for a job's output to the worker that holds it. */
+  readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void;
+  acceptPeer(connection: Connection): void;
+  acceptWorker(connection: Connection): void;
+  /** Hands over leadership, seals the log and calls back. */
+  stop(done: () => void): void;
+}
+
+/** What a ready leader lends its scheduler and worker sessions, for one term. */
+export interface DispatchContext {
+  readonly term: number;
+  readonly clusterId: string;
+  readonly state: State;
+  readonly settings: Settings;
+  readonly clock: Clock;
+  readonly logger: Logger;
+  /** RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. */
+  propose(fact: Fact): void;
+  onApplied(listener: (batch: readonly Applied[]) => void): Cancel;
+}
+
+export interface Dispatch {
+  acceptWorker(connection: Connection): void;
+  readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void;
+  stop(): void;
+}

@@ -1,0 +1,38 @@
+export interface PeerAddress {
+  readonly name: string;
+  readonly address: string;
+}
+
+export interface Settings {
+  readonly name: string;
+  /** Where peers, workers and clients reach this controller. */
+  readonly address: string;
+  /** The founders, this controller included. Empty for a cluster of one. Ignored once the cluster has formed. */
+  readonly peers: readonly PeerAddress[];
+  /** A member of the cluster that this controller waits to be added to. */
+  readonly join: string | null;
+  readonly vcpus: number;
+  readonly commitTimeoutMs: number;
+  readonly workerGraceMs: number;
+  readonly heartbeatMs: number;
+  /** The shortest election timeout; the longest is twice this. */
+  readonly electionTimeoutMs: number;
+  /** How long one write may take before a leader gives up its role. */
+  readonly diskStallMs: number;
+  /** How long a fact may stay uncommitted before a warning. */
+  readonly factBacklogWarnMs: number;
+  /** Entries between snapshots; null to follow the size of the state. */
+  readonly snapshotEvery: number | null;
+}
+
+export const defaultSettings = {
+  peers: [],
+  join: null,
+  commitTimeoutMs: 500,
+  workerGraceMs: 30_000,
+  heartbeatMs: 100,
+  electionTimeoutMs: 600,
+  diskStallMs: 5000,
+  factBacklogWarnMs: 5000,
+  snapshotEvery: null,
+} as const satisfies Partial<Settings>;

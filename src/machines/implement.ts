@@ -1,0 +1,26 @@
+import type { AnyStateMachine, AnyStateNode } from 'xstate';
+
+/** The names that a chart uses, as `types` for `createMachine`. */
+export interface ChartTypes<Event, Action extends string, Guard extends string = never, Delay extends string = never> {
+  events: Event;
+  actions: { [Name in Action]: { type: Name } }[Action];
+  guards: { [Name in Guard]: { type: Name } }[Guard];
+  delays: Delay;
+}
+
+type Implementations<Chart extends AnyStateMachine> = Parameters<Chart['provide']>[0];
+
+/** Binds a chart's names to code. XState would skip an action that has none in silence; this throws. */
+export function implement<Chart extends AnyStateMachine>(chart: Chart, code: Implementations<Chart>): Chart {
+  const bound = chart.provide(code) as Chart;
+  const missing = actionNames(chart.root).filter((name) => !(name in bound.implementations.actions));
+  if (missing.length > 0) throw new Error(`the ${chart.id} chart has no code for ${missing.join(', ')}`);
+  return bound;
+}
+
+function actionNames(node: AnyStateNode): string[] {
+  const transitions = [...[...node.transitions.values()].flat(), ...(node.always ?? [])];
+  const actions = [...node.entry, ...node.exit, ...transitions.flatMap((transition) => transition.actions)];
+  const children = Object.values<AnyStateNode>(node.states);
+  return [...actions.filter((action) => typeof action === 'string'), ...children.flatMap(actionNames)];
+}

@@ -1,0 +1,42 @@
+export interface Position {
+  readonly lsn: number;
+  readonly term: number;
+}
+
+/** Only `data` means anything to the tables; the other kinds are Raft's own. */
+export type EntryKind = 'data' | 'noop' | 'membership';
+
+export interface LogEntry extends Position {
+  readonly kind: EntryKind;
+  /** JSON text, encoded once by the leader and never again. It holds no line break. */
+  readonly payload: string;
+}
+
+/** What a node's live state was at one applied LSN. Replay must arrive at the same. */
+export interface Witness {
+  readonly lsn: number;
+  readonly counts: Readonly<Record<string, number>>;
+  /** `VERSION:HASH`. Digests of different versions say nothing about each other. */
+  readonly digest: string;
+}
+
+const linePrefix = /^(\d{1,15}) (data|noop|membership) /;
+
+/** Consecutive entries as they go to disk and to peers: `TERM KIND PAYLOAD`, one a line. */
+export function encodeEntries(entries: readonly LogEntry[]): string {
+  let text = '';
+  for (const { term, kind, payload } of entries) text += `${term} ${kind} ${payload}\n`;
+  return text;
+}
+
+/** Throws on text that `encodeEntries` cannot have written. */
+export function decodeEntries(text: string, firstLsn: number): LogEntry[] {
+  const lines = text.split('\n');
+  if (lines.pop() !== '') throw new Error('the last entry is cut short');
+  return lines.map((line, index) => {
+    const lsn = firstLsn + index;
+    const prefix = linePrefix.exec(line);
+    if (!prefix) throw new Error(`entry ${lsn} does not begin with a term and a kind`);
+    return { lsn, term: Number(prefix[1]), kind: prefix[2] as EntryKind, payload: line.slice(prefix[0].length) };
+  });
+}
