@@ -1,0 +1,104 @@
+import type { Actor } from 'xstate';
+import { applyPumpChart } from '../machines/apply-pump.js';
+import { implement } from '../machines/implement.js';
+import { messageOf } from '../protocol/errors.js';
+import { refuse, succeed, type Reply } from '../protocol/result.js';
+import { applyCommittedEntry, type Applied } from '../state/apply.js';
+import type { State } from '../state/state.js';
+import type { Replica } from './replica.js';
+
+const maxSliceMs = 8;
+const maxSliceEntries = 2048;
+/** Reading the clock costs about as much as a small entry does. */
+const entriesPerClockRead = 16;
+
+const halted = refuse('fenced', 'this controller has stopped applying entries');
+
+/** Feeds committed entries to the apply seam, live and in replay alike, and publishes what comes out. */
+export class ApplyPump {
+  private readonly actor: Actor<typeof applyPumpChart>;
+  private waiters: { readonly lsn: number; readonly reply: Reply }[] = [];
+
+  constructor(
+    private readonly replica: Replica,
+    public state: State,
+  ) {
+    let slices = 0;
+    const logic = implement(applyPumpChart, {
+      guards: { hasBacklog: () => this.state.appliedLsn < replica.commits.committedLsn },
+      actions: {
+        // Deferred, so that no continuation runs inside the handling of an acknowledgement.
+        scheduleSlice: () => {
+          const slice = slices;
+          replica.ports.clock.defer(() => slice === slices && this.applySlice());
+        },
+        cancelSlice: () => void slices++,
+        refuseWaiters: () => this.refuseWaiters(),
+      },
+    });
+    this.actor = replica.supervisor.spawn(logic, 'applyPump', replica.fail).start();
+  }
+
+  wake(): void {
+    this.actor.send({ type: 'committed' });
+  }
+
+  halt(): void {
+    this.actor.send({ type: 'halt' });
+  }
+
+  replaceState(state: State): void {
+    this.state = state;
+    this.replica.events.reset(state.appliedLsn);
+    this.replica.commits.abandonReplies();
+    this.actor.send({ type: 'stateReplaced' });
+    this.releaseWaiters();
+  }
+
+  /** Callers bound how many wait. */
+  whenApplied(lsn: number, reply: Reply): void {
+    if (this.actor.getSnapshot().matches('halted')) this.replica.answer(reply, halted);
+    else if (this.state.appliedLsn >= lsn) this.replica.answer(reply, succeed(undefined));
+    else this.waiters.push({ lsn, reply });
+  }
+
+  private applySlice(): void {
+    const { ports, store, commits, audit } = this.replica;
+    const deadline = ports.clock.monotonic() + maxSliceMs;
+    const lastLsn = Math.min(commits.committedLsn, this.state.appliedLsn + maxSliceEntries);
+    const batch: Applied[] = [];
+    for (let lsn = this.state.appliedLsn + 1; lsn <= lastLsn; lsn++) {
+      const entry = store.log.entryAt(lsn);
+      try {
+        batch.push(applyCommittedEntry(this.state, entry));
+      } catch (error) {
+        // The state may be half changed, so nobody is told of anything that would make them read it.
+        return this.replica.diverge(`entry ${lsn} cannot be applied: ${messageOf(error)}`);
+      }
+      if (entry.kind === 'noop') audit.checkpoint(this.state);
+      if (batch.length % entriesPerClockRead === 0 && ports.clock.monotonic() > deadline) break;
+    }
+    this.actor.send({ type: 'sliceApplied' });
+    this.publish(batch);
+  }
+
+  private publish(batch: readonly Applied[]): void {
+    const { events, commits, snapshots } = this.replica;
+    for (const applied of batch) events.push(applied);
+    for (const applied of batch) commits.deliver(applied);
+    this.replica.notify(batch);
+    this.releaseWaiters();
+    snapshots.maybeTake();
+  }
+
+  private releaseWaiters(): void {
+    const { waiters } = this;
+    this.waiters = [];
+    for (const { lsn, reply } of waiters) this.whenApplied(lsn, reply);
+  }
+
+  private refuseWaiters(): void {
+    for (const { reply } of this.waiters.splice(0)) this.replica.answer(reply, halted);
+    this.replica.commits.abandonReplies();
+  }
+}

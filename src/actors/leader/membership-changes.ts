@@ -1,0 +1,165 @@
+import assert from 'node:assert/strict';
+import { refuse, succeed, type Reply } from '../../protocol/result.js';
+import {
+  encodeMembership,
+  isSameMember,
+  withKey,
+  withMember,
+  withoutMember,
+  type Member,
+  type Membership,
+} from '../../raft/membership.js';
+import type { Hello } from '../../raft/messages.js';
+import type { Replica } from '../replica.js';
+import type { Handover } from '../role/handover.js';
+import { helloFrom } from '../peers/conversation.js';
+import type { PeerAddress } from '../settings.js';
+import type { Leadership } from './leadership.js';
+
+const maxMembers = 9;
+const newcomerPollMs = 25;
+const newcomerTimeoutMs = 2000;
+
+const busy = refuse('not_ready', 'another membership change has not committed yet');
+const done = succeed(undefined);
+
+/** Changes of membership, one at a time. Each moves the voters by at most one, so old and new majorities overlap. */
+export class MembershipChanges {
+  constructor(
+    private readonly replica: Replica,
+    private readonly leadership: Leadership,
+    private readonly handover: Handover,
+  ) {}
+
+  /** The present membership has committed, and so has an entry of this term. */
+  get isSettled(): boolean {
+    const { commits, store } = this.replica;
+    return commits.committedLsn >= Math.max(store.membershipLsn, this.leadership.noopLsn);
+  }
+
+  /** Replies once the newcomer is a learner. It becomes a voter by itself when it has caught up. */
+  add(newcomer: PeerAddress, key: string, reply: Reply): void {
+    this.whenSettled(key, reply, () => {
+      const objection = this.objectionToAdding(newcomer);
+      if (objection !== undefined) return reply(refuse('conflict', objection));
+      this.reach(newcomer, (reached) => {
+        if (!reached.ok) return reply(reached);
+        this.whenSettled(key, reply, (membership) => {
+          const late = this.objectionToAdding(newcomer);
+          if (late !== undefined) return reply(refuse('conflict', late));
+          this.request(
+            withMember(membership, { ...newcomer, incarnation: reached.value.incarnation, voter: false }),
+            key,
+            reply,
+          );
+        });
+      });
+    });
+  }
+
+  remove(name: string, key: string, reply: Reply): void {
+    this.whenSettled(key, reply, (membership) => {
+      if (!membership.members.some((member) => member.name === name)) {
+        return reply(refuse('not_found', `${name} is not a member of this cluster`));
+      }
+      const next = withoutMember(membership, name);
+      if (!this.leadership.hasQuorum(next.members.filter((member) => member.voter))) {
+        return reply(refuse('conflict', `without ${name}, no majority of the voters would be connected`));
+      }
+      if (name !== this.replica.settings.name) return this.request(next, key, reply);
+      // A leader is always one of its own voters: it hands over, and the retry removes it.
+      this.handover.begin(undefined, (result) =>
+        reply(result.ok ? refuse('no_leader', `${name} has handed over to ${result.value}; ask again`) : result),
+      );
+    });
+  }
+
+  /** Promotes learners, replaces members that have lost their disk, and follows those that have moved. */
+  tend(): void {
+    const { store, ports } = this.replica;
+    if (!this.isSettled || !store.membership) return;
+    for (const member of store.members) {
+      const successor = this.replacement(member) ?? this.promotion(member) ?? this.relocation(member);
+      if (!successor) continue;
+      ports.logger.info({ from: member, to: successor }, 'changing a member');
+      this.change(withMember(store.membership, successor));
+      return;
+    }
+  }
+
+  private promotion(member: Member): Member | undefined {
+    const standby = this.leadership.standbyOf(member);
+    return !member.voter && standby?.mode === 'streaming' ? { ...member, voter: true } : undefined;
+  }
+
+  private replacement(member: Member): Member | undefined {
+    const { peers } = this.replica;
+    const hello = peers.answering(member)?.hello;
+    if (!hello || isSameMember(hello, member) || peers.callerHello(member)) return undefined;
+    return { ...member, incarnation: hello.incarnation, voter: false };
+  }
+
+  private relocation(member: Member): Member | undefined {
+    const { peers, settings } = this.replica;
+    if (peers.linkTo(member)) return undefined;
+    const address = this.replica.isSelf(member) ? settings.address : peers.callerHello(member)?.address;
+    return address === undefined || address === member.address ? undefined : { ...member, address };
+  }
+
+  private objectionToAdding({ name, address }: PeerAddress): string | undefined {
+    const { store, peers, settings, identity } = this.replica;
+    const clash = store.members.find((member) => member.name === name || member.address === address);
+    if (clash) return `${clash.name} at ${clash.address} is a member already`;
+    if (store.members.length >= maxMembers) return `a cluster has at most ${maxMembers} members`;
+    const hellos = [
+      helloFrom(settings, identity.incarnation, null, null),
+      ...store.members.map((member) => peers.linkTo(member)?.hello),
+    ];
+    const loner = hellos.find((hello) => hello?.cofounders.length === 1);
+    if (!loner) return undefined;
+    return `${loner.name} runs with neither --join nor several --peers, so with an empty disk it would found a second cluster; restart it with --join ${address} first`;
+  }
+
+  /** A member is listed by its incarnation, which only the newcomer itself can tell us. */
+  private reach(newcomer: PeerAddress, reply: Reply<Hello>): void {
+    const { peers, ports, answer } = this.replica;
+    const endInvitation = peers.invite(newcomer);
+    const poll = (remainingMs: number): void => {
+      const hello = peers.answering(newcomer)?.hello;
+      const refusal = peers.refusalAt(newcomer);
+      if (!hello && refusal === undefined && remainingMs > 0) {
+        // On the host's clock, so that the requester is answered even if this replica ends meanwhile.
+        return void this.replica.host.ports.clock.after(newcomerPollMs, () => poll(remainingMs - newcomerPollMs));
+      }
+      const silence = `${newcomer.name} does not answer at ${newcomer.address}; start it with --join first`;
+      answer(reply, hello ? succeed(hello) : refuse('conflict', refusal ?? silence));
+      ports.clock.defer(endInvitation);
+    };
+    poll(newcomerTimeoutMs);
+  }
+
+  private whenSettled(key: string, reply: Reply, next: (membership: Membership) => void): void {
+    this.leadership.admission.enter((admitted) => {
+      if (!admitted.ok) return reply(admitted);
+      if (!this.isSettled) return reply(busy);
+      const { membership } = this.replica.store;
+      assert(membership, 'a leader has no cluster');
+      if (membership.keys.includes(key)) reply(done);
+      else next(membership);
+    });
+  }
+
+  private request(membership: Membership, key: string, reply: Reply): void {
+    const { commits } = this.replica;
+    const overload = commits.overload();
+    if (overload) return reply(overload);
+    commits.register(this.change(withKey(membership, key)), (result) => reply(result.ok ? done : result));
+  }
+
+  private change(membership: Membership): number {
+    const { leadership, replica } = this;
+    const lsn = leadership.append('membership', encodeMembership(membership));
+    replica.pump.whenApplied(lsn, () => replica.role?.leadership?.refreshStandbys());
+    return lsn;
+  }
+}

@@ -1,0 +1,43 @@
+import { refuse, type Refusal, type Reply } from '../../protocol/result.js';
+import type { Replica } from '../replica.js';
+
+const maxWaitingReads = 16_384;
+
+/**
+ * Linearizable reads. A read sees all that had committed when it arrived, once a majority has answered a heartbeat
+ * sent after that moment: no other leader can have committed more. Reads that arrive together share the heartbeat.
+ */
+export class Reads {
+  /** The number that heartbeats carry and their answers echo. */
+  round = 0;
+  private waiting: { readonly round: number; readonly lsn: number; readonly reply: Reply }[] = [];
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly broadcast: () => void,
+  ) {}
+
+  add(reply: Reply): void {
+    if (this.waiting.length >= maxWaitingReads) {
+      return reply(refuse('not_ready', `${maxWaitingReads} reads are waiting, which is the limit`));
+    }
+    const round = this.round + 1;
+    if (this.waiting.at(-1)?.round !== round) {
+      this.replica.ports.clock.defer(() => {
+        this.round = round;
+        this.broadcast();
+      });
+    }
+    this.waiting.push({ round, lsn: this.replica.commits.committedLsn, reply });
+  }
+
+  confirm(round: number): void {
+    const unconfirmed = this.waiting.findIndex((read) => read.round > round);
+    const confirmed = this.waiting.splice(0, unconfirmed < 0 ? this.waiting.length : unconfirmed);
+    for (const { lsn, reply } of confirmed) this.replica.pump.whenApplied(lsn, reply);
+  }
+
+  refuseAll(refusal: Refusal): void {
+    for (const { reply } of this.waiting.splice(0)) this.replica.answer(reply, refusal);
+  }
+}

@@ -1,0 +1,98 @@
+import { isAhead } from '../../raft/log.js';
+import { isSameMember } from '../../raft/membership.js';
+import type { MessageOf } from '../../raft/messages.js';
+import type { Peer } from '../../raft/peer.js';
+import { maxBatchBytes } from '../../raft/progress.js';
+import { isMajority } from '../../raft/quorum.js';
+import type { Replica } from '../replica.js';
+import { mergeEntries } from './follower.js';
+
+type VoteRequest = MessageOf<'voteRequest'>;
+
+const maxOfferedBatches = 64;
+
+/** Asking for votes, giving them and counting them. The role chart says when. */
+export class Election {
+  /** The incarnations that have granted the present ballot. */
+  private readonly grants = new Set<string>();
+
+  constructor(private readonly replica: Replica) {}
+
+  deservesVote({ term, last }: VoteRequest, candidate: Peer): boolean {
+    const { vote, log } = this.replica.store;
+    const isFree =
+      term > vote.term || (term === vote.term && [null, candidate.hello.incarnation].includes(vote.votedFor));
+    return isFree && !isAhead(log.last, last);
+  }
+
+  grant({ term, ballot }: VoteRequest, candidate: Peer): void {
+    const { store } = this.replica;
+    if (ballot === 'preVote') return candidate.send({ type: 'voteGranted', term, preVote: true });
+    store.saveVote({ term, votedFor: candidate.hello.incarnation });
+    store.wal.afterSync(() => candidate.send({ type: 'voteGranted', term, preVote: false }));
+  }
+
+  /** A voter that cannot stand must not block those that can, so it offers what it would have won with. */
+  deny(request: VoteRequest, candidate: Peer, mayStand: boolean): void {
+    const { term, log } = this.replica.store;
+    // A pre-vote names the term after the candidate's own.
+    const candidateTerm = request.ballot === 'preVote' ? request.term - 1 : request.term;
+    if (candidateTerm < term) return candidate.send({ type: 'staleTerm', term });
+    if (mayStand || !isAhead(log.last, request.last)) return;
+    let lsn = log.holds(request.last) ? request.last.lsn : request.committedLsn;
+    for (let sent = 0; sent < maxOfferedBatches && lsn >= log.base.lsn && lsn < log.lastLsn; sent++) {
+      const entries = log.batchAfter(lsn, maxBatchBytes);
+      candidate.send({ type: 'offer', term, previous: log.positionAt(lsn), last: log.last, entries });
+      lsn += entries.length;
+    }
+  }
+
+  /**
+   * A log that is ahead of ours is a prefix of the log of a leader no older than any entry of ours, so taking from it
+   * is as safe as hearing that leader late. Nothing is acknowledged to anyone.
+   */
+  acceptOffer({ previous, last, entries }: MessageOf<'offer'>): void {
+    const { log } = this.replica.store;
+    if (isAhead(last, log.last) && log.holds(previous)) mergeEntries(this.replica, entries);
+  }
+
+  solicitPreVotes(countOwn: () => void): void {
+    this.grants.clear();
+    this.solicit(this.replica.store.term + 1, 'preVote');
+    countOwn();
+  }
+
+  /** Nobody hears of the term before our disk has: after a crash we could otherwise lead it twice. */
+  solicitVotes(ballot: 'vote' | 'invited', countOwn: () => void): void {
+    const { store, identity } = this.replica;
+    const term = store.term + 1;
+    this.grants.clear();
+    store.saveVote({ term, votedFor: identity.incarnation });
+    store.wal.afterSync(() => {
+      if (store.term !== term) return;
+      this.solicit(term, ballot);
+      countOwn();
+    });
+  }
+
+  count(incarnation: string): void {
+    this.grants.add(incarnation);
+  }
+
+  completesMajority(incarnation: string): boolean {
+    const grants = [...this.grants, incarnation].map((granted) => ({ incarnation: granted }));
+    return isMajority(this.replica.store.voters, (voter) => grants.some((grant) => isSameMember(grant, voter)));
+  }
+
+  private solicit(term: number, ballot: VoteRequest['ballot']): void {
+    const { store, peers, commits } = this.replica;
+    const request = {
+      type: 'voteRequest',
+      term,
+      ballot,
+      last: store.log.last,
+      committedLsn: commits.committedLsn,
+    } as const;
+    for (const voter of store.voters) peers.linkTo(voter)?.send(request);
+  }
+}

@@ -1,0 +1,88 @@
+import assert from 'node:assert/strict';
+import type { LogEntry } from '../../protocol/log-entry.js';
+import type { LeaderMessage, MessageOf } from '../../raft/messages.js';
+import type { Peer } from '../../raft/peer.js';
+import type { Replica } from '../replica.js';
+import { SnapshotReceiver } from '../snapshots/receiver.js';
+
+/** Takes in entries that follow a matching prefix: skips those held, and overwrites from the first conflict. */
+export function mergeEntries({ store, commits }: Replica, entries: readonly LogEntry[]): void {
+  for (const entry of entries) {
+    if (entry.lsn <= store.log.base.lsn || store.log.holds(entry)) continue;
+    if (entry.lsn <= store.log.lastLsn) {
+      assert(entry.lsn > commits.committedLsn, `a leader contradicts committed entry ${entry.lsn}`);
+      store.truncateFrom(entry.lsn);
+      commits.truncatedFrom(entry.lsn);
+    }
+    store.append(entry);
+  }
+}
+
+/** Following one leader, in one term, over one connection. */
+export class Follower {
+  /** Our log is known to equal the leader's up to here. */
+  private matchedLsn = 0;
+  private ackedLsn = 0;
+  private isAckOwed = false;
+  private hasStopped = false;
+  private receiver: SnapshotReceiver | undefined;
+
+  constructor(
+    private readonly replica: Replica,
+    readonly leader: Peer,
+    readonly term: number,
+  ) {}
+
+  receive(message: LeaderMessage): void {
+    const { term, leader, replica } = this;
+    switch (message.type) {
+      case 'heartbeat':
+        this.commitThrough(message.committedLsn);
+        return leader.send({ type: 'alive', term, round: message.round, wantsSnapshot: !replica.isTrusted });
+      case 'append':
+        return this.append(message);
+      case 'snapshotBegin':
+        this.receiver?.abort();
+        this.receiver = new SnapshotReceiver(replica, message, leader);
+        return;
+      case 'snapshotChunk':
+      case 'snapshotEnd':
+        if (this.receiver) return this.receiver.receive(message);
+        return leader.send({ type: 'snapshotRejected', term, reason: 'its beginning was missed' });
+    }
+  }
+
+  stop(): void {
+    this.hasStopped = true;
+    this.receiver?.abort();
+  }
+
+  private append({ previous, entries, committedLsn }: MessageOf<'append'>): void {
+    const { log, wal } = this.replica.store;
+    // What a snapshot covers has committed, so every leader's log agrees with it.
+    if (previous.lsn >= log.base.lsn && !log.holds(previous)) {
+      const hint = log.lastPossibleMatch(previous);
+      return this.leader.send({ type: 'mismatch', term: this.term, previousLsn: previous.lsn, hint });
+    }
+    mergeEntries(this.replica, entries);
+    this.matchedLsn = Math.max(this.matchedLsn, previous.lsn + entries.length, this.replica.commits.committedLsn);
+    this.commitThrough(committedLsn);
+    this.isAckOwed = true;
+    wal.afterSync(() => this.acknowledge());
+  }
+
+  /** Beyond the matched prefix our log may hold entries that the leader's does not. */
+  private commitThrough(leaderCommittedLsn: number): void {
+    this.replica.commits.advanceTo(Math.min(leaderCommittedLsn, this.matchedLsn));
+  }
+
+  /** Appends that shared a sync share an acknowledgement. */
+  private acknowledge(): void {
+    const { store } = this.replica;
+    const lsn = Math.min(this.matchedLsn, store.durableLsn);
+    if (this.hasStopped || (!this.isAckOwed && lsn <= this.ackedLsn)) return;
+    this.isAckOwed = false;
+    this.ackedLsn = lsn;
+    this.leader.send({ type: 'appended', term: this.term, lsn });
+  }
+}

@@ -1,0 +1,244 @@
+import assert from 'node:assert/strict';
+import { assertEvent, type Actor } from 'xstate';
+import { implement } from '../../machines/implement.js';
+import { roleChart, type RoleEvent } from '../../machines/role.js';
+import { isSameMember } from '../../raft/membership.js';
+import type { Hello, LeaderMessage, Message } from '../../raft/messages.js';
+import type { Peer } from '../../raft/peer.js';
+import { Leadership } from '../leader/leadership.js';
+import type { Replica } from '../replica.js';
+import { stopChild } from '../supervision.js';
+import { ElectionTiming } from './election-timing.js';
+import { Election } from './election.js';
+import { Follower } from './follower.js';
+import { Handover } from './handover.js';
+
+const voteRequests = ['preVoteRequest', 'voteRequest'] as const;
+const grants = ['preVoteGranted', 'voteGranted'] as const;
+
+/** What the role chart's names do, and how peers' messages become its events. */
+export class Role {
+  readonly actor: Actor<typeof roleChart>;
+  readonly handover: Handover;
+  leadership: Leadership | undefined;
+  /** The other controller that we follow, while we are sure of it. */
+  leader: Hello | undefined;
+  /** A leader has told us that the cluster no longer lists us. */
+  isRemoved = false;
+  private follower: Follower | undefined;
+  private readonly election: Election;
+  private readonly timing: ElectionTiming;
+
+  constructor(private readonly replica: Replica) {
+    this.election = new Election(replica);
+    this.timing = new ElectionTiming(replica);
+    this.handover = new Handover(replica, this);
+    this.actor = replica.supervisor.spawn(this.logic(), 'role', replica.fail);
+  }
+
+  send(event: RoleEvent): void {
+    this.actor.send(event);
+  }
+
+  receive(peer: Peer, message: Message): void {
+    const { term } = this.replica.store;
+    switch (message.type) {
+      case 'hello':
+      case 'digest':
+        return;
+      case 'heartbeat':
+      case 'append':
+      case 'snapshotBegin':
+      case 'snapshotChunk':
+      case 'snapshotEnd':
+        return this.send({ type: 'fromLeader', term: message.term, message, peer });
+      case 'voteRequest':
+        if (this.leadership?.excludes(peer.hello)) return peer.send({ type: 'notMember' });
+        return this.send({
+          type: message.ballot === 'preVote' ? 'preVoteRequest' : 'voteRequest',
+          term: message.term,
+          message,
+          peer,
+        });
+      case 'voteGranted':
+        if (message.term !== (message.preVote ? term + 1 : term)) return;
+        return this.send({
+          type: message.preVote ? 'preVoteGranted' : 'voteGranted',
+          incarnation: peer.hello.incarnation,
+        });
+      case 'notMember':
+        return this.noteRemoval(peer);
+      case 'takeOver':
+        return message.term === term ? this.send({ type: 'takeOver' }) : undefined;
+      case 'offer':
+        return message.term <= term ? this.send({ type: 'offer', message }) : undefined;
+      case 'staleTerm':
+        return message.term > term ? this.send({ type: 'newerTerm', term: message.term }) : undefined;
+      default:
+        return message.term === term ? this.leadership?.receive(peer, message) : undefined;
+    }
+  }
+
+  callerLeft(peer: Peer): void {
+    if (peer !== this.follower?.leader) return;
+    this.stopFollowing();
+    this.send({ type: 'leaderDisconnected' });
+  }
+
+  /** Stopping an actor runs no exit action, so what its states hold is ended here. */
+  stop(): void {
+    if (this.replica.role === this) this.replica.role = undefined;
+    stopChild(this.actor);
+    this.endLeadership();
+    this.stopFollowing();
+    this.handover.abandon();
+    this.replica.commits.resolveAll('demotion');
+  }
+
+  private logic(): typeof roleChart {
+    const { replica, election, timing } = this;
+    const { store, commits, settings, identity } = replica;
+    let lostLeader: string | undefined;
+    const termOf = (event: RoleEvent): number => ('term' in event ? event.term : store.term);
+    const countOwn = (type: (typeof grants)[number]) => (): void =>
+      this.send({ type, incarnation: identity.incarnation });
+    const isUninvited = ({ event }: { event: RoleEvent }): boolean =>
+      event.type !== 'voteRequest' || event.message.ballot !== 'invited';
+
+    return implement(roleChart, {
+      delays: {
+        electionTimeout: settings.electionTimeoutMs,
+        stagger: () => timing.stagger(),
+        jitter: () => timing.jitter(),
+        preVoteTimeout: () => timing.preVoteTimeout(),
+        ballotTimeout: () => timing.ballotTimeout(),
+      },
+      guards: {
+        isStaleTerm: ({ event }) => termOf(event) < store.term,
+        isNewerTerm: ({ event }) => termOf(event) > store.term,
+        isUninvited,
+        deservesVote: ({ event }) => {
+          assertEvent(event, voteRequests);
+          return election.deservesVote(event.message, event.peer);
+        },
+        completesMajority: ({ event }) => {
+          assertEvent(event, grants);
+          return election.completesMajority(event.incarnation);
+        },
+        mayStand: () => this.mayStand(),
+        challengesQuorum: (step) => isUninvited(step) && this.leading().hasQuorum(),
+        isDiskStalled: () => replica.isDiskStalled,
+        isOutOfTouch: () => this.leading().isOutOfTouch(),
+        hasQuorum: () => this.leading().hasQuorum(),
+        lacksQuorum: () => !this.leading().hasQuorum(),
+      },
+      actions: {
+        adoptTerm: ({ event }) => this.adoptTerm(termOf(event)),
+        refuseStaleTerm: ({ event }) => {
+          assertEvent(event, 'fromLeader');
+          event.peer.send({ type: 'staleTerm', term: store.term });
+        },
+        followSender: ({ event }) => {
+          assertEvent(event, 'fromLeader');
+          this.follow(event.peer, event.message);
+        },
+        forgetLeader: () => {
+          lostLeader = this.leader?.name;
+          this.leader = undefined;
+        },
+        resolveAsDemoted: () => commits.resolveAll('demotion'),
+        beginHurry: () => timing.beginHurry(lostLeader),
+        grantVote: ({ event }) => {
+          assertEvent(event, voteRequests);
+          election.grant(event.message, event.peer);
+        },
+        denyVote: ({ event }) => {
+          assertEvent(event, voteRequests);
+          election.deny(event.message, event.peer, this.mayStand());
+        },
+        solicitPreVotes: () => election.solicitPreVotes(countOwn('preVoteGranted')),
+        solicitVotes: ({ event }) => {
+          this.stopFollowing();
+          election.solicitVotes(event.type === 'takeOver' ? 'invited' : 'vote', countOwn('voteGranted'));
+        },
+        countVote: ({ event }) => {
+          assertEvent(event, grants);
+          election.count(event.incarnation);
+        },
+        acceptOffer: ({ event }) => {
+          assertEvent(event, 'offer');
+          this.stopFollowing();
+          election.acceptOffer(event.message);
+        },
+
+        beginLeadership: () => {
+          timing.settle();
+          this.leadership = new Leadership(replica, this);
+          this.leadership.begin();
+        },
+        endLeadership: () => this.endLeadership(),
+        sendHeartbeats: () => this.leading().tick(),
+        reportStepDown: () => {
+          const cause = replica.isDiskStalled ? 'its disk has stalled' : 'it cannot hear a majority';
+          replica.ports.logger.warn({ term: store.term }, `the leader is stepping down: ${cause}`);
+        },
+        startDispatch: () => this.leading().establish(),
+        admitRequests: () => this.leading().admission.open(),
+        holdRequests: () => this.leading().admission.hold(),
+        refuseRequests: () => this.leading().refuseForLackOfQuorum(),
+        resolveAsQuorumLost: () => commits.resolveAll('quorumLost'),
+        tendCluster: () => this.leading().tend(),
+        beginTransfer: () => this.leading().beginTransfer(this.handover.target),
+        endTransfer: () => this.leading().endTransfer(),
+      },
+    });
+  }
+
+  private mayStand(): boolean {
+    const { replica } = this;
+    return replica.self?.voter === true && replica.isTrusted && !replica.isDiskStalled && !this.isRemoved;
+  }
+
+  private leading(): Leadership {
+    assert(this.leadership, 'a leader acted outside its term');
+    return this.leadership;
+  }
+
+  private adoptTerm(term: number): void {
+    const { store } = this.replica;
+    if (term <= store.term) return;
+    this.stopFollowing();
+    store.saveVote({ term, votedFor: null });
+  }
+
+  private follow(peer: Peer, message: LeaderMessage): void {
+    const { term } = message;
+    if (this.follower?.leader !== peer) {
+      assert(!this.follower || isSameMember(this.follower.leader.hello, peer.hello), `term ${term} has two leaders`);
+      this.stopFollowing();
+      this.follower = new Follower(this.replica, peer, term);
+      this.isRemoved = false;
+      this.replica.ports.logger.info({ term, leader: peer.hello.name }, 'following a leader');
+      this.handover.leaderIs(peer.hello.name);
+    }
+    this.leader = peer.hello;
+    this.timing.settle();
+    this.follower.receive(message);
+  }
+
+  private stopFollowing(): void {
+    this.follower?.stop();
+    this.follower = undefined;
+  }
+
+  private endLeadership(): void {
+    this.leadership?.end();
+    this.leadership = undefined;
+  }
+
+  private noteRemoval(leader: Peer): void {
+    if (this.isRemoved || this.leader || this.leadership) return;
+    this.isRemoved = true;
+    this.replica.ports.logger.warn({ leader: leader.hello.name }, 'this controller has been removed from the cluster');
+  }
+}

@@ -1,0 +1,111 @@
+import { z } from 'zod';
+import { eventSchema } from './events.js';
+import { countSchema, identifierSchema, jobIdSchema } from './fields.js';
+import { jobStates } from './job-states.js';
+import { jobSchema, jobSpecSchema } from './jobs.js';
+import { limits } from './limits.js';
+import { outputChunkSchema } from './output.js';
+import { queueSchema, queueSettingsSchema } from './queues.js';
+import { statusSchema } from './status.js';
+import { workerSchema } from './workers.js';
+
+/**
+ * A `command` changes state, runs on the leader and carries an idempotency key. A `read` runs on the leader, or
+ * anywhere if it is stale. A `local` call is answered by whichever controller receives it.
+ */
+export type OperationKind = 'command' | 'read' | 'local';
+
+export interface Operation<Input extends z.ZodType = z.ZodType, Output extends z.ZodType = z.ZodType> {
+  readonly kind: OperationKind;
+  /** A method and a path under /v1. Input that is not in the path is the body of a POST, or the query of a GET. */
+  readonly route: `${'GET' | 'POST'} /${string}`;
+  readonly summary: string;
+  readonly input: Input;
+  readonly output: Output;
+}
+
+function row(kind: OperationKind) {
+  return <Input extends z.ZodType, Output extends z.ZodType>(
+    route: Operation['route'],
+    summary: string,
+    input: Input,
+    output: Output,
+  ): Operation<Input, Output> => ({ kind, route, summary, input, output });
+}
+const [command, read, local] = [row('command'), row('read'), row('local')];
+
+const nothing = z.strictObject({});
+const oneJob = z.strictObject({ id: jobIdSchema });
+const named = z.strictObject({ name: identifierSchema });
+const configured = named.extend(queueSettingsSchema.shape);
+const pageSize = z.int().min(1).max(limits.pageSize);
+const waitMs = countSchema.max(limits.longPollMs);
+
+/** Every operation, under the one name that it has in every layer. */
+export const operations = {
+  status: local('GET /status', "This controller's own view", nothing, statusSchema),
+
+  submit: command('POST /jobs', 'Submit a job', jobSpecSchema, z.object({ id: z.string(), lsn: z.int() })),
+  getJob: read('GET /jobs/:id', 'Show a job', oneJob, jobSchema),
+  listJobs: read(
+    'GET /jobs',
+    'List jobs by id. A page may be short; only a null `next` ends the list',
+    z.strictObject({
+      state: z.enum(jobStates).optional(),
+      queue: identifierSchema.optional(),
+      owner: identifierSchema.optional(),
+      order: z.enum(['oldest', 'newest']).optional(),
+      limit: pageSize.optional(),
+      after: jobIdSchema.optional(),
+    }),
+    z.object({ jobs: z.array(jobSchema), next: z.string().nullable() }),
+  ),
+  awaitJob: read(
+    'GET /jobs/:id/wait',
+    'Show a job once it has ended, or as it is after `waitMs`',
+    oneJob.extend({ waitMs: waitMs.optional() }),
+    jobSchema,
+  ),
+  readOutput: read(
+    'GET /jobs/:id/output',
+    'Read a piece of the output of one attempt, by default the latest',
+    oneJob.extend({ attempt: z.int().min(1).optional(), offset: countSchema.optional() }),
+    outputChunkSchema.extend({
+      attempt: z.int(),
+      /** The attempt had ended before this was read, so `size` is final. */
+      ended: z.boolean(),
+    }),
+  ),
+  cancel: command('POST /jobs/:id/cancel', 'Cancel a job', oneJob, jobSchema),
+  hold: command('POST /jobs/:id/hold', 'Keep a pending job from starting', oneJob, jobSchema),
+  release: command('POST /jobs/:id/release', 'Let a held job start', oneJob, jobSchema),
+
+  listQueues: read('GET /queues', 'List queues', nothing, z.object({ queues: z.array(queueSchema) })),
+  createQueue: command('POST /queues', 'Create a queue', configured, queueSchema),
+  updateQueue: command('POST /queues/:name/update', "Change a queue's priority or limit", configured, queueSchema),
+  openQueue: command('POST /queues/:name/open', 'Accept submits to a queue', named, queueSchema),
+  closeQueue: command('POST /queues/:name/close', 'Refuse submits to a queue', named, queueSchema),
+  pauseQueue: command('POST /queues/:name/pause', 'Start nothing from a queue', named, queueSchema),
+  resumeQueue: command('POST /queues/:name/resume', 'Start jobs from a paused queue', named, queueSchema),
+  deleteQueue: command('POST /queues/:name/delete', 'Delete a queue that has no unfinished job', named, named),
+
+  listWorkers: read('GET /workers', 'List workers', nothing, z.object({ workers: z.array(workerSchema) })),
+  drainWorker: command('POST /workers/:name/drain', 'Give a worker no new jobs', named, workerSchema),
+  resumeWorker: command('POST /workers/:name/resume', 'Give a drained worker jobs again', named, workerSchema),
+  removeWorker: command('POST /workers/:name/remove', 'Forget a worker that has been stopped', named, named),
+
+  listEvents: read(
+    'GET /events',
+    'List applied events from an LSN on, or the `last` few, or else from now; waits `waitMs` if there is none',
+    z.strictObject({ from: countSchema.optional(), last: pageSize.optional(), waitMs: waitMs.optional() }),
+    z.object({
+      events: z.array(eventSchema),
+      /** The next call's `from`. A page never splits the events of one entry. */
+      next: z.int(),
+    }),
+  ),
+} as const;
+
+export type OperationName = keyof typeof operations;
+export type InputOf<Name extends OperationName> = z.infer<(typeof operations)[Name]['input']>;
+export type OutputOf<Name extends OperationName> = z.infer<(typeof operations)[Name]['output']>;

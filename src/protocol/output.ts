@@ -1,0 +1,14 @@
+import { z } from 'zod';
+import { countSchema } from './fields.js';
+
+export const outputRequestSchema = z.object({ id: z.string(), attempt: z.int(), offset: countSchema });
+
+export const outputChunkSchema = z.object({
+  /** Base64, since output need not be text. Empty when there is nothing after `offset` yet. */
+  data: z.base64(),
+  /** The size of all the output so far. */
+  size: countSchema,
+});
+
+export type OutputRequest = z.infer<typeof outputRequestSchema>;
+export type OutputChunk = z.infer<typeof outputChunkSchema>;

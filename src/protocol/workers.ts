@@ -1,0 +1,20 @@
+import { z } from 'zod';
+import { countSchema, timeSchema } from './fields.js';
+
+export const capacitySchema = z.object({ cpus: z.int().min(1).max(65_536) });
+
+export const workerSchema = z.object({
+  name: z.string(),
+  /** `silent`: the leader does not hear it, and its grace is running. */
+  state: z.enum(['active', 'silent', 'lost']),
+  /** A draining worker is given no new jobs. */
+  draining: z.boolean(),
+  ...capacitySchema.shape,
+  usedCpus: countSchema,
+  /** How many attempts it holds. */
+  running: countSchema,
+  joinedAt: timeSchema,
+});
+
+export type Capacity = z.infer<typeof capacitySchema>;
+export type Worker = z.infer<typeof workerSchema>;

@@ -1,0 +1,59 @@
+import { z } from 'zod';
+import type { LogEntry } from '../protocol/log-entry.js';
+
+export const memberSchema = z.object({
+  name: z.string(),
+  incarnation: z.string(),
+  address: z.string(),
+  voter: z.boolean(),
+});
+
+/** What the first entry fixes for good. */
+export const charterSchema = z.object({ id: z.string(), founders: z.array(memberSchema) });
+
+const membershipSchema = z.object({
+  cluster: charterSchema,
+  members: z.array(memberSchema),
+  /** The idempotency keys of the latest changes that an operator asked for. */
+  keys: z.array(z.string()),
+});
+
+export type Member = z.infer<typeof memberSchema>;
+export type Charter = z.infer<typeof charterSchema>;
+export type Membership = z.infer<typeof membershipSchema>;
+
+const maxRememberedKeys = 32;
+
+/** Through the schema, so that equal memberships are equal text on every member. */
+export function encodeMembership(membership: Membership): string {
+  return JSON.stringify(membershipSchema.parse(membership));
+}
+
+export function decodeMembership(payload: string): Membership {
+  return membershipSchema.parse(JSON.parse(payload));
+}
+
+/** Of term 0, which has no leader: every founder derives the same entry from the charter. */
+export function firstEntry(cluster: Charter): LogEntry {
+  const payload = encodeMembership({ cluster, members: cluster.founders, keys: [] });
+  return { lsn: 1, term: 0, kind: 'membership', payload };
+}
+
+/** Adds `member`, in place of any member of that name. */
+export function withMember(membership: Membership, member: Member): Membership {
+  const members = [...withoutMember(membership, member.name).members, member];
+  return { ...membership, members: members.sort((a, b) => (a.name < b.name ? -1 : 1)) };
+}
+
+export function withoutMember(membership: Membership, name: string): Membership {
+  return { ...membership, members: membership.members.filter((member) => member.name !== name) };
+}
+
+export function withKey(membership: Membership, key: string): Membership {
+  return { ...membership, keys: [...membership.keys, key].slice(-maxRememberedKeys) };
+}
+
+/** A name alone is not a member: a wiped disk keeps the name and loses the promises. */
+export function isSameMember(one: Pick<Member, 'incarnation'>, other: Pick<Member, 'incarnation'>): boolean {
+  return one.incarnation === other.incarnation;
+}

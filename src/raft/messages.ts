@@ -1,0 +1,109 @@
+import { z } from 'zod';
+import { decodeEntries, encodeEntries, type LogEntry } from '../protocol/log-entry.js';
+import { charterSchema } from './membership.js';
+
+const count = z.int().nonnegative();
+const [term, lsn] = [count, count];
+const position = z.object({ lsn, term });
+const witness = z.object({ lsn, counts: z.record(z.string(), count), digest: z.string() });
+
+function message<Type extends string, Shape extends z.ZodRawShape>(
+  type: Type,
+  shape: Shape,
+): z.ZodObject<{ type: z.ZodLiteral<Type> } & Shape> {
+  return z.object({ type: z.literal(type), ...shape });
+}
+
+/** Every version's first message holds this much, so that any two builds can tell why they cannot talk. */
+export const greetingSchema = z.object({ name: z.string(), versions: z.object({ min: count, max: count }) });
+
+/** A controller sends requests on the connection that it dialled, and answers on the one that a request came by. */
+const headerSchema = z.discriminatedUnion('type', [
+  // Both ends send it first, and again once they belong to a cluster.
+  message('hello', {
+    ...greetingSchema.shape,
+    incarnation: z.string(),
+    address: z.string(),
+    /** The name that the sender expects at the other end, if it expects any. */
+    to: z.string().nullable(),
+    cluster: charterSchema.nullable(),
+    /** Whom the sender would found a cluster with, were its directory empty. */
+    cofounders: z.array(z.string()),
+  }),
+
+  message('voteRequest', {
+    term,
+    /** A pre-vote changes nothing. A leader has asked for an invited election, so it is heard despite that leader. */
+    ballot: z.enum(['preVote', 'vote', 'invited']),
+    last: position,
+    committedLsn: lsn,
+  }),
+  message('voteGranted', { term, preVote: z.boolean() }),
+  // From a voter that cannot stand, to a candidate whose log is behind its own.
+  message('offer', { term, previous: position, last: position }),
+  message('notMember', {}),
+  message('staleTerm', { term }),
+
+  message('heartbeat', { term, committedLsn: lsn, round: count }),
+  message('alive', { term, round: count, wantsSnapshot: z.boolean() }),
+  message('append', { term, previous: position, committedLsn: lsn }),
+  message('appended', { term, lsn }),
+  message('mismatch', { term, previousLsn: lsn, hint: position }),
+  message('takeOver', { term }),
+
+  message('snapshotBegin', { term, header: z.object({ lsn, term, membership: z.string(), witness }) }),
+  message('snapshotChunk', { term }),
+  message('snapshotEnd', { term }),
+  message('chunkStored', { term }),
+  message('snapshotInstalled', { term, lsn }),
+  message('snapshotRejected', { term, reason: z.string() }),
+
+  message('digest', { lsn, digest: z.string() }),
+]);
+
+type Header = z.infer<typeof headerSchema>;
+type WithEntries = 'append' | 'offer';
+
+export type Message =
+  | Exclude<Header, { type: WithEntries | 'snapshotChunk' }>
+  | (Extract<Header, { type: WithEntries }> & { readonly entries: readonly LogEntry[] })
+  | (Extract<Header, { type: 'snapshotChunk' }> & { readonly chunk: string });
+
+export type MessageOf<Type extends Message['type']> = Extract<Message, { type: Type }>;
+export type Hello = MessageOf<'hello'>;
+export type LeaderMessage = MessageOf<'heartbeat' | 'append' | 'snapshotBegin' | 'snapshotChunk' | 'snapshotEnd'>;
+export type StandbyMessage = MessageOf<
+  'alive' | 'appended' | 'mismatch' | 'chunkStored' | 'snapshotInstalled' | 'snapshotRejected'
+>;
+
+/** One line of JSON, then the entries or the chunk just as the disk holds them. */
+export function encodeMessage(outgoing: Message): string {
+  if ('entries' in outgoing) {
+    const { entries, ...header } = outgoing;
+    return `${JSON.stringify(header)}\n${encodeEntries(entries)}`;
+  }
+  if ('chunk' in outgoing) {
+    const { chunk, ...header } = outgoing;
+    return `${JSON.stringify(header)}\n${chunk}`;
+  }
+  return `${JSON.stringify(outgoing)}\n`;
+}
+
+/** Throws on anything that is not a message. */
+export function decodeMessage(text: string): Message {
+  const headerEnd = text.indexOf('\n');
+  if (headerEnd < 0) throw new Error('it has no header line');
+  const parsed = headerSchema.safeParse(JSON.parse(text.slice(0, headerEnd)));
+  if (!parsed.success) throw new Error(z.prettifyError(parsed.error));
+  const header = parsed.data;
+  const body = text.slice(headerEnd + 1);
+  switch (header.type) {
+    case 'append':
+    case 'offer':
+      return { ...header, entries: decodeEntries(body, header.previous.lsn + 1) };
+    case 'snapshotChunk':
+      return { ...header, chunk: body };
+    default:
+      return header;
+  }
+}

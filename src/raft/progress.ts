@@ -1,0 +1,51 @@
+import type { LogEntry, Position } from '../protocol/log-entry.js';
+import type { Log } from './log.js';
+
+export const maxBatchBytes = 256 * 1024;
+export const maxBytesInFlight = 4 * 1024 * 1024;
+const maxBatchesInFlight = 128;
+
+export interface Batch {
+  readonly previous: Position;
+  readonly entries: readonly LogEntry[];
+}
+
+/** What a leader knows of one standby's log, and what it has sent towards it. */
+export class Progress {
+  /** The standby has said that it holds our log durably up to here. */
+  ackedLsn = 0;
+  /** The last LSN of each unacknowledged batch. */
+  private inFlight: number[] = [];
+
+  /** Everything up to `sentLsn` is on its way or, while probing, guessed to be there. */
+  constructor(public sentLsn: number) {}
+
+  acknowledge(lsn: number): void {
+    this.ackedLsn = Math.max(this.ackedLsn, lsn);
+    this.inFlight = this.inFlight.filter((lastLsn) => lastLsn > lsn);
+    this.sentLsn = Math.max(this.sentLsn, lsn);
+  }
+
+  /** Sends from after `lsn` next. What was acknowledged beyond it has been lost with a torn tail. */
+  rewindTo(lsn: number): void {
+    this.sentLsn = lsn;
+    this.ackedLsn = Math.min(this.ackedLsn, lsn);
+    this.inFlight = [];
+  }
+
+  /** The next batch, if there is anything to send and room in the window. */
+  takeBatch(log: Log): Batch | undefined {
+    const isFull =
+      this.inFlight.length >= maxBatchesInFlight ||
+      (this.inFlight.length > 0 && log.bytesAfter(this.ackedLsn, this.sentLsn) >= maxBytesInFlight);
+    if (isFull || this.sentLsn >= log.lastLsn) return undefined;
+    const batch = this.peekBatch(log);
+    this.sentLsn += batch.entries.length;
+    this.inFlight.push(this.sentLsn);
+    return batch;
+  }
+
+  peekBatch(log: Log): Batch {
+    return { previous: log.positionAt(this.sentLsn), entries: log.batchAfter(this.sentLsn, maxBatchBytes) };
+  }
+}
