@@ -1,0 +1,118 @@
+import { createActor, type Actor } from 'xstate';
+import { implement } from '../../machines/implement.js';
+import { workerLinkChart } from '../../machines/worker-link.js';
+import type { Cancel } from '../../ports/clock.js';
+import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
+import { Route } from './route.js';
+import { Session, type Ending, type Order } from './session.js';
+import type { WorkerPorts } from './settings.js';
+
+const firstBackoffMs = 25;
+const longestBackoffMs = 250;
+/** Covers the dial too: a frozen controller's kernel still accepts connections. */
+const helloTimeoutMs = 2000;
+const refusalPauseMs = 2000;
+const maxRememberedComplaints = 64;
+
+export interface LinkHandlers {
+  hello(): WorkerHello;
+  onJoin(): void;
+  onOrder(order: Order): void;
+  /** There is no session any more, whether or not there was one. */
+  onLeave(): void;
+}
+
+/** Finds the leader, and finds the next one when that is gone. */
+export class LeaderLink {
+  private readonly route: Route;
+  private readonly actor: Actor<typeof workerLinkChart>;
+  /** What has been logged since the last welcome. */
+  private readonly complaints = new Set<string>();
+  private session: Session | undefined;
+  private cancelDial: Cancel | undefined;
+  private address = '';
+
+  constructor(
+    controllers: readonly string[],
+    private readonly ports: WorkerPorts,
+    private readonly handlers: LinkHandlers,
+  ) {
+    this.route = new Route(controllers);
+    let backoffMs = firstBackoffMs;
+    const logic = implement(workerLinkChart, {
+      delays: { backoff: () => backoffMs, helloTimeout: helloTimeoutMs, refusalPause: refusalPauseMs },
+      actions: {
+        dial: () => this.dial(),
+        hangUp: () => this.hangUp('the worker had no answer in time'),
+        noteNoAnswer: () => this.complain('warn', `no answer in ${helloTimeoutMs} ms`),
+        resetBackoff: () => (backoffMs = firstBackoffMs),
+        growBackoff: () => (backoffMs = Math.min(backoffMs * 2, longestBackoffMs)),
+      },
+    });
+    this.actor = createActor(logic, {
+      clock: {
+        setTimeout: (task: () => void, delayMs: number) => ports.clock.after(delayMs, task),
+        clearTimeout: (cancel: Cancel) => cancel(),
+      },
+    });
+    this.actor.subscribe({ error: (error) => ports.logger.error({ err: error }, 'the link to the leader failed') });
+    this.actor.start();
+  }
+
+  send(message: FromWorker): void {
+    this.session?.send(message);
+  }
+
+  stop(): void {
+    this.actor.stop();
+    this.hangUp('the worker is stopping');
+  }
+
+  private dial(): void {
+    this.address = this.route.next();
+    this.cancelDial = this.ports.network.dial(this.address, 'worker', (result) => {
+      this.cancelDial = undefined;
+      if (!result.ok) {
+        const { code, message } = result.error;
+        const isRefusal = code === 'unauthenticated' || code === 'forbidden';
+        return this.ended({ type: isRefusal ? 'refused' : 'closed', reason: message });
+      }
+      this.session = new Session(result.value, this.handlers.hello(), this.ports, {
+        onWelcome: (term) => this.welcomed(term),
+        onOrder: this.handlers.onOrder,
+        onEnd: (ending) => this.ended(ending),
+      });
+    });
+  }
+
+  private welcomed(term: number): void {
+    this.ports.logger.info({ address: this.address, term }, 'joined the leader');
+    this.complaints.clear();
+    this.route.arrived(this.address);
+    this.actor.send({ type: 'welcomed' });
+    this.handlers.onJoin();
+  }
+
+  private ended(ending: Ending): void {
+    if (ending.type === 'redirected') {
+      return this.actor.send({ type: this.route.follow(ending.leader) ? 'redirected' : 'closed' });
+    }
+    this.complain(ending.type === 'refused' ? 'error' : 'warn', ending.reason);
+    this.actor.send({ type: ending.type });
+  }
+
+  private complain(level: 'warn' | 'error', reason: string): void {
+    const message = `no session with ${this.address}: ${reason}`;
+    if (this.complaints.has(message)) return;
+    if (this.complaints.size === maxRememberedComplaints) this.complaints.clear();
+    this.complaints.add(message);
+    this.ports.logger[level]({ address: this.address }, message);
+  }
+
+  private hangUp(reason: string): void {
+    this.cancelDial?.();
+    this.session?.close(reason);
+    this.cancelDial = this.session = undefined;
+    this.handlers.onLeave();
+  }
+}

@@ -1,0 +1,71 @@
+import { z } from 'zod';
+import type { Done } from '../../ports/disk.js';
+import { launchSchema, workerFactSchema, type AttemptKey, type WorkerFact } from '../../protocol/worker-messages.js';
+
+export type EndFact = Extract<WorkerFact, { type: 'jobFinish' | 'jobFail' }>;
+
+export function isEnd(fact: WorkerFact): fact is EndFact {
+  return fact.type === 'jobFinish' || fact.type === 'jobFail';
+}
+
+export const attemptKeySchema = launchSchema.pick({ id: true, attempt: true });
+
+/** Names an attempt in tables and in files. */
+export function attemptName({ id, attempt }: AttemptKey): string {
+  return `${id}.${attempt}`;
+}
+
+export const changeSchema = z.discriminatedUnion('type', [
+  z.object({ type: z.literal('joined'), clusterId: z.string(), term: z.int() }),
+  z.object({ type: z.literal('accepted'), key: attemptKeySchema }),
+  z.object({ type: z.literal('ended'), fact: workerFactSchema.refine(isEnd) }),
+  z.object({ type: z.literal('forgotten'), key: attemptKeySchema }),
+]);
+
+export type Change = z.infer<typeof changeSchema>;
+
+/** What a worker knows across restarts. */
+export class Memory {
+  cluster: { readonly clusterId: string; readonly term: number } | undefined;
+  readonly attempts = new Map<string, { readonly key: AttemptKey; end?: EndFact }>();
+
+  constructor(readonly incarnation: string) {}
+
+  apply(change: Change): void {
+    switch (change.type) {
+      case 'joined':
+        this.cluster = { clusterId: change.clusterId, term: change.term };
+        break;
+      case 'accepted':
+        this.attempts.set(attemptName(change.key), { key: change.key });
+        break;
+      case 'ended': {
+        const attempt = this.attempts.get(attemptName(change.fact));
+        if (attempt) attempt.end = change.fact;
+        break;
+      }
+      case 'forgotten':
+        this.attempts.delete(attemptName(change.key));
+    }
+  }
+
+  /** The fewest changes that rebuild it. */
+  *changes(): Iterable<Change> {
+    if (this.cluster) yield { type: 'joined', ...this.cluster };
+    for (const { key, end } of this.attempts.values()) {
+      yield { type: 'accepted', key };
+      if (end) yield { type: 'ended', fact: end };
+    }
+  }
+}
+
+/** The port to the worker's disk. A crash keeps every synced change, and some prefix of the rest. */
+export interface DurableRecord {
+  /** Includes the changes that are not yet durable. */
+  readonly memory: Memory;
+  append(change: Change): void;
+  /** Makes every change so far durable. Calls made together share one sync, and are answered in order. */
+  sync(done: Done): void;
+  /** The same, but it blocks, and throws on failure. */
+  syncNow(): void;
+}

@@ -1,0 +1,130 @@
+import type { Cancel } from '../../ports/clock.js';
+import type { Connection } from '../../ports/network.js';
+import { describeProblem } from '../../protocol/fields.js';
+import { toWorkerSchema, type FromWorker, type ToWorker, type WorkerHello } from '../../protocol/worker-messages.js';
+import type { WorkerPorts } from './settings.js';
+
+const silentHeartbeats = 3;
+const shortestHeartbeatMs = 10;
+
+/** What only a leader that has welcomed us may say. */
+export type Order = Extract<ToWorker, { type: 'launch' | 'kill' | 'applied' | 'readOutput' }>;
+
+export type Ending =
+  | { readonly type: 'closed' | 'refused'; readonly reason: string }
+  | { readonly type: 'redirected'; readonly reason: string; readonly leader: string | null };
+
+export interface SessionHandlers {
+  onWelcome(term: number): void;
+  onOrder(order: Order): void;
+  /** Called at most once, and never after `close`. */
+  onEnd(ending: Ending): void;
+}
+
+/** One connection to one controller: the handshake, then heartbeats and orders. */
+export class Session {
+  private phase: 'greeting' | 'active' | 'ended' = 'greeting';
+  private heardAt = 0;
+  private cancelHeartbeat: Cancel | undefined;
+
+  constructor(
+    private readonly connection: Connection,
+    hello: WorkerHello,
+    private readonly ports: WorkerPorts,
+    private readonly handlers: SessionHandlers,
+  ) {
+    connection.listen({
+      onMessage: (text) => this.receive(text),
+      onClose: (reason) => this.end({ type: 'closed', reason }),
+    });
+    this.send(hello);
+  }
+
+  send(message: FromWorker): void {
+    this.connection.send(JSON.stringify(message));
+  }
+
+  close(reason: string): void {
+    if (this.phase === 'ended') return;
+    this.phase = 'ended';
+    this.cancelHeartbeat?.();
+    this.connection.close(reason);
+  }
+
+  private end(ending: Ending): void {
+    if (this.phase === 'ended') return;
+    this.close(ending.reason);
+    this.handlers.onEnd(ending);
+  }
+
+  private receive(text: string): void {
+    if (this.phase === 'ended') return;
+    this.heardAt = this.ports.clock.monotonic();
+    try {
+      this.handle(parse(text));
+    } catch (error) {
+      const reason = (error as Error).message;
+      this.end({ type: error instanceof MalformedMessage ? 'closed' : 'refused', reason });
+    }
+  }
+
+  private handle(message: ToWorker): void {
+    if (message.type === 'refused') return this.end({ type: 'refused', reason: message.reason });
+    if (message.type === 'redirect') {
+      return this.end({ type: 'redirected', reason: 'it is not the leader', leader: message.leader });
+    }
+    if (this.phase !== (message.type === 'welcome' ? 'greeting' : 'active')) {
+      throw new MalformedMessage(`${message.type} is out of turn`);
+    }
+    if (message.type === 'welcome') this.join(message);
+    else if (message.type !== 'heartbeat') this.handlers.onOrder(message);
+  }
+
+  private join({ clusterId, term, heartbeatMs }: Extract<ToWorker, { type: 'welcome' }>): void {
+    const { record } = this.ports;
+    const known = record.memory.cluster;
+    if (known && known.clusterId !== clusterId) {
+      const reason = `this worker's data directory belongs to cluster ${known.clusterId}, not ${clusterId}`;
+      return this.end({ type: 'refused', reason });
+    }
+    if (known && term < known.term) {
+      return this.end({ type: 'closed', reason: `term ${term} is over; this worker has seen term ${known.term}` });
+    }
+    // Blocking is what keeps the orders that follow from overtaking the sync.
+    if (term !== known?.term) record.append({ type: 'joined', clusterId, term });
+    record.syncNow();
+    this.phase = 'active';
+    this.heardAt = this.ports.clock.monotonic();
+    this.scheduleHeartbeat(Math.max(heartbeatMs, shortestHeartbeatMs));
+    this.handlers.onWelcome(term);
+  }
+
+  private scheduleHeartbeat(everyMs: number): void {
+    const { clock } = this.ports;
+    this.cancelHeartbeat = clock.after(everyMs, () => {
+      if (clock.monotonic() - this.heardAt >= silentHeartbeats * everyMs) {
+        return this.end({ type: 'closed', reason: `the leader was silent for ${silentHeartbeats} heartbeats` });
+      }
+      this.send({ type: 'heartbeat' });
+      this.scheduleHeartbeat(everyMs);
+    });
+  }
+}
+
+class MalformedMessage extends Error {
+  constructor(problem: string) {
+    super(`malformed message: ${problem}`);
+  }
+}
+
+function parse(text: string): ToWorker {
+  let json: unknown;
+  try {
+    json = JSON.parse(text);
+  } catch {
+    throw new MalformedMessage('it is not JSON');
+  }
+  const parsed = toWorkerSchema.safeParse(json);
+  if (!parsed.success) throw new MalformedMessage(describeProblem(parsed.error));
+  return parsed.data;
+}

@@ -1,0 +1,25 @@
+import type { Clock } from '../../ports/clock.js';
+import type { Logger } from '../../ports/logger.js';
+import type { Network } from '../../ports/network.js';
+import type { Capacity } from '../../protocol/workers.js';
+import type { DurableRecord } from './record.js';
+import type { Runner } from './runner.js';
+
+export interface WorkerSettings {
+  readonly name: string;
+  readonly capacity: Capacity;
+  readonly controllers: readonly string[];
+  /** From TERM to KILL. */
+  readonly killGraceMs?: number;
+  /** How often running attempts report what they have used. */
+  readonly usageEveryMs?: number;
+}
+
+/** All that the core can reach, so that a simulator can run it. */
+export interface WorkerPorts {
+  readonly clock: Clock;
+  readonly network: Network;
+  readonly logger: Logger;
+  readonly record: DurableRecord;
+  readonly runner: Runner;
+}

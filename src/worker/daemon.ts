@@ -1,0 +1,76 @@
+import { existsSync, readFileSync } from 'node:fs';
+import { dirname, join, resolve } from 'node:path';
+import type { Clock } from '../ports/clock.js';
+import type { Logger } from '../ports/logger.js';
+import type { Network } from '../ports/network.js';
+import type { Random } from '../ports/random.js';
+import { describeProblem, identifierSchema } from '../protocol/fields.js';
+import { lockDirectory } from '../wal/lock.js';
+import { Memory } from './core/record.js';
+import type { WorkerSettings } from './core/settings.js';
+import { startWorker } from './core/worker.js';
+import { decodeJournal } from './system/journal-format.js';
+import { Journal, syncDirectory } from './system/journal.js';
+import { ProcessRunner } from './system/process-runner.js';
+import { requireSupervisorTools } from './system/supervisor.js';
+
+const journalFile = 'worker.journal';
+const controllerFile = 'identity.json';
+
+export interface WorkerDaemonOptions extends WorkerSettings {
+  readonly dataDir: string;
+  readonly network: Network;
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly logger: Logger;
+}
+
+/** Throws if the data directory is not this worker's to use. `stop` leaves jobs running, for the next start to adopt. */
+export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promise<void> } {
+  const { name, network, clock, logger } = options;
+  const dataDir = resolve(options.dataDir);
+  checkOptions(options);
+  requireSupervisorTools();
+
+  const unlock = lockDirectory(dataDir, `worker ${name}`);
+  let runner: ProcessRunner | undefined;
+  try {
+    const record = new Journal(join(dataDir, journalFile), name, recall(dataDir, options));
+    runner = new ProcessRunner(dataDir, clock, logger);
+    runner.sweep(record.memory.attempts);
+    const worker = startWorker(options, { clock, network, logger, record, runner });
+
+    const shutDown = async (): Promise<void> => {
+      worker.stop();
+      await record.close();
+      runner?.stop();
+      unlock();
+    };
+    let stopped: Promise<void> | undefined;
+    return { stop: () => (stopped ??= shutDown()) };
+  } catch (error) {
+    runner?.stop();
+    unlock();
+    throw error;
+  }
+}
+
+function checkOptions({ name, controllers, dataDir }: WorkerDaemonOptions): void {
+  const { error } = identifierSchema.safeParse(name);
+  if (error) throw new Error(`a worker's name ${describeProblem(error)}`);
+  if (controllers.length === 0) throw new Error('a worker needs the address of at least one controller');
+  if (existsSync(join(dataDir, controllerFile))) {
+    throw new Error(`${dataDir} belongs to a controller. Give the worker a --data of its own`);
+  }
+}
+
+function recall(dataDir: string, { name, random }: WorkerDaemonOptions): Memory {
+  const path = join(dataDir, journalFile);
+  if (!existsSync(path)) {
+    syncDirectory(dirname(dataDir));
+    return new Memory(random.id());
+  }
+  const found = decodeJournal(path, readFileSync(path, 'utf8'));
+  if (found.name === name) return found.memory;
+  throw new Error(`${dataDir} belongs to worker ${found.name}, not ${name}. Use that --name, or another --data`);
+}

@@ -1,0 +1,47 @@
+// A journal is lines of `CRC JSON`: a header, then changes. Every version keeps that framing and the `version` field.
+import { crc32 } from 'node:zlib';
+import { z } from 'zod';
+import { changeSchema, Memory } from '../core/record.js';
+
+const version = 1;
+const versionSchema = z.object({ version: z.int() });
+const headerSchema = versionSchema.extend({ name: z.string(), incarnation: z.string() });
+
+function checksum(json: string): string {
+  return crc32(json).toString(16).padStart(8, '0');
+}
+
+export function encodeLine(value: object): string {
+  const json = JSON.stringify(value);
+  return `${checksum(json)} ${json}\n`;
+}
+
+function decodeLine(line: string): unknown {
+  const json = line.slice(9);
+  return line.startsWith(`${checksum(json)} `) ? JSON.parse(json) : undefined;
+}
+
+export function encodeJournal(name: string, memory: Memory): string {
+  return [{ version, name, incarnation: memory.incarnation }, ...memory.changes()].map(encodeLine).join('');
+}
+
+/** Drops a torn tail. Damage before that could hide an attempt that has run, so it is refused. */
+export function decodeJournal(path: string, text: string): { name: string; memory: Memory } {
+  const damaged = (line: number): Error =>
+    new Error(`${path} is damaged at line ${line}. Move its directory aside to start afresh; its jobs count as lost`);
+  const [first, ...rest] = text.split('\n').map(decodeLine);
+
+  const found = versionSchema.safeParse(first).data?.version ?? version;
+  if (found > version) throw new Error(`${path} has format ${found} and this build reads ${version}; upgrade xce`);
+  const header = headerSchema.safeParse(first).data;
+  if (!header) throw damaged(1);
+
+  const memory = new Memory(header.incarnation);
+  const whole = rest.slice(0, rest.findLastIndex((value) => value !== undefined) + 1);
+  for (const [index, value] of whole.entries()) {
+    const change = changeSchema.safeParse(value).data;
+    if (!change) throw damaged(index + 2);
+    memory.apply(change);
+  }
+  return { name: header.name, memory };
+}

@@ -1,0 +1,116 @@
+import { closeSync, fdatasync, fdatasyncSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import type { Done } from '../../ports/disk.js';
+import type { Change, DurableRecord, Memory } from '../core/record.js';
+import { encodeJournal, encodeLine } from './journal-format.js';
+
+const rewriteAfterBytes = 1024 * 1024;
+
+export function syncDirectory(path: string): void {
+  const descriptor = openSync(path, 'r');
+  try {
+    fsyncSync(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
+}
+
+/**
+ * The worker's record, as an append-only file with one sync in flight at a time. A file whose write or sync has failed
+ * is never trusted again: the next sync writes a new one from memory, as it does when the file has grown.
+ */
+export class Journal implements DurableRecord {
+  private descriptor: number;
+  private appendedBytes = 0;
+  private failure: Error | null = null;
+  /** At most one for each attempt on record. */
+  private waiting: Done[] = [];
+  private phase: 'idle' | 'gathering' | 'syncing' = 'idle';
+
+  constructor(
+    private readonly path: string,
+    private readonly name: string,
+    readonly memory: Memory,
+  ) {
+    this.descriptor = this.writeAfresh();
+  }
+
+  append(change: Change): void {
+    this.memory.apply(change);
+    if (this.failure) return;
+    const line = encodeLine(change);
+    this.appendedBytes += line.length;
+    this.attempt(() => writeFileSync(this.descriptor, line));
+  }
+
+  sync(done: Done): void {
+    this.waiting.push(done);
+    this.gather();
+  }
+
+  syncNow(): void {
+    if (!this.failure) this.attempt(() => fdatasyncSync(this.descriptor));
+    else if (this.phase !== 'syncing') this.rewrite();
+    if (this.failure) throw new Error(`cannot write ${this.path}: ${this.failure.message}`);
+  }
+
+  /** Answers every sync that is waiting first, so that no attempt is left on record and unstarted. */
+  async close(): Promise<void> {
+    await new Promise((resolve) => this.sync(resolve));
+    closeSync(this.descriptor);
+  }
+
+  private gather(): void {
+    if (this.phase !== 'idle' || this.waiting.length === 0) return;
+    this.phase = 'gathering';
+    setImmediate(() => this.syncBatch());
+  }
+
+  private syncBatch(): void {
+    const batch = this.waiting;
+    this.waiting = [];
+    this.phase = 'syncing';
+    const finish = (error: Error | null): void => {
+      this.failure ??= error;
+      this.phase = 'idle';
+      this.gather();
+      const outcome = this.failure;
+      for (const done of batch) done(outcome);
+    };
+    if (!this.failure && this.appendedBytes < rewriteAfterBytes) return fdatasync(this.descriptor, finish);
+    this.rewrite();
+    finish(null);
+  }
+
+  private rewrite(): void {
+    this.failure = null;
+    this.attempt(() => {
+      const old = this.descriptor;
+      this.descriptor = this.writeAfresh();
+      this.appendedBytes = 0;
+      closeSync(old);
+    });
+  }
+
+  private writeAfresh(): number {
+    const descriptor = openSync(`${this.path}.new`, 'w', 0o600);
+    try {
+      writeFileSync(descriptor, encodeJournal(this.name, this.memory));
+      fdatasyncSync(descriptor);
+      renameSync(`${this.path}.new`, this.path);
+      syncDirectory(dirname(this.path));
+      return descriptor;
+    } catch (error) {
+      closeSync(descriptor);
+      throw error;
+    }
+  }
+
+  private attempt(write: () => void): void {
+    try {
+      write();
+    } catch (error) {
+      this.failure = error as Error;
+    }
+  }
+}

@@ -1,0 +1,82 @@
+// The shell process that leads a job's process group, and the status file that it leaves.
+import { spawn, spawnSync, type ChildProcess } from 'node:child_process';
+import { constants } from 'node:os';
+import type { Invocation } from './invocation.js';
+import type { ProcessIdentity } from './proc.js';
+
+/**
+ * Its standard output is the job's output, and its standard error the status file.
+ *
+ * - Signals to the group are trapped rather than ignored, since a job would inherit "ignored".
+ * - The job runs in a subshell, so that the shell's own notice of a death by signal goes to the status file.
+ * - Its last act kills the group: itself and any stragglers. After a TERM they are owed a grace, which the worker keeps.
+ */
+const script = `trap : HUP INT QUIT USR1 USR2 PIPE ALRM
+trap stopping=1 TERM
+(exec /usr/bin/env -S "$@" 2>&1)
+echo "exit $?" >&2
+times >&2
+[ "$stopping" ] || kill -s KILL 0`;
+
+/** A new layout takes a new first line, and the reader keeps the old ones: jobs outlive upgrades. */
+export const statusHeader = 'xce-status 1\n';
+
+export interface Exit {
+  readonly exitCode: number | null;
+  readonly signal: string | null;
+  readonly cpuMs: number;
+}
+
+export function requireSupervisorTools(): void {
+  if (spawnSync('/usr/bin/env', ['-S', '-i --'], { stdio: 'ignore' }).status === 0) return;
+  throw new Error('a worker needs a /usr/bin/env that takes -S; install GNU coreutils 8.30 or later');
+}
+
+/**
+ * A shell drops, adds and obeys variables, and anyone can read a process's arguments. So each `NAME=value` crosses the
+ * shell as the value of a variable `E0`, `E1`, …, which `env -S` expands, once and unsplit, inside its own memory.
+ */
+export function spawnSupervisor({ command, cwd, env }: Invocation, output: number, status: number): ChildProcess {
+  const carriers = Object.entries(env).map(([name, value], index) => [`E${index}`, `${name}=${value}`] as const);
+  const unpack = ['-i --', ...carriers.map(([carrier]) => `\${${carrier}}`)].join(' ');
+  // env would take such a program for one more variable; nice just runs it.
+  const relay = command[0]?.includes('=') ? ['/usr/bin/nice', '-n', '0', '--'] : [];
+  return spawn('/bin/sh', ['-c', script, 'xce-supervisor', unpack, ...relay, ...command], {
+    cwd,
+    env: Object.fromEntries(carriers),
+    stdio: ['ignore', output, status],
+    detached: true,
+  });
+}
+
+/** The worker adds this line, which for a quick job can land anywhere among the supervisor's. */
+export function identityLine({ pid, startTicks, bootId }: ProcessIdentity): string {
+  return `supervisor ${pid} ${startTicks} ${bootId}\n`;
+}
+
+const identityPattern = /supervisor (\d+) (\d+) (\S+)\n/;
+/** The shell's notice if any, the status, the shell's own times, and then those of its children. */
+const exitPattern = /^(.+\n)?exit (\d+)\n.+\n(\d+)m([\d.]+)s (\d+)m([\d.]+)s\n/m;
+
+export function parseStatus(text: string): { identity?: ProcessIdentity; exit?: Exit } {
+  if (!text.startsWith(statusHeader)) return {};
+  const [, pid, startTicks, bootId] = identityPattern.exec(text) ?? [];
+  return {
+    identity: bootId ? { pid: Number(pid), startTicks: Number(startTicks), bootId } : undefined,
+    exit: parseExit(text.slice(statusHeader.length).replace(identityPattern, '')),
+  };
+}
+
+function parseExit(text: string): Exit | undefined {
+  const match = exitPattern.exec(text);
+  if (!match) return undefined;
+  const number = (group: number): number => Number(match[group]);
+  const cpuMs = Math.round(((number(3) + number(5)) * 60 + number(4) + number(6)) * 1000);
+  // `$?` is 137 both for `exit 137` and for SIGKILL. Only the notice tells them apart.
+  if (match[1] === undefined || number(2) <= 128) return { exitCode: number(2), signal: null, cpuMs };
+  return { exitCode: null, signal: signalName(number(2) - 128), cpuMs };
+}
+
+function signalName(number: number): string {
+  return Object.entries(constants.signals).find(([, value]) => value === number)?.[0] ?? `SIG${number}`;
+}

@@ -1,0 +1,160 @@
+// A worker's machine for the simulator: the production core over a fake disk and fake processes.
+import type { Cancel, Clock } from '../../src/ports/clock.js';
+import type { Logger } from '../../src/ports/logger.js';
+import type { Network } from '../../src/ports/network.js';
+import type { Random } from '../../src/ports/random.js';
+import type { AttemptKey, Launch } from '../../src/protocol/worker-messages.js';
+import { attemptName, Memory, type Change, type DurableRecord, type EndFact } from '../../src/worker/core/record.js';
+import { lost, type RunEvents, type Runner } from '../../src/worker/core/runner.js';
+import { startWorker } from '../../src/worker/core/worker.js';
+
+const longestSyncMs = 4;
+
+export interface SimWorkerOptions {
+  name: string;
+  cpus: number;
+  controllers: string[];
+  /** The machine's, which lives through crashes. */
+  clock: Clock;
+  random: Random;
+  logger: Logger;
+  /** Called each time a fake process really starts. */
+  onExecute(id: string, attempt: number, command: string[]): void;
+}
+
+interface FakeProcess {
+  key: AttemptKey;
+  startedAt: number;
+  cancel: Cancel;
+  /** Absent while no daemon follows it. */
+  events?: RunEvents;
+}
+
+export class SimWorker {
+  private incarnation: string | undefined;
+  private durable: Change[] = [];
+  private readonly results = new Map<string, EndFact>();
+  private readonly outputs = new Map<string, string>();
+  private readonly processes = new Map<string, FakeProcess>();
+  private daemon: { isAlive: boolean } | undefined;
+
+  constructor(private readonly options: SimWorkerOptions) {}
+
+  /** Runs the daemon on the ports of a process, which the caller silences when it crashes. */
+  start({ clock, network }: { clock: Clock; network: Network }) {
+    const { name, cpus, controllers, logger } = this.options;
+    if (this.daemon?.isAlive) throw new Error(`${name} is already running`);
+    this.daemon = { isAlive: true };
+    const record = this.openRecord(clock, this.daemon);
+    startWorker({ name, capacity: { cpus }, controllers }, { clock, network, logger, record, runner: this.runner() });
+  }
+
+  /** The daemon dies and its unsynced records are lost. Jobs run on, and leave results. */
+  crash() {
+    if (this.daemon) this.daemon.isAlive = false;
+    for (const process of this.processes.values()) process.events = undefined;
+  }
+
+  /** A crash in which the jobs die too, with no result. */
+  powerOff() {
+    this.crash();
+    for (const process of this.processes.values()) process.cancel();
+    this.processes.clear();
+  }
+
+  /** A power cut, and an empty disk. */
+  wipe() {
+    this.powerOff();
+    this.incarnation = undefined;
+    this.durable = [];
+    this.results.clear();
+    this.outputs.clear();
+  }
+
+  running(): { id: string; attempt: number }[] {
+    return [...this.processes.values()].map(({ key }) => ({ ...key }));
+  }
+
+  private openRecord(clock: Clock, daemon: { isAlive: boolean }): DurableRecord {
+    const { random } = this.options;
+    const memory = new Memory((this.incarnation ??= random.id()));
+    for (const change of this.durable) memory.apply(change);
+    const unsynced: Change[] = [];
+    const waiting: (() => void)[] = [];
+    const syncNow = () => {
+      if (daemon.isAlive) this.durable.push(...unsynced.splice(0));
+    };
+    return {
+      memory,
+      syncNow,
+      append(change) {
+        memory.apply(change);
+        unsynced.push(change);
+      },
+      sync(done) {
+        if (waiting.push(() => done(null)) > 1) return;
+        clock.after(1 + Math.floor(random.fraction() * longestSyncMs), () => {
+          syncNow();
+          if (daemon.isAlive) for (const answer of waiting.splice(0)) answer();
+        });
+      },
+    };
+  }
+
+  private runner(): Runner {
+    return {
+      start: (launch, events) => this.execute(launch, events),
+      adopt: (key, events) => {
+        const process = this.processes.get(attemptName(key));
+        const result = this.results.get(attemptName(key));
+        if (process || result) events.onStart();
+        if (process) process.events = events;
+        else events.onEnd(result ?? lost(key, 'the worker restarted and found no process and no result'));
+      },
+      signal: (key, signal) => {
+        const process = this.processes.get(attemptName(key));
+        if (!process) return;
+        process.cancel();
+        process.cancel = this.options.clock.after(0, () => this.finish(process, null, signal));
+      },
+      usage: (key) => {
+        const process = this.processes.get(attemptName(key));
+        return process && this.usageOf(process);
+      },
+      readOutput: (key, offset) => {
+        const output = this.outputs.get(attemptName(key));
+        if (output === undefined) return undefined;
+        const bytes = Buffer.from(output);
+        return { data: bytes.subarray(offset).toString('base64'), size: bytes.length };
+      },
+      discard: (key) => void this.results.delete(attemptName(key)),
+    };
+  }
+
+  /** `sleep MS [EXIT_CODE]` takes that long; anything else ends at once with 0. */
+  private execute({ id, attempt, command = [] }: Launch, events: RunEvents) {
+    const { clock, onExecute } = this.options;
+    const [durationMs = 0, exitCode = 0] = command[0] === 'sleep' ? command.slice(1).map(Number) : [];
+    const process: FakeProcess = {
+      key: { id, attempt },
+      startedAt: clock.monotonic(),
+      cancel: clock.after(durationMs, () => this.finish(process, exitCode, null)),
+      events,
+    };
+    this.processes.set(attemptName(process.key), process);
+    this.outputs.set(attemptName(process.key), `job ${id}, attempt ${attempt}\n`);
+    onExecute(id, attempt, command);
+    events.onStart();
+  }
+
+  private finish(process: FakeProcess, exitCode: number | null, signal: string | null) {
+    const fact: EndFact = { type: 'jobFinish', ...process.key, exitCode, signal, usage: this.usageOf(process) };
+    this.processes.delete(attemptName(process.key));
+    this.results.set(attemptName(process.key), fact);
+    process.events?.onEnd(fact);
+  }
+
+  private usageOf({ startedAt }: FakeProcess) {
+    return { cpuMs: 1 + Math.floor((this.options.clock.monotonic() - startedAt) / 2), maxRssBytes: 1024 * 1024 };
+  }
+}
