@@ -1,0 +1,67 @@
+import { Agent, request as sendRequest, type ClientRequest, type IncomingMessage } from 'node:http';
+import { json } from 'node:stream/consumers';
+import type { Clock } from '../../ports/clock.js';
+import { errorCodes, messageOf, type Failure } from '../../protocol/errors.js';
+import { refuse, succeed, type Result } from '../../protocol/result.js';
+import type { Answer } from '../contract.js';
+
+/** Marks a request that has made its one hop. */
+export const forwardedHeader = 'xce-forwarded';
+
+/** Less than the leader's own limit, so that it does not close a socket just as we reuse it. */
+const idleSocketMs = 30_000;
+
+export interface Forward {
+  readonly method: string;
+  readonly url: string;
+  readonly authorization: string | undefined;
+  readonly key: string | undefined;
+  readonly body: Buffer | undefined;
+}
+
+async function readAnswer(response: IncomingMessage): Promise<Result<Answer>> {
+  const output = await json(response);
+  const status = response.statusCode;
+  // Only a submit tells a repeat by its status, and only a submit's status depends on it.
+  if (status === 200 || status === 201) return succeed({ output, isRepeat: status === 200 });
+  const { error } = output as { error?: Failure };
+  if (!error || !Object.hasOwn(errorCodes, error.code)) throw new Error(`HTTP ${status}`);
+  return { ok: false, error };
+}
+
+/** Repeats HTTP requests to the leader, under the caller's own token. */
+export class Forwarder {
+  private readonly agent = new Agent({ keepAlive: true, timeout: idleSocketMs });
+
+  constructor(private readonly clock: Clock) {}
+
+  async send(leader: string, forward: Forward, deadlineMs: number, signal?: AbortSignal): Promise<Result<Answer>> {
+    const { method, url, authorization, key, body } = forward;
+    const headers = { authorization, [forwardedHeader]: '1', ...(key !== undefined && { 'idempotency-key': key }) };
+    let mayHaveArrived = false;
+    let request: ClientRequest | undefined;
+    const cancelDeadline = this.clock.after(deadlineMs, () => request?.destroy(new Error(`${deadlineMs} ms passed`)));
+    try {
+      const response = await new Promise<IncomingMessage>((resolve, reject) => {
+        request = sendRequest(`http://${leader}`, { method, path: url, headers, agent: this.agent, signal }, resolve);
+        request.on('error', reject);
+        request.on('socket', (socket) => {
+          if (socket.connecting) socket.once('connect', () => (mayHaveArrived = true));
+          else mayHaveArrived = true;
+        });
+        request.end(body);
+      });
+      return await readAnswer(response);
+    } catch (error) {
+      return mayHaveArrived
+        ? refuse('leader_unreachable', `the leader at ${leader} did not answer (${messageOf(error)})`)
+        : refuse('no_leader', `cannot reach the leader at ${leader} (${messageOf(error)})`);
+    } finally {
+      cancelDeadline();
+    }
+  }
+
+  close(): void {
+    this.agent.destroy();
+  }
+}

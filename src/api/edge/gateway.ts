@@ -1,0 +1,68 @@
+import type { Clock } from '../../ports/clock.js';
+import { limits } from '../../protocol/limits.js';
+import { operations } from '../../protocol/operations.js';
+import type { Result } from '../../protocol/result.js';
+import type { Answer, Call, Service } from '../contract.js';
+import type { Backend } from './context.js';
+import { Forwarder, type Forward } from './forwarder.js';
+import { fieldSchemas } from './http-input.js';
+
+const leaderWaitMs = 2000;
+const leaderPollMs = 20;
+const forwardDeadlineMs = 5000;
+
+export interface Exchange {
+  readonly backend: Backend;
+  readonly call: Call & { readonly input: Readonly<Record<string, unknown>> };
+  /** How to ask the leader the same; absent if the request has been forwarded already. */
+  readonly forward: Forward | undefined;
+  /** The caller has gone, or the server is closing. */
+  readonly signal: AbortSignal;
+}
+
+function callHere(service: Service, call: Call, signal: AbortSignal): Promise<Result<Answer>> {
+  let cancel = (): void => undefined;
+  const answer = new Promise<Result<Answer>>((resolve) => (cancel = service.call(call, resolve)));
+  signal.addEventListener('abort', cancel);
+  return answer.finally(() => signal.removeEventListener('abort', cancel));
+}
+
+function longPollMs({ operation, input: { waitMs } }: Exchange['call']): number {
+  if (!('waitMs' in fieldSchemas(operations[operation]))) return 0;
+  return typeof waitMs === 'number' ? Math.min(waitMs, limits.longPollMs) : limits.longPollMs;
+}
+
+/** Gets an HTTP call answered: here if it can be, else by the leader, waiting out a short election. */
+export class Gateway {
+  private readonly forwarder: Forwarder;
+
+  constructor(private readonly clock: Clock) {
+    this.forwarder = new Forwarder(clock);
+  }
+
+  async perform({ backend, call, forward, signal }: Exchange): Promise<Result<Answer>> {
+    const giveUpAt = this.clock.monotonic() + leaderWaitMs;
+    const isCommand = operations[call.operation].kind === 'command';
+    for (;;) {
+      let result = await callHere(backend.service, call, signal);
+      if (result.ok || result.error.code !== 'no_leader' || !forward) return result;
+
+      const leader = backend.controller.leaderAddress();
+      if (leader !== undefined) {
+        // A command is seen through, since cutting it short would only make its outcome unknown.
+        const deadlineMs = forwardDeadlineMs + longPollMs(call);
+        result = await this.forwarder.send(leader, forward, deadlineMs, isCommand ? undefined : signal);
+        if (result.ok) return result;
+        const { code } = result.error;
+        const isSafeToRepeat = code === 'no_leader' || (code === 'leader_unreachable' && !isCommand);
+        if (!isSafeToRepeat) return result;
+      }
+      await new Promise<void>((resolve) => this.clock.after(leaderPollMs, resolve));
+      if (signal.aborted || this.clock.monotonic() >= giveUpAt) return result;
+    }
+  }
+
+  close(): void {
+    this.forwarder.close();
+  }
+}

@@ -1,0 +1,61 @@
+import type { FastifyRequest } from 'fastify';
+import { z } from 'zod';
+import { messageOf } from '../../protocol/errors.js';
+import type { Operation } from '../../protocol/operations.js';
+import { refuse, succeed, type Result } from '../../protocol/result.js';
+
+type Fields = Record<string, unknown>;
+
+export interface HttpInput {
+  readonly input: Fields;
+  readonly stale: boolean;
+}
+
+export function fieldSchemas({ input }: Operation): Readonly<Record<string, unknown>> {
+  return input instanceof z.ZodObject ? input.shape : {};
+}
+
+/** Text that does not fit its field is left as it is, for the service to refuse by name. */
+function coerce(schema: unknown, value: unknown): unknown {
+  if (schema instanceof z.ZodOptional || schema instanceof z.ZodNullable || schema instanceof z.ZodDefault) {
+    return coerce(schema.unwrap(), value);
+  }
+  if (typeof value !== 'string') return value;
+  if (schema instanceof z.ZodNumber && /^-?\d+(\.\d+)?$/.test(value)) return Number(value);
+  if (schema instanceof z.ZodBoolean && (value === 'true' || value === 'false')) return value === 'true';
+  return value;
+}
+
+function parseBody(body: Buffer | undefined): Result<Fields> {
+  if (!body?.length) return succeed({});
+  let parsed: unknown;
+  try {
+    parsed = JSON.parse(body.toString());
+  } catch (error) {
+    return refuse('invalid', `the body is not JSON: ${messageOf(error)}`);
+  }
+  const isObject = typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed);
+  return isObject ? succeed(parsed as Fields) : refuse('invalid', 'the body must be a JSON object');
+}
+
+/** Gathers an operation's input from the path, the query and the body. */
+export function readInput(operation: Operation, request: FastifyRequest): Result<HttpInput> {
+  const { stale = 'false', ...query } = request.query as Fields;
+  if (stale !== 'true' && stale !== 'false') return refuse('invalid', 'stale: must be true or false');
+  // An empty parameter, as in `?state=&queue=`, is one that was not given.
+  const given = Object.entries(query).filter(([, value]) => value !== '');
+  if (request.method === 'POST' && given[0]) {
+    return refuse('invalid', `${given[0][0]}: a POST takes its input in the body, not the query`);
+  }
+  const body = parseBody(request.body as Buffer | undefined);
+  if (!body.ok) return body;
+
+  const schemas = fieldSchemas(operation);
+  const typed = (texts: [string, unknown][]): Fields =>
+    Object.fromEntries(texts.map(([field, text]) => [field, coerce(schemas[field], text)]));
+  const path = typed(Object.entries(request.params as Fields));
+  const rest = { ...body.value, ...typed(given) };
+  const clash = Object.keys(path).find((field) => field in rest && rest[field] !== path[field]);
+  if (clash) return refuse('invalid', `${clash}: differs from the one in the path`);
+  return succeed({ input: { ...rest, ...path }, stale: stale === 'true' });
+}

@@ -1,0 +1,101 @@
+import fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
+import { failure, type Failure } from '../../protocol/errors.js';
+import { limits } from '../../protocol/limits.js';
+import type { EdgeContext } from './context.js';
+import { endWithFailure, sendFailure } from './failure-response.js';
+import { Gateway } from './gateway.js';
+import { addRoutes } from './routes.js';
+
+const maxRequestsInFlight = 10_000;
+/** For a request to arrive whole; the answer may take longer. */
+const requestTimeoutMs = 60_000;
+/** Well over any id or name, so that the service is the one to refuse a long one. */
+const maxParamLength = 2048;
+const openPaths = new Set(['/healthz', '/readyz']);
+
+/** The HTTP half of a server. */
+export class Http {
+  readonly app: FastifyInstance;
+  private readonly gateway: Gateway;
+  private readonly inFlight = new Map<FastifyReply, AbortController>();
+
+  constructor(private readonly context: EdgeContext) {
+    this.gateway = new Gateway(context.clock);
+    const app = (this.app = fastify({
+      bodyLimit: limits.requestBytes,
+      requestTimeout: requestTimeoutMs,
+      routerOptions: { maxParamLength },
+      return503OnClosing: false,
+      frameworkErrors: (error, _request, reply) => void this.onError(error, reply),
+      clientErrorHandler: (error, socket) =>
+        endWithFailure(socket, failure('invalid', `the request could not be read: ${error.message}`)),
+    }));
+    app.removeAllContentTypeParsers();
+    app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
+    app.decorateRequest('admission');
+    app.addHook('onRequest', (request, reply, done) => {
+      reply.header('x-content-type-options', 'nosniff');
+      // Every body is JSON, whatever it is labelled: `curl -d` calls it a form.
+      delete request.raw.headers['content-type'];
+      const error = openPaths.has(request.routeOptions.url ?? '') ? undefined : this.admit(request, reply);
+      if (error) sendFailure(reply, error);
+      else done();
+    });
+    app.setErrorHandler((error: FastifyError, _request, reply) => this.onError(error, reply));
+    app.setNotFoundHandler(({ method, url }, reply) =>
+      sendFailure(reply, failure('not_found', `there is no route ${method} ${url.slice(0, 200)}`)),
+    );
+    app.get('/healthz', (_request, reply) => reply.send({ alive: true }));
+    app.get('/readyz', (_request, reply) => {
+      const backend = context.backend();
+      if (backend.ok && backend.value.controller.status().ready) return reply.send({ ready: true });
+      return sendFailure(reply, failure('not_ready', 'this controller cannot serve requests now'));
+    });
+    addRoutes(app, this.gateway);
+  }
+
+  /** Stops listening and ends long polls. Settles when every connection, upgraded or not, is gone. */
+  async close(): Promise<void> {
+    for (const [reply, interrupt] of this.inFlight) {
+      reply.header('connection', 'close');
+      interrupt.abort();
+    }
+    await this.app.close();
+    this.gateway.close();
+  }
+
+  /** Settles when the requests now in flight have been answered. */
+  async answered(): Promise<void> {
+    await Promise.all([...this.inFlight.keys()].map(({ raw }) => new Promise((done) => raw.once('close', done))));
+  }
+
+  private admit(request: FastifyRequest, reply: FastifyReply): Failure | undefined {
+    const caller = this.context.authenticate(request.headers.authorization);
+    if (!caller.ok) return caller.error;
+    const backend = this.context.backend();
+    if (!backend.ok) return backend.error;
+    if (this.inFlight.size >= maxRequestsInFlight) {
+      return failure('too_many_requests', `a controller serves ${maxRequestsInFlight} HTTP requests at a time`);
+    }
+    const interrupt = new AbortController();
+    this.inFlight.set(reply, interrupt);
+    reply.raw.once('close', () => {
+      this.inFlight.delete(reply);
+      if (!reply.raw.writableFinished) interrupt.abort();
+    });
+    request.admission = { caller: caller.value, backend: backend.value, signal: interrupt.signal };
+    return undefined;
+  }
+
+  private onError(error: FastifyError, reply: FastifyReply): FastifyReply {
+    const { statusCode = 500 } = error;
+    if (statusCode === 413) {
+      // Closing on a caller who is still sending would reset the connection before the answer is read.
+      reply.removeHeader('connection');
+      return sendFailure(reply, failure('too_large', `a request may be at most ${limits.requestBytes} bytes`));
+    }
+    if (statusCode < 500) return sendFailure(reply, failure('invalid', error.message));
+    this.context.logger.error({ err: error }, 'an HTTP request failed');
+    return sendFailure(reply, failure('internal', "the request failed; see the controller's log"));
+  }
+}

@@ -1,0 +1,48 @@
+import { failure } from '../../protocol/errors.js';
+import { acceptUpgrade, type Upgrade } from '../../transport/acceptor.js';
+import { channelAt } from '../../transport/channels.js';
+import type { SocketConnection } from '../../transport/socket-connection.js';
+import { ClientSession } from './client-session.js';
+import type { EdgeContext } from './context.js';
+import { endWithFailure } from './failure-response.js';
+
+const stopping = 'the controller is stopping';
+
+/** The WebSocket half of a server: authenticates each upgrade and hands the connection to its owner. */
+export class Sockets {
+  private readonly open = new Map<SocketConnection, ClientSession | undefined>();
+
+  constructor(private readonly context: EdgeContext) {}
+
+  upgrade(upgrade: Upgrade): void {
+    const { request, socket } = upgrade;
+    const caller = this.context.authenticate(request.headers.authorization);
+    if (!caller.ok) return endWithFailure(socket, caller.error);
+    const channel = channelAt(request.url);
+    if (!channel) return endWithFailure(socket, failure('not_found', 'this path takes no Upgrade header'));
+    const backend = this.context.backend();
+    if (!backend.ok) return endWithFailure(socket, backend.error);
+
+    acceptUpgrade(upgrade, channel, (connection) => {
+      let session;
+      if (channel === 'peer') backend.value.controller.acceptPeer(connection);
+      else if (channel === 'worker') backend.value.controller.acceptWorker(connection);
+      else session = new ClientSession(connection, caller.value, backend.value, this.context.clock);
+      this.open.set(connection, session);
+      void connection.closed.then(() => this.open.delete(connection));
+    });
+  }
+
+  /** Settles when every client has had its replies and is gone. Peers stay, since those replies may need them. */
+  async drainClients(): Promise<void> {
+    const clients = [...this.open].filter(([, session]) => session);
+    for (const [, session] of clients) session?.drain();
+    await Promise.all(clients.map(([connection]) => connection.closed));
+  }
+
+  async endAll(): Promise<void> {
+    const connections = [...this.open.keys()];
+    for (const connection of connections) connection.end(stopping);
+    await Promise.all(connections.map(({ closed }) => closed));
+  }
+}

@@ -1,0 +1,113 @@
+import { failure } from '../protocol/errors.js';
+import type { ClusterEvent } from '../protocol/events.js';
+import type { Job, JobSpec } from '../protocol/jobs.js';
+import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
+import type { Queue, QueueSettings } from '../protocol/queues.js';
+import type { Status } from '../protocol/status.js';
+import type { Worker } from '../protocol/workers.js';
+import { createNetwork } from '../transport/network.js';
+import { discover } from './discovery.js';
+import { Dispatcher } from './dispatcher.js';
+import { XceError } from './error.js';
+import { followLogs, readLogs, waitForJob, watchEvents, type LogOptions, type WatchOptions } from './following.js';
+import { createInvoke, type CallOptions, type Invoke } from './invoke.js';
+
+const defaultRetryForMs = 30_000;
+
+export interface ConnectOptions {
+  /** Each `HOST:PORT`. By default XCE_CONTROLLERS, else the `xce dev` cluster. */
+  readonly controllers?: readonly string[];
+  /** By default XCE_TOKEN, else the secret of `xce dev` if the controllers are its own. */
+  readonly token?: string;
+  /** How long a call is resent after its first failure; 30 s by default. */
+  readonly retryForMs?: number;
+  /** Called with the cause on each round of retries. */
+  onRetry?(error: XceError): void;
+}
+
+/** Whatever fails here fails with an `XceError`. */
+export interface Client {
+  /** Any operation of the API, by name. */
+  call<Name extends OperationName>(name: Name, input: InputOf<Name>, options?: CallOptions): Promise<OutputOf<Name>>;
+  /** The view of one reachable controller. Needs no leader. */
+  status(options?: CallOptions): Promise<Status>;
+
+  submit(spec: JobSpec, options?: CallOptions): Promise<OutputOf<'submit'>>;
+  getJob(id: string, options?: CallOptions): Promise<Job>;
+  listJobs(query?: InputOf<'listJobs'>, options?: CallOptions): Promise<OutputOf<'listJobs'>>;
+  cancel(id: string, options?: CallOptions): Promise<Job>;
+  hold(id: string, options?: CallOptions): Promise<Job>;
+  release(id: string, options?: CallOptions): Promise<Job>;
+  /** The job once it has ended. Outlasts any outage. */
+  wait(id: string, options?: CallOptions): Promise<Job>;
+  logs(id: string, options?: LogOptions): AsyncIterable<Uint8Array>;
+  /** Events in order, with no gap and no repeat. Outlasts any outage; throws `cursor_expired` if it falls behind. */
+  watch(options?: WatchOptions): AsyncIterable<ClusterEvent>;
+
+  listQueues(options?: CallOptions): Promise<OutputOf<'listQueues'>>;
+  createQueue(name: string, settings?: QueueSettings, options?: CallOptions): Promise<Queue>;
+  updateQueue(name: string, settings: QueueSettings, options?: CallOptions): Promise<Queue>;
+  openQueue(name: string, options?: CallOptions): Promise<Queue>;
+  closeQueue(name: string, options?: CallOptions): Promise<Queue>;
+  pauseQueue(name: string, options?: CallOptions): Promise<Queue>;
+  resumeQueue(name: string, options?: CallOptions): Promise<Queue>;
+  deleteQueue(name: string, options?: CallOptions): Promise<OutputOf<'deleteQueue'>>;
+
+  listWorkers(options?: CallOptions): Promise<OutputOf<'listWorkers'>>;
+  drainWorker(name: string, options?: CallOptions): Promise<Worker>;
+  resumeWorker(name: string, options?: CallOptions): Promise<Worker>;
+  removeWorker(name: string, options?: CallOptions): Promise<OutputOf<'removeWorker'>>;
+
+  /** Fails the calls that are unanswered, and lets the process exit. */
+  close(): Promise<void>;
+}
+
+function createClient(invoke: Invoke, dispatcher: Dispatcher): Client {
+  return {
+    call: (name, input, options) => invoke(name, input, options),
+    status: (options) => invoke('status', {}, options),
+
+    submit: (spec, options) => invoke('submit', spec, options),
+    getJob: (id, options) => invoke('getJob', { id }, options),
+    listJobs: (query = {}, options) => invoke('listJobs', query, options),
+    cancel: (id, options) => invoke('cancel', { id }, options),
+    hold: (id, options) => invoke('hold', { id }, options),
+    release: (id, options) => invoke('release', { id }, options),
+    wait: (id, options) => waitForJob(invoke, id, options),
+    logs: (id, options = {}) => (options.follow ? followLogs : readLogs)(invoke, id, options),
+    watch: (options) => watchEvents(invoke, options),
+
+    listQueues: (options) => invoke('listQueues', {}, options),
+    createQueue: (name, settings, options) => invoke('createQueue', { ...settings, name }, options),
+    updateQueue: (name, settings, options) => invoke('updateQueue', { ...settings, name }, options),
+    openQueue: (name, options) => invoke('openQueue', { name }, options),
+    closeQueue: (name, options) => invoke('closeQueue', { name }, options),
+    pauseQueue: (name, options) => invoke('pauseQueue', { name }, options),
+    resumeQueue: (name, options) => invoke('resumeQueue', { name }, options),
+    deleteQueue: (name, options) => invoke('deleteQueue', { name }, options),
+
+    listWorkers: (options) => invoke('listWorkers', {}, options),
+    drainWorker: (name, options) => invoke('drainWorker', { name }, options),
+    resumeWorker: (name, options) => invoke('resumeWorker', { name }, options),
+    removeWorker: (name, options) => invoke('removeWorker', { name }, options),
+
+    close: () => Promise.resolve(dispatcher.close()),
+  };
+}
+
+/** Resolves once one controller has accepted the token, whether or not there is a leader. */
+export async function connect(options: ConnectOptions = {}): Promise<Client> {
+  const { retryForMs = defaultRetryForMs, onRetry } = options;
+  if (!(retryForMs >= 0)) throw new XceError(failure('invalid', 'retryForMs: must be zero or more'));
+  const { controllers, token } = discover(options);
+  const dispatcher = new Dispatcher(controllers, createNetwork({ token }), onRetry);
+  const client = createClient(createInvoke(dispatcher, retryForMs), dispatcher);
+  try {
+    // Knowing every member, the client survives the loss of the controllers that it was given.
+    for (const { address } of (await client.status()).members) dispatcher.router.learn(address);
+  } catch (error) {
+    dispatcher.close();
+    throw error;
+  }
+  return client;
+}

@@ -1,0 +1,92 @@
+// What the client builds from repeated calls. Each keeps its place in the input of the next, so a failover loses nothing.
+import type { ClusterEvent } from '../protocol/events.js';
+import { hasEnded } from '../protocol/job-states.js';
+import type { Job } from '../protocol/jobs.js';
+import { limits } from '../protocol/limits.js';
+import type { OutputOf } from '../protocol/operations.js';
+import { XceError } from './error.js';
+import type { CallOptions, Invoke } from './invoke.js';
+
+const outputPollMs = 200;
+/** How long a read of output is retried before we look at whether its attempt is over. */
+const outputRetryMs = 5000;
+
+export interface LogOptions extends CallOptions {
+  /** Waits for the job to start, and goes on through later attempts until it has ended. */
+  readonly follow?: boolean;
+  /** By default the latest. */
+  readonly attempt?: number;
+}
+
+export interface WatchOptions extends CallOptions {
+  /** The first LSN wanted. By default, events from now on. */
+  readonly from?: number;
+}
+
+export async function waitForJob(invoke: Invoke, id: string, options?: CallOptions): Promise<Job> {
+  for (;;) {
+    const job = await invoke('awaitJob', { id, waitMs: limits.longPollMs }, options, Infinity);
+    if (hasEnded(job.state)) return job;
+  }
+}
+
+export function watchEvents(invoke: Invoke, options: WatchOptions = {}): AsyncIterable<ClusterEvent> {
+  // "Now" is fixed at once, and not by a long poll, which a failover would restart from a later now.
+  const firstPage = invoke('listEvents', { from: options.from, waitMs: 0 }, options, Infinity);
+  // Its failure is thrown to whoever iterates, if anyone does.
+  firstPage.catch(() => undefined);
+  return (async function* () {
+    let from = options.from ?? 0;
+    for (let page = await firstPage; ;) {
+      yield* page.events;
+      from = Math.max(from, page.next);
+      page = await invoke('listEvents', { from, waitMs: limits.longPollMs }, options, Infinity);
+    }
+  })();
+}
+
+/** One attempt's output, as far as it had got at the first read. */
+export async function* readLogs(invoke: Invoke, id: string, options: LogOptions): AsyncGenerator<Uint8Array> {
+  const first = await invoke('readOutput', { id, attempt: options.attempt }, options);
+  let { data } = first;
+  let offset = 0;
+  while (data !== '') {
+    const bytes = Buffer.from(data, 'base64');
+    yield bytes;
+    offset += bytes.length;
+    if (offset >= first.size) return;
+    ({ data } = await invoke('readOutput', { id, attempt: first.attempt, offset }, options));
+  }
+}
+
+export async function* followLogs(invoke: Invoke, id: string, options: LogOptions): AsyncGenerator<Uint8Array> {
+  const look = (waitMs: number): Promise<Job> => invoke('awaitJob', { id, waitMs }, options, Infinity);
+  let job = await look(0);
+  for (let attempt = options.attempt ?? job.attempt; ; attempt += 1) {
+    const isOver = (): boolean => job.attempt > attempt || hasEnded(job.state);
+
+    for (let offset = 0; ;) {
+      let chunk: OutputOf<'readOutput'>;
+      try {
+        chunk = await invoke('readOutput', { id, attempt, offset }, options, outputRetryMs);
+      } catch (error) {
+        if (!(error instanceof XceError) || !error.retriable || error.code === 'aborted') throw error;
+        job = await look(0);
+        if (error.code !== 'worker_unreachable' || !isOver()) continue;
+        // The rest of this attempt's output went with its worker.
+        if (job.attempt > attempt) break;
+        throw error;
+      }
+      const bytes = Buffer.from(chunk.data, 'base64');
+      if (bytes.length > 0) yield bytes;
+      offset += bytes.length;
+      if (bytes.length > 0 && offset < chunk.size) continue;
+      if (chunk.ended) break;
+      job = await look(outputPollMs);
+    }
+
+    job = await look(0);
+    while (!isOver()) job = await look(outputPollMs);
+    if (job.attempt <= attempt) return;
+  }
+}

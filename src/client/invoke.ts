@@ -1,0 +1,79 @@
+import { randomBytes } from 'node:crypto';
+import type { OperationKinds, WireCall } from '../protocol/client-messages.js';
+import { failure, messageOf, type Failure } from '../protocol/errors.js';
+import { limits } from '../protocol/limits.js';
+import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
+import { refuse, succeed, type Result } from '../protocol/result.js';
+import type { Dispatcher } from './dispatcher.js';
+import { XceError } from './error.js';
+import type { Lane } from './pending-call.js';
+
+export interface CallOptions {
+  /** A command with a key that has been applied is not applied again. By default each call gets a fresh one. */
+  readonly key?: string;
+  readonly signal?: AbortSignal;
+  /** Reads any controller's own state, which may lag, and needs no leader. */
+  readonly stale?: boolean;
+}
+
+/** Makes one call. `retryForMs` overrides the client's own. */
+export type Invoke = <Name extends OperationName>(
+  operation: Name,
+  input: InputOf<Name>,
+  options?: CallOptions,
+  retryForMs?: number,
+) => Promise<OutputOf<Name>>;
+
+function encode(call: WireCall): Result<string> {
+  // A controller would take these for a malformed frame, and drop the other calls with it.
+  if (call.key !== undefined && typeof call.key !== 'string') return refuse('invalid', 'key: must be a string');
+  if (typeof call.operation !== 'string') return refuse('invalid', "an operation's name must be a string");
+  try {
+    return succeed(JSON.stringify(call));
+  } catch (error) {
+    return refuse('invalid', `the input cannot be written as JSON: ${messageOf(error)}`);
+  }
+}
+
+function laneOf({ operation, input, stale }: WireCall, kinds: OperationKinds): Lane {
+  const kind = kinds[operation];
+  if (kind === 'local' || (kind === 'read' && stale)) return 'anywhere';
+  return kind === 'read' && (input as { waitMs?: number } | undefined)?.waitMs ? 'poll' : 'leader';
+}
+
+function tooLarge(bytes: number): Failure {
+  return failure('too_large', `the request is ${bytes} bytes, and may be at most ${limits.requestBytes}`);
+}
+
+/** Turns method calls into pending calls: gives each an id, a key and a lane, and encodes it. */
+export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number): Invoke {
+  const keyPrefix = randomBytes(12).toString('hex');
+  let lastId = 0;
+  return (operation, input, options, retryForMs = defaultRetryForMs) =>
+    new Promise((resolve, reject) => {
+      const id = (lastId += 1);
+      const { kinds } = dispatcher.router;
+      const isCommand = (kinds[operation] ?? 'command') === 'command';
+      const key = isCommand ? (options?.key ?? `${keyPrefix}-${id}`) : undefined;
+      const call = { id, operation, input, key, stale: options?.stale ? true : undefined };
+      const text = encode(call);
+      if (!text.ok) throw new XceError(text.error, { key });
+      const bytes = Buffer.byteLength(text.value);
+      if (bytes > limits.requestBytes) throw new XceError(tooLarge(bytes), { key });
+      dispatcher.start({
+        id,
+        text: text.value,
+        bytes,
+        lane: laneOf(call, kinds),
+        key,
+        signal: options?.signal,
+        retryForMs,
+        resolve: resolve as (output: unknown) => void,
+        reject,
+        isInFlight: false,
+        isSettled: false,
+        troubledAt: undefined,
+        doubt: undefined,
+      });
+    });
+}

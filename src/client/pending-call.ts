@@ -1,0 +1,29 @@
+import type { Failure } from '../protocol/errors.js';
+
+/** Calls wait in separate lanes, so that neither long polls nor a missing leader hold up the calls that could go. */
+export type Lane = 'anywhere' | 'poll' | 'leader';
+
+/** A call from when it is made until it is settled. It is in one place at a time: a lane, a link or at rest. */
+export interface PendingCall {
+  readonly id: number;
+  /** Encoded once, so every resend is the same call. */
+  readonly text: string;
+  readonly bytes: number;
+  readonly lane: Lane;
+  /** Commands have one, and nothing else does. */
+  readonly key: string | undefined;
+  readonly signal: AbortSignal | undefined;
+  readonly retryForMs: number;
+  readonly resolve: (output: unknown) => void;
+  readonly reject: (error: Error) => void;
+  isInFlight: boolean;
+  isSettled: boolean;
+  /** When it first met trouble. Waiting for its turn on a healthy link is not trouble. */
+  troubledAt: number | undefined;
+  /** The last failure that left a command's outcome unknown. */
+  doubt: Failure | undefined;
+}
+
+export function mayHaveTakenEffect(call: PendingCall): boolean {
+  return call.key !== undefined && (call.isInFlight || call.doubt !== undefined);
+}
