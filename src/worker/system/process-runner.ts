@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { closeSync, mkdirSync, openSync, readdirSync, realpathSync, unlinkSync, writeSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readdirSync, unlinkSync, writeSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
@@ -10,8 +10,8 @@ import { attemptName } from '../core/record.js';
 import { launchFailed, lost, type RunEvents, type Runner, type Usage } from '../core/runner.js';
 import { readPart, unless } from './files.js';
 import { baseEnvironment, describeErrno, prepareInvocation } from './invocation.js';
-import { fateOf, findLeaderWritingTo, identify, measureGroups, type ProcessIdentity } from './proc.js';
-import { finished, readStatus, Run } from './run.js';
+import { fateOf, identify, measureGroups, type ProcessIdentity } from './proc.js';
+import { findSupervisor, finished, readStatus, Run } from './run.js';
 import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
 
 /** For ends that no event announces: an adopted job's, or that of a group which outlasts its supervisor. */
@@ -28,15 +28,13 @@ interface Followed {
 export class ProcessRunner implements Runner {
   private readonly followed = new Map<string, Followed>();
   private readonly base = baseEnvironment();
-  private readonly dataDir: string;
   private cancelSample: Cancel | undefined;
 
   constructor(
-    dataDir: string,
+    private readonly dataDir: string,
     private readonly clock: Clock,
     private readonly logger: Logger,
   ) {
-    this.dataDir = realpathSync(dataDir);
     for (const folder of ['output', 'run']) mkdirSync(join(dataDir, folder), { recursive: true, mode: 0o700 });
     this.scheduleSample();
   }
@@ -57,8 +55,7 @@ export class ProcessRunner implements Runner {
 
   adopt(key: AttemptKey, events: RunEvents): void {
     const path = this.runFile(key, 'status');
-    // The last worker may have died between starting a supervisor and noting its pid.
-    const identity = readStatus(path).identity ?? findLeaderWritingTo(path);
+    const identity = findSupervisor(path);
     if (identity && fateOf(identity) === 'alive') {
       this.follow(key, identity, events);
       return this.check(key);

@@ -1,13 +1,18 @@
-import { readFileSync } from 'node:fs';
+import { readFileSync, realpathSync } from 'node:fs';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import type { EndFact } from '../core/record.js';
 import { lost, type Usage } from '../core/runner.js';
 import { unless } from './files.js';
-import { fateOf, measureGroups, type ProcessIdentity } from './proc.js';
+import { fateOf, findLeaderWritingTo, measureGroups, type ProcessIdentity } from './proc.js';
 import { parseStatus, type Exit } from './supervisor.js';
 
 export function readStatus(path: string): ReturnType<typeof parseStatus> {
   return parseStatus(unless(['ENOENT'], () => readFileSync(path, 'utf8')) ?? '');
+}
+
+/** A worker can die between starting a supervisor and noting its pid; the open status file still gives it away. */
+export function findSupervisor(statusPath: string): ProcessIdentity | undefined {
+  return readStatus(statusPath).identity ?? unless(['ENOENT'], () => findLeaderWritingTo(realpathSync(statusPath)));
 }
 
 export function finished(key: AttemptKey, { exitCode, signal, cpuMs }: Exit, sampled?: Usage): EndFact {
