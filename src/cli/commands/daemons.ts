@@ -1,0 +1,53 @@
+import { Option, type Command } from 'commander';
+import type { ControllerFlags } from '../daemon/controller-settings.js';
+import type { WorkerFlags } from '../daemon/worker.js';
+import type { DevFlags } from '../dev/dev.js';
+import { address, addresses, cpuCount, integer, maxPort, nonEmpty, peers, positiveDuration } from '../input/values.js';
+
+/** For a parent that must leave nothing behind even if it is killed: the daemon stops when its stdin closes. */
+const tethered = (): Option => new Option('--tethered').hideHelp();
+
+export function register(program: Command): void {
+  program
+    .command('dev')
+    .description('Run a whole cluster on this machine; with nothing set, clients talk to it')
+    .option('--size <n>', 'how many controllers (default: 3)', integer(1, 9))
+    .option('--cpus <n>', "the worker's CPUs (default: all)", cpuCount)
+    .option('--data <dir>', 'where to keep data and logs (default: $XDG_STATE_HOME/xce/dev)', nonEmpty)
+    .option('--port <port>', "the first controller's port; the others follow it (default: 7401)", integer(1, maxPort))
+    .addOption(tethered())
+    .action(async (flags: DevFlags) => (await import('../dev/dev.js')).runDev(flags));
+
+  program
+    .command('controller')
+    .description('Run a controller')
+    .requiredOption('--data <dir>', 'where to keep the log', nonEmpty)
+    .option('--id <name>', "this controller's name (default: c1)")
+    .option('--listen <host:port>', 'where to listen (default: its entry in --peers, or 127.0.0.1:7401)', address)
+    .option('--advertise <host:port>', 'where others reach it (default: its entry in --peers, or --listen)', address)
+    .option('--peers <name=host:port,...>', 'the founders of the cluster, itself included', peers)
+    .addOption(
+      new Option('--join <host:port>', 'wait to be added to the cluster of this member')
+        .argParser(address)
+        .conflicts('peers'),
+    )
+    .option('--token-file <file>', 'a file that holds the cluster secret (default: XCE_TOKEN)')
+    .option('--vcpus <n>', 'admit 1,024 pending commits for each (default: all CPUs)', cpuCount)
+    .option('--commit-timeout <duration>', 'how long to wait for a majority (default: 500ms)', positiveDuration)
+    .option('--worker-grace <duration>', 'how long a worker may be silent (default: 30s)', positiveDuration)
+    .option('--snapshot-every <entries>', 'entries between snapshots (default: by the size of the state)', integer(1))
+    .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', nonEmpty)
+    .addOption(tethered())
+    .action(async (flags: ControllerFlags) => (await import('../daemon/controller.js')).runController(flags));
+
+  program
+    .command('worker')
+    .description('Run a worker')
+    .requiredOption('--data <dir>', "where to keep jobs' records and output", nonEmpty)
+    .option('--name <name>', "this worker's name (default: the host name)")
+    .option('--cpus <n>', 'CPUs to offer (default: all)', cpuCount)
+    .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
+    .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
+    .addOption(tethered())
+    .action(async (flags: WorkerFlags) => (await import('../daemon/worker.js')).runWorker(flags));
+}

@@ -1,0 +1,74 @@
+import type { Command } from 'commander';
+import type { Queue } from '../../protocol/queues.js';
+import { integer } from '../input/values.js';
+import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { table } from '../terminal/table.js';
+
+interface SettingFlags extends ClientFlags {
+  readonly priority?: number;
+  readonly maxRunning?: number | 'none';
+}
+
+const settings = [
+  ['create', 'Create a queue'],
+  ['update', "Change a queue's priority or limit"],
+] as const;
+
+const switches = [
+  ['open', 'Accept submits again'],
+  ['close', 'Refuse submits; jobs already queued still run'],
+  ['pause', 'Start nothing; submits are still accepted'],
+  ['resume', 'Start jobs again'],
+] as const;
+
+function queueTable(...queues: Queue[]): string[] {
+  return table(queues, {
+    NAME: (queue) => queue.name,
+    STATE: ({ closed, paused }) => `${closed ? 'closed' : 'open'}${paused ? ',paused' : ''}`,
+    PRIORITY: (queue) => queue.priority,
+    PENDING: (queue) => queue.pending,
+    RUNNING: (queue) => queue.running,
+    'MAX-RUNNING': (queue) => queue.maxRunning,
+  });
+}
+
+export function register(program: Command): void {
+  const queues = program.command('queues').description('List and control queues');
+
+  readCommand(queues, 'list', 'List queues').action((flags: ClientFlags) =>
+    withSession(flags, async (session) => {
+      const answer = await session.client.call('listQueues', {}, { stale: flags.stale });
+      session.show(answer, () => queueTable(...answer.queues));
+    }),
+  );
+
+  for (const [verb, summary] of settings) {
+    writeCommand(queues, `${verb} <name>`, summary)
+      .option('--priority <n>', 'jobs of a higher queue start first', integer(-1_000_000, 1_000_000))
+      .option('--max-running <n>', 'how many of its jobs may run at once, or "none"', (text) =>
+        text === 'none' ? text : integer(1)(text),
+      )
+      .action((name: string, { priority, maxRunning, ...flags }: SettingFlags) =>
+        withSession(flags, async (session) => {
+          const input = { name, priority, maxRunning: maxRunning === 'none' ? null : maxRunning };
+          session.show(await session.change((key) => session.client.call(`${verb}Queue`, input, { key })), queueTable);
+        }),
+      );
+  }
+
+  for (const [verb, summary] of switches) {
+    writeCommand(queues, `${verb} <name>`, summary).action((name: string, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        session.show(await session.change((key) => session.client.call(`${verb}Queue`, { name }, { key })), queueTable);
+      }),
+    );
+  }
+
+  writeCommand(queues, 'delete <name>', 'Delete a queue that has no unfinished job').action(
+    (name: string, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        const answer = await session.change((key) => session.client.call('deleteQueue', { name }, { key }));
+        session.show(answer, () => [`deleted queue ${name}`]);
+      }),
+  );
+}

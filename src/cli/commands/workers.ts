@@ -1,0 +1,70 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { XceError, type Client } from '../../client/index.js';
+import type { Worker } from '../../protocol/workers.js';
+import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { table } from '../terminal/table.js';
+
+const pollMs = 250;
+
+function workerTable(...workers: Worker[]): string[] {
+  return table(workers, {
+    NAME: (worker) => worker.name,
+    STATE: ({ state, draining }) => `${state}${draining ? ',draining' : ''}`,
+    CPUS: ({ usedCpus, cpus }) => `${usedCpus}/${cpus}`,
+    RUNNING: (worker) => worker.running,
+    JOINED: (worker) => worker.joinedAt,
+  });
+}
+
+/** Outlasts any outage. */
+async function whenDrained(client: Client, name: string): Promise<Worker> {
+  for (; ; await sleep(pollMs)) {
+    try {
+      const worker = (await client.call('listWorkers', {})).workers.find((each) => each.name === name);
+      if (!worker?.draining) throw new Error(`worker ${name} was resumed or removed before it had drained`);
+      if (worker.running === 0) return worker;
+    } catch (error) {
+      if (!(error instanceof XceError && error.retriable)) throw error;
+    }
+  }
+}
+
+export function register(program: Command): void {
+  const workers = program.command('workers').description('List and control workers');
+
+  readCommand(workers, 'list', 'List workers').action((flags: ClientFlags) =>
+    withSession(flags, async (session) => {
+      const answer = await session.client.call('listWorkers', {}, { stale: flags.stale });
+      session.show(answer, () => workerTable(...answer.workers));
+    }),
+  );
+
+  writeCommand(workers, 'drain <name>', 'Give a worker no new jobs')
+    .option('--wait', 'wait until its running jobs have ended')
+    .action((name: string, flags: ClientFlags & { wait?: boolean }) =>
+      withSession(flags, async (session) => {
+        const worker = await session.change((key) => session.client.call('drainWorker', { name }, { key }));
+        session.parting = `Stopped waiting; the drain goes on. To end it: xce workers resume ${name}`;
+        session.show(flags.wait ? await whenDrained(session.client, name) : worker, workerTable);
+      }),
+    );
+
+  writeCommand(workers, 'resume <name>', 'Give a drained worker jobs again').action(
+    (name: string, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        session.show(
+          await session.change((key) => session.client.call('resumeWorker', { name }, { key })),
+          workerTable,
+        );
+      }),
+  );
+
+  writeCommand(workers, 'remove <name>', 'Forget a worker that has been stopped').action(
+    (name: string, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        const answer = await session.change((key) => session.client.call('removeWorker', { name }, { key }));
+        session.show(answer, () => [`removed worker ${name}`]);
+      }),
+  );
+}

@@ -1,0 +1,41 @@
+import { availableParallelism, hostname } from 'node:os';
+import { resolve } from 'node:path';
+import { discover } from '../../client/discovery.js';
+import { createNetwork } from '../../transport/network.js';
+import { startWorkerDaemon } from '../../worker/daemon.js';
+import { killJobs } from '../../worker/kill-jobs.js';
+import { givenToken } from '../input/token.js';
+import { runDaemon, type DaemonFlags, type Stop } from './lifetime.js';
+import { createLogger } from './logger.js';
+import { checkedName } from './names.js';
+import { systemClock as clock, systemRandom as random } from './system-ports.js';
+
+export interface WorkerFlags extends DaemonFlags {
+  readonly data: string;
+  readonly name?: string;
+  readonly cpus?: number;
+  readonly controllers?: string[];
+  readonly tokenFile?: string;
+}
+
+async function start(flags: WorkerFlags): Promise<Stop> {
+  const name = checkedName(flags.name ?? hostname(), '--name');
+  const { controllers, token } = discover({ controllers: flags.controllers, token: givenToken(flags.tokenFile) });
+  const dataDir = resolve(flags.data);
+  const capacity = { cpus: flags.cpus ?? availableParallelism() };
+  const logger = createLogger(name);
+
+  const network = createNetwork({ token });
+  const worker = startWorkerDaemon({ dataDir, name, capacity, controllers, network, clock, random, logger });
+
+  return async (cause) => {
+    logger.info({ cause }, 'stopping');
+    await worker.stop();
+    // With its parent gone, no worker will come back to adopt them.
+    if (flags.tethered && process.stdin.closed) await killJobs(dataDir);
+  };
+}
+
+export function runWorker(flags: WorkerFlags): Promise<never> {
+  return runDaemon(flags, () => start(flags));
+}

@@ -1,0 +1,93 @@
+import { readFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { devHome } from '../../client/discovery.js';
+import type { Logger } from '../../ports/logger.js';
+import type { OutputOf } from '../../protocol/operations.js';
+import { lockDirectory } from '../../wal/lock.js';
+import { killJobs } from '../../worker/kill-jobs.js';
+import { runDaemon, type DaemonFlags, type Stop } from '../daemon/lifetime.js';
+import { createLogger } from '../daemon/logger.js';
+import { freshSecret, savedSecret, saveSecret, secretFile } from '../daemon/secret.js';
+import { Child } from './child.js';
+import { addressesOf, checkPortsAreFree, chooseLayout, saveLayout, type Layout } from './layout.js';
+import { publishPointer } from './pointer.js';
+
+export interface DevFlags extends DaemonFlags, Partial<Layout> {
+  readonly cpus?: number;
+  readonly data?: string;
+}
+
+const workerName = 'w1';
+const pollMs = 100;
+
+async function isServing(controllers: readonly string[], secret: string): Promise<boolean> {
+  const request = { headers: { authorization: `Bearer ${secret}` }, signal: AbortSignal.timeout(2000) };
+  try {
+    const answers = await Promise.all(controllers.map((address) => fetch(`http://${address}/v1/workers`, request)));
+    const lists = (await Promise.all(answers.map((answer) => answer.json()))) as Partial<OutputOf<'listWorkers'>>[];
+    return lists.every(({ workers }) => workers?.some(({ state }) => state === 'active'));
+  } catch {
+    return false;
+  }
+}
+
+/** A daemon that dies before the cluster is up would only die again. */
+function checkAlive(children: readonly Child[]): void {
+  const dead = children.find((child) => child.deaths > 0);
+  if (!dead) return;
+  const lastWords = readFileSync(dead.logFile, 'utf8').trimEnd().split('\n').at(-1);
+  throw new Error(`${dead.name} could not start. ${dead.logFile} ends with: ${lastWords}`);
+}
+
+function startChildren(dataDir: string, controllers: string[], { cpus }: DevFlags, logger: Logger): Child[] {
+  function child(role: string, name: string, flags: string[]): Child {
+    const shared = ['--data', join(dataDir, name), '--token-file', join(dataDir, secretFile)];
+    return new Child(name, [role, ...shared, ...flags], join(dataDir, `${name}.log`), logger);
+  }
+  const names = controllers.map((_, index) => `c${index + 1}`);
+  const peers = names.map((name, index) => `${name}=${controllers[index]}`).join();
+  const capacity = cpus === undefined ? [] : ['--cpus', String(cpus)];
+  return [
+    child('worker', workerName, ['--name', workerName, '--controllers', controllers.join(), ...capacity]),
+    ...names.map((name) => child('controller', name, ['--id', name, '--peers', peers])),
+  ];
+}
+
+async function start(flags: DevFlags, stopping: AbortSignal): Promise<Stop> {
+  const dataDir = resolve(flags.data ?? join(devHome(), 'dev'));
+  const layout = chooseLayout(dataDir, flags);
+  lockDirectory(dataDir, 'xce dev');
+  await checkPortsAreFree(layout);
+  saveLayout(dataDir, layout);
+
+  const tokenFile = join(dataDir, secretFile);
+  const saved = savedSecret(tokenFile);
+  const secret = saved ?? freshSecret();
+  if (saved === undefined) saveSecret(tokenFile, secret);
+
+  const logger = createLogger('dev');
+  const controllers = addressesOf(layout);
+  const withdrawPointer = publishPointer(controllers, tokenFile);
+  const children = startChildren(dataDir, controllers, flags, logger);
+  async function stop(cause: string): Promise<void> {
+    logger.info({ cause }, 'stopping');
+    await Promise.all(children.map((child) => child.stop()));
+    // The worker does this too, but it may have been dead just now.
+    await killJobs(join(dataDir, workerName));
+    withdrawPointer();
+  }
+
+  try {
+    for (; !stopping.aborted && !(await isServing(controllers, secret)); await sleep(pollMs)) checkAlive(children);
+  } catch (error) {
+    await stop('a failed start');
+    throw error;
+  }
+  if (!stopping.aborted) logger.info({ controllers, tokenFile, dataDir }, 'the cluster is ready');
+  return stop;
+}
+
+export function runDev(flags: DevFlags): Promise<never> {
+  return runDaemon(flags, (stopping) => start(flags, stopping));
+}

@@ -1,0 +1,78 @@
+// Parsers for the values of flags. Commander names the flag and the value; each message says what was wanted.
+import { InvalidArgumentError } from 'commander';
+import type { PeerAddress } from '../../actors/settings.js';
+import { parseDuration } from './duration.js';
+
+export const maxPort = 65_535;
+
+export interface Endpoint {
+  readonly host: string;
+  readonly port: number;
+}
+
+export function integer(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    const value = /^-?\d+$/.test(text) ? Number(text) : NaN;
+    if (value >= min && value <= max) return value;
+    const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
+    throw new InvalidArgumentError(`Give a whole number ${range}.`);
+  };
+}
+
+export const cpuCount = integer(1, 65_536);
+
+export function duration(text: string): number {
+  const durationMs = parseDuration(text);
+  if (durationMs === undefined) throw new InvalidArgumentError('Give a duration such as 500ms, 30s or 1h30m.');
+  return durationMs;
+}
+
+export function positiveDuration(text: string): number {
+  const durationMs = duration(text);
+  if (durationMs === 0) throw new InvalidArgumentError('Give a duration of at least 1ms.');
+  return durationMs;
+}
+
+/** An unset shell variable must not turn into the current directory, or into no key at all. */
+export function nonEmpty(text: string): string {
+  if (text === '') throw new InvalidArgumentError('It must not be empty.');
+  return text;
+}
+
+export function endpoint(text: string): Endpoint {
+  const [, name, ipv6, digits] = /^(?:([\w.-]+)|\[([\da-f:.]+)\]):(\d+)$/i.exec(text) ?? [];
+  const [host, port] = [name ?? ipv6, Number(digits)];
+  if (host === undefined || port < 1 || port > maxPort) {
+    throw new InvalidArgumentError(`Give HOST:PORT, such as 127.0.0.1:7401, with a port from 1 to ${maxPort}.`);
+  }
+  return { host, port };
+}
+
+export function address(text: string): string {
+  endpoint(text);
+  return text;
+}
+
+export function addresses(text: string): string[] {
+  return text.split(',').map((item) => address(item.trim()));
+}
+
+export function peers(text: string): PeerAddress[] {
+  const list = text.split(',').map((item) => {
+    const [, name, location] = /^([^=]+)=(.+)$/.exec(item.trim()) ?? [];
+    if (!name || !location) throw new InvalidArgumentError('Give NAME=HOST:PORT for each, separated by commas.');
+    return { name, address: address(location) };
+  });
+  for (const field of ['name', 'address'] as const) {
+    const repeat = list.find((peer, index) => list.findIndex((other) => other[field] === peer[field]) < index);
+    if (repeat) throw new InvalidArgumentError(`The ${field} ${repeat[field]} is listed twice.`);
+  }
+  return list;
+}
+
+/** Gathers a repeated NAME=VALUE flag. */
+export function variables(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const split = text.indexOf('=');
+  if (split < 1) throw new InvalidArgumentError('Give NAME=VALUE.');
+  return { ...earlier, [text.slice(0, split)]: text.slice(split + 1) };
+}

@@ -1,0 +1,132 @@
+import type { Command } from 'commander';
+import { connect, XceError, type Client } from '../client/index.js';
+import type { ErrorCode } from '../protocol/errors.js';
+import { exitCodes, reportFailure } from './failure.js';
+import { givenToken } from './input/token.js';
+import { addresses, duration, nonEmpty } from './input/values.js';
+import { exitWhenOutputFails, note, print, printJson } from './terminal/output.js';
+import { quoted } from './terminal/printable.js';
+
+export interface ClientFlags {
+  readonly controllers?: string[];
+  readonly tokenFile?: string;
+  readonly retryFor?: number;
+  readonly json?: boolean;
+  readonly stale?: boolean;
+  readonly key?: string;
+}
+
+/** An election is over well within this, and is not worth a word. */
+const quietRetryMs = 2000;
+
+const nextSteps: Partial<Record<ErrorCode, string>> = {
+  unauthenticated: "Give the cluster's token in XCE_TOKEN or --token-file.",
+  no_leader: 'Check that a majority of the controllers is up: `xce status --node HOST:PORT` asks one.',
+  no_quorum: 'Bring back a majority of the controllers: `xce status` shows which are missing.',
+  not_ready: 'Try again, or allow longer with --retry-for.',
+  fenced: '`xce status --node HOST:PORT` says why a controller is fenced.',
+  worker_unreachable: 'Output is kept on the worker: `xce workers list` shows whether it is up.',
+};
+
+export function clientCommand(parent: Command, usage: string, summary: string): Command {
+  return parent
+    .command(usage)
+    .description(summary)
+    .optionsGroup('Cluster options:')
+    .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
+    .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
+    .option('--retry-for <duration>', 'how long to keep trying through an outage (default: 30s)', duration)
+    .optionsGroup('Options:')
+    .option('--json', 'print what the API returns');
+}
+
+export function readCommand(parent: Command, usage: string, summary: string): Command {
+  return clientCommand(parent, usage, summary).option('--stale', "accept any controller's own state; needs no leader");
+}
+
+export function writeCommand(parent: Command, usage: string, summary: string): Command {
+  const help = 'an idempotency key: a repeat with the same key has no further effect';
+  return clientCommand(parent, usage, summary).option('--key <key>', help, nonEmpty);
+}
+
+/** One run of a client command. */
+export class Session {
+  /** What to say if the user interrupts now. */
+  parting: string | undefined;
+  /** Set once a change has been sent. */
+  key: string | undefined;
+
+  constructor(
+    readonly client: Client,
+    private readonly flags: ClientFlags,
+  ) {}
+
+  show<Value>(value: Value, render: (value: Value) => readonly string[]): void {
+    if (this.flags.json) printJson(value);
+    else print(render(value));
+  }
+
+  /** Sends a change under a key that we choose here, so that we can name it whenever the outcome is in doubt. */
+  async change<Value>(send: (key: string) => Promise<Value>): Promise<Value> {
+    this.key ??= this.flags.key ?? crypto.randomUUID();
+    this.parting = howToRetry(this.key);
+    try {
+      return await send(this.key);
+    } finally {
+      this.parting = undefined;
+    }
+  }
+}
+
+function howToRetry(key: string): string {
+  return `This may still take effect. To find out safely, repeat the command with --key ${quoted(key)}`;
+}
+
+/** Says what went wrong and what to do next, and returns the exit code. */
+export function reportCallFailure(error: unknown, key: string | undefined): number {
+  if (!(error instanceof XceError)) return reportFailure(error);
+  note(`error: ${error.message}`);
+  const nextStep = error.outcome === 'unknown' && key !== undefined ? howToRetry(key) : nextSteps[error.code];
+  if (nextStep) note(nextStep);
+  return error.code === 'invalid' ? exitCodes.usage : exitCodes.failed;
+}
+
+/** Tells of an outage once it has lasted, and once only. */
+function outageReporter(): (error: Error) => void {
+  let [beganAt, lastAt, isReported] = [0, -Infinity, false];
+  return (error) => {
+    const now = performance.now();
+    if (now - lastAt > 5 * quietRetryMs) [beganAt, isReported] = [now, false];
+    lastAt = now;
+    if (isReported || now - beganAt < quietRetryMs) return;
+    isReported = true;
+    note(`still trying: ${error.message}`);
+  };
+}
+
+/** Connects, runs `work` and reports its failure. If it `waits` for jobs, our own failure must not pass for theirs. */
+export async function withSession(
+  flags: ClientFlags,
+  work: (session: Session) => Promise<void>,
+  { waits = false } = {},
+): Promise<void> {
+  const token = givenToken(flags.tokenFile);
+  const failureCode = waits ? exitCodes.failedWhileWaiting : exitCodes.failed;
+  let session: Session | undefined;
+  if (waits) process.exitCode = failureCode;
+  exitWhenOutputFails(failureCode);
+  process.once('SIGINT', () => {
+    if (session?.parting) note(session.parting);
+    process.exit(exitCodes.interrupted);
+  });
+  try {
+    const { controllers, retryFor: retryForMs } = flags;
+    session = new Session(await connect({ controllers, token, retryForMs, onRetry: outageReporter() }), flags);
+    await work(session);
+  } catch (error) {
+    const code = reportCallFailure(error, session?.key);
+    process.exitCode = waits ? failureCode : code;
+  } finally {
+    await session?.client.close();
+  }
+}
