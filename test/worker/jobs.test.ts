@@ -111,6 +111,21 @@ suite('worker jobs', (test) => {
     assert.match(await leader.output(1), /tidied/);
   });
 
+  test('a kill just after the start still reaches the job as TERM', async (context) => {
+    const { leader } = await workerBench(context).join();
+    const ids = Array.from({ length: 30 }, (_, index) => index + 1);
+    const receive = leader.receive.bind(leader);
+    leader.receive = (text) => {
+      receive(text);
+      const latest = Number(leader.facts.findLast(({ type }) => type === 'jobStart')?.id);
+      if (!text.includes('jobStart')) return;
+      leader.kill(latest);
+      if (latest < ids.length) leader.launch(latest + 1, { command: ['sleep', '600'] });
+    };
+    leader.launch(1, { command: ['sleep', '600'] });
+    for (const id of ids) assert.equal((await leader.end(id)).signal, 'SIGTERM');
+  });
+
   test('a job that outlasts the grace is sent KILL, and no straggler outlives its job', async (context) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join({ killGraceMs: 200 });

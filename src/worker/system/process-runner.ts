@@ -17,10 +17,13 @@ import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
 /** For ends that no event announces: an adopted job's, or that of a group which outlasts its supervisor. */
 const pollEveryMs = 100;
 const sampleEveryMs = 1000;
+/** A TERM that lands between the supervisor's trap and the job's exec never reaches the job, so an early one waits. */
+const settleMs = 100;
 
 interface Followed {
   readonly run: Run;
   readonly events: RunEvents;
+  readonly since: number;
   cancelPoll?: Cancel;
 }
 
@@ -67,7 +70,10 @@ export class ProcessRunner implements Runner {
   }
 
   signal(key: AttemptKey, signal: 'SIGTERM' | 'SIGKILL'): void {
-    if (!this.tolerate('signal a job', () => this.followed.get(attemptName(key))?.run.signal(signal))) {
+    const followed = this.followed.get(attemptName(key));
+    if (!followed) return;
+    const isEarly = signal === 'SIGTERM' && this.clock.monotonic() - followed.since < settleMs;
+    if (isEarly || !this.tolerate('signal a job', () => followed.run.signal(signal))) {
       this.clock.after(pollEveryMs, () => this.signal(key, signal));
     }
   }
@@ -123,7 +129,8 @@ export class ProcessRunner implements Runner {
   }
 
   private follow(key: AttemptKey, identity: ProcessIdentity, events: RunEvents): void {
-    this.followed.set(attemptName(key), { run: new Run(key, identity, this.runFile(key, 'status')), events });
+    const run = new Run(key, identity, this.runFile(key, 'status'));
+    this.followed.set(attemptName(key), { run, events, since: this.clock.monotonic() });
     events.onStart();
   }
 
