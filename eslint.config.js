@@ -32,7 +32,7 @@ function importRule(folder, allowed) {
   ];
   if (core.includes(folder)) {
     patterns.push({
-      regex: '^(node:(?!zlib$|crypto$|assert)|ws$|nanoid$|pino$)',
+      regex: '^(node:(?!zlib$|crypto$|util$|assert)|ws$|nanoid$|pino$)',
       message: 'The core reaches the outside through ports.',
     });
   }

@@ -4,7 +4,7 @@ import type { Logger } from '../ports/logger.js';
 import type { Connection, Network } from '../ports/network.js';
 import type { Random } from '../ports/random.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
-import type { Reply } from '../protocol/result.js';
+import type { Reply, Result } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
 import type { Applied } from '../state/apply.js';
 import type { Command, Fact } from '../state/entries.js';
@@ -31,6 +31,8 @@ export interface Controller {
   leaderAddress(): string | undefined;
   /** Whether this node leads and has applied its no-op. */
   isLeading(): boolean;
+  /** Undefined unless this node leads. */
+  hearsWorker(name: string): boolean | undefined;
   /** Succeeds once this node would admit a command, holding the call while a new leader establishes itself. */
   whenWritable(reply: Reply): void;
   /** Admit, append, commit, apply. The reply carries apply's own result, which may be a domain refusal. */
@@ -56,12 +58,8 @@ export interface DispatchContext {
   readonly clock: Clock;
   readonly logger: Logger;
   /** RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. */
-  propose(fact: Fact): void;
+  propose(fact: Fact, onApplied?: () => void): void;
+  /** Replies outside the step that decided the result. */
+  answer<T>(reply: Reply<T>, result: Result<T>): void;
   onApplied(listener: (batch: readonly Applied[]) => void): Cancel;
-}
-
-export interface Dispatch {
-  acceptWorker(connection: Connection): void;
-  readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void;
-  stop(): void;
 }

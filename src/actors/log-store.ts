@@ -2,7 +2,9 @@ import assert from 'node:assert/strict';
 import type { LogEntry, Position } from '../protocol/log-entry.js';
 import { Log, origin } from '../raft/log.js';
 import { decodeMembership, type Member, type Membership } from '../raft/membership.js';
-import type { RecoveredLog, SnapshotHeader, Vote, Wal } from '../wal/contract.js';
+import type { StoredSnapshot, Vote } from '../wal/contract.js';
+import type { RecoveredLog } from '../wal/recovery.js';
+import type { Wal } from '../wal/wal.js';
 
 interface Configuration {
   readonly lsn: number;
@@ -28,11 +30,11 @@ export class LogStore {
 
   constructor(
     readonly wal: Wal,
-    { snapshot, entries, vote }: RecoveredLog,
+    { snapshot, entries, standing }: RecoveredLog,
     private readonly onMembershipChange: () => void,
   ) {
     this.log = new Log(origin);
-    this.vote = vote;
+    this.vote = standing.vote;
     this.snapshotLsn = snapshot?.lsn ?? 0;
     if (snapshot) this.restartAt(snapshot);
     for (const entry of entries) this.remember(entry);
@@ -78,7 +80,7 @@ export class LogStore {
 
   truncateFrom(lsn: number): void {
     this.log.truncateFrom(lsn);
-    this.wal.truncateFrom(lsn);
+    this.wal.truncateAfter(this.log.last);
     this.durableLsn = Math.min(this.durableLsn, lsn - 1);
     if (this.membershipLsn < lsn) return;
     this.configurations = this.configurations.filter((kept) => kept.lsn < lsn);
@@ -86,26 +88,26 @@ export class LogStore {
   }
 
   /** A write that was under way when its entries were replaced says nothing about their replacements. */
-  markSynced(last: Position): void {
-    if (this.log.holds(last)) this.durableLsn = Math.max(this.durableLsn, last.lsn);
+  markSynced(last: Position | null): void {
+    if (last && (last.lsn < this.log.base.lsn || this.log.holds(last)))
+      this.durableLsn = Math.max(this.durableLsn, last.lsn);
   }
 
   /** Memory keeps the entries after `keepAfterLsn`, for standbys that are still catching up. */
-  compact(snapshot: SnapshotHeader, keepAfterLsn: number): void {
+  compact(snapshot: StoredSnapshot, keepAfterLsn: number): void {
     this.wal.compact(snapshot);
     this.snapshotLsn = snapshot.lsn;
     this.log.forgetThrough(Math.min(snapshot.lsn, keepAfterLsn));
   }
 
   /** Entries after the snapshot stay if they follow from it: we may have acknowledged them. */
-  install(snapshot: SnapshotHeader): void {
+  install(snapshot: StoredSnapshot): void {
     const keepLog = this.log.holds(snapshot);
     this.wal.install(snapshot, keepLog);
     this.snapshotLsn = snapshot.lsn;
     if (keepLog) return this.log.forgetThrough(snapshot.lsn);
     this.restartAt(snapshot);
     this.durableLsn = 0;
-    this.wal.afterSync(() => (this.durableLsn = Math.max(this.durableLsn, snapshot.lsn)));
     this.onMembershipChange();
   }
 
@@ -114,7 +116,7 @@ export class LogStore {
     this.log.append(entry);
   }
 
-  private restartAt(snapshot: SnapshotHeader): void {
+  private restartAt(snapshot: StoredSnapshot): void {
     this.log.restartAt(snapshot);
     this.configurations = [configuration({ lsn: snapshot.lsn, payload: snapshot.membership })];
   }

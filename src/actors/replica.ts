@@ -5,13 +5,15 @@ import { isSameMember, type Member } from '../raft/membership.js';
 import type { Applied } from '../state/apply.js';
 import { witnessOf } from '../state/digest.js';
 import type { State } from '../state/state.js';
-import type { Identity, Marks, RecoveredLog, Wal } from '../wal/contract.js';
+import type { Identity, WalObserver } from '../wal/contract.js';
+import { Wal } from '../wal/wal.js';
 import { ApplyPump } from './apply-pump.js';
 import { CommitEngine } from './commit-engine.js';
 import type { Ports } from './contract.js';
 import { DigestAudit } from './digest-audit.js';
 import type { EventFeed } from './event-feed.js';
 import type { Scope } from './lifecycle/scope.js';
+import type { FoundLog } from './lifecycle/survey.js';
 import { LogStore } from './log-store.js';
 import { Peers } from './peers/peers.js';
 import type { Role } from './role/role.js';
@@ -34,14 +36,6 @@ export interface ReplicaHost {
   healed(): void;
 }
 
-export interface OpenedLog {
-  readonly identity: Identity;
-  readonly wal: Wal;
-  readonly recovered: RecoveredLog;
-  readonly state: State;
-  readonly snapshotBytes: number;
-}
-
 /** One opened log and the actors that live on it. A fence that needs a new log ends them all. */
 export class Replica {
   readonly settings: Settings;
@@ -59,11 +53,13 @@ export class Replica {
   role: Role | undefined;
   /** The state has been verified and is not fenced. Only then is it witnessed, copied or shown. */
   isTrusted = false;
+  private readonly recoveredWatermark: number;
+  private hasStopped = false;
 
   constructor(
     readonly host: ReplicaHost,
     private readonly scope: Scope,
-    { identity, wal, recovered, state, snapshotBytes }: OpenedLog,
+    { identity, recovered, state }: FoundLog,
   ) {
     this.settings = host.settings;
     this.ports = scope.ports;
@@ -71,10 +67,12 @@ export class Replica {
     this.events = host.events;
     this.events.reset(state.appliedLsn);
     this.supervisor = new Supervisor(host.actor, 'replica');
+    this.recoveredWatermark = recovered.standing.watermark;
+    const wal = new Wal(this.ports, recovered, this.walObserver());
     this.store = new LogStore(wal, recovered, () => this.ports.clock.defer(() => this.peers.refresh()));
     this.commits = new CommitEngine(this);
     this.pump = new ApplyPump(this, state);
-    this.snapshots = new SnapshotTaker(this, snapshotBytes);
+    this.snapshots = new SnapshotTaker(this, recovered.snapshot?.bytes ?? 0);
     this.audit = new DigestAudit(this);
     this.peers = new Peers(this);
   }
@@ -93,10 +91,6 @@ export class Replica {
 
   isSelf(member: Member): boolean {
     return isSameMember(member, this.identity);
-  }
-
-  marks(): Marks {
-    return { watermark: this.commits.committedLsn, witness: this.isTrusted ? witnessOf(this.state) : null };
   }
 
   onApplied(listener: AppliedListener): Cancel {
@@ -127,16 +121,49 @@ export class Replica {
 
   /** The log is sound but the state is not. */
   diverge(reason: string): void {
-    this.host.diverged(`the state is divergent: ${reason}`);
+    this.host.diverged(`the state is DIVERGENT: ${reason}`);
   }
 
-  /** Ends everything but the WAL, which the controller seals or abandons. */
-  stop(): void {
+  /** From now on the log is kept, and the state neither changes nor is shown. This outlasts a restart. */
+  distrust(reason: string): void {
+    this.isTrusted = false;
+    this.pump.halt();
+    this.snapshots.abort();
+    this.store.wal.saveFence(reason);
+    this.commits.advanceTo(Math.min(this.recoveredWatermark, this.store.log.lastLsn));
+  }
+
+  seal(done: () => void): void {
+    this.stopActors();
+    this.store.wal.close(done);
+  }
+
+  abandon(): void {
+    this.isTrusted = false;
+    this.store.wal.abandon();
+    this.stopActors();
+  }
+
+  private stopActors(): void {
+    if (this.hasStopped) return;
+    this.hasStopped = true;
     this.role?.stop();
     this.peers.stop();
-    this.snapshots.abort();
     this.pump.halt();
     this.commits.stop();
     this.supervisor.stop();
+    this.snapshots.abort();
+  }
+
+  private walObserver(): WalObserver {
+    return {
+      marks: () => ({ watermark: this.commits.committedLsn, witness: this.isTrusted ? witnessOf(this.state) : null }),
+      onSynced: (last) => {
+        this.store.markSynced(last);
+        this.role?.leadership?.evaluate();
+        this.peers.maybeAnnounceCluster();
+      },
+      onFailure: this.fail,
+    };
   }
 }

@@ -24,7 +24,7 @@ type Action =
 
 /** The root of the supervision tree. Whatever goes wrong, the process stays alive, says why and tries to heal. */
 export const controllerChart = createMachine({
-  types: {} as ChartTypes<ControllerEvent, Action, 'isLeader', 'diskRetry'>,
+  types: {} as ChartTypes<ControllerEvent, Action, 'isLeader', 'diskRetry' | 'diskStall'>,
   id: 'controller',
   initial: 'recovering',
   on: {
@@ -65,6 +65,7 @@ export const controllerChart = createMachine({
         handingOver: {
           entry: 'handOver',
           on: {
+            stop: {},
             handedOver: '#controller.stopping',
             diverged: { target: '#controller.stopping', actions: ['raiseFence', 'distrustState'] },
             failed: { target: '#controller.stopping', actions: ['raiseFence', 'abandonReplica'] },
@@ -104,8 +105,9 @@ export const controllerChart = createMachine({
     },
     stopping: {
       entry: 'sealLog',
-      on: { sealed: 'stopped', failed: { target: 'stopped', actions: 'abandonReplica' }, stop: {} },
+      on: { sealed: 'stopped', failed: 'stopped', stop: {} },
+      after: { diskStall: 'stopped' },
     },
-    stopped: { type: 'final' },
+    stopped: { type: 'final', entry: 'abandonReplica' },
   },
 });

@@ -11,6 +11,7 @@ export const identifierSchema = z
 export const jobIdSchema = z.string().regex(/^[1-9]\d{0,14}$/, 'must be a job id, such as "12"');
 export const countSchema = z.int().nonnegative();
 export const prioritySchema = z.int().min(-1_000_000).max(1_000_000);
+export const versionRangeSchema = z.object({ min: countSchema, max: countSchema });
 export const timeSchema = z.iso.datetime();
 
 /** One line that names the first field at fault. */

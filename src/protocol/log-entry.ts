@@ -1,3 +1,5 @@
+import { z } from 'zod';
+
 export interface Position {
   readonly lsn: number;
   readonly term: number;
@@ -12,13 +14,26 @@ export interface LogEntry extends Position {
   readonly payload: string;
 }
 
+const count = z.int().nonnegative();
+
 /** What a node's live state was at one applied LSN. Replay must arrive at the same. */
-export interface Witness {
-  readonly lsn: number;
-  readonly counts: Readonly<Record<string, number>>;
+export const witnessSchema = z.object({
+  lsn: count,
+  counts: z.record(z.string(), count),
   /** `VERSION:HASH`. Digests of different versions say nothing about each other. */
-  readonly digest: string;
-}
+  digest: z.string(),
+});
+
+export const snapshotHeaderSchema = z.object({
+  lsn: count,
+  term: count,
+  /** The payload of the newest membership entry at or before `lsn`. */
+  membership: z.string(),
+  witness: witnessSchema,
+});
+
+export type Witness = z.infer<typeof witnessSchema>;
+export type SnapshotHeader = z.infer<typeof snapshotHeaderSchema>;
 
 const linePrefix = /^(\d{1,15}) (data|noop|membership) /;
 

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { countSchema, identifierSchema } from './fields.js';
+import { identifierSchema, versionRangeSchema } from './fields.js';
 import { usageSchema } from './jobs.js';
 import { outputChunkSchema, outputRequestSchema } from './output.js';
 import { capacitySchema } from './workers.js';
@@ -35,7 +35,7 @@ export const workerFactSchema = z.discriminatedUnion('type', [
 export const fromWorkerSchema = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('hello'),
-    versions: z.object({ min: countSchema, max: countSchema }),
+    versions: versionRangeSchema,
     name: identifierSchema,
     incarnation: z.string().min(1).max(64),
     clusterId: z.string().nullable(),

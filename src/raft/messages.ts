@@ -1,11 +1,10 @@
 import { z } from 'zod';
-import { decodeEntries, encodeEntries, type LogEntry } from '../protocol/log-entry.js';
+import { decodeEntries, encodeEntries, snapshotHeaderSchema, type LogEntry } from '../protocol/log-entry.js';
 import { charterSchema } from './membership.js';
 
 const count = z.int().nonnegative();
 const [term, lsn] = [count, count];
 const position = z.object({ lsn, term });
-const witness = z.object({ lsn, counts: z.record(z.string(), count), digest: z.string() });
 
 function message<Type extends string, Shape extends z.ZodRawShape>(
   type: Type,
@@ -51,7 +50,7 @@ const headerSchema = z.discriminatedUnion('type', [
   message('mismatch', { term, previousLsn: lsn, hint: position }),
   message('takeOver', { term }),
 
-  message('snapshotBegin', { term, header: z.object({ lsn, term, membership: z.string(), witness }) }),
+  message('snapshotBegin', { term, header: snapshotHeaderSchema }),
   message('snapshotChunk', { term }),
   message('snapshotEnd', { term }),
   message('chunkStored', { term }),

@@ -10,8 +10,8 @@ export class Admission {
 
   constructor(private readonly replica: Replica) {}
 
-  get isRefusing(): boolean {
-    return typeof this.door !== 'string';
+  get isOpen(): boolean {
+    return this.door === 'open';
   }
 
   /** A success is given only while the door is open, so the caller may append in the same turn. */

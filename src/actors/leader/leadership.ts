@@ -7,8 +7,8 @@ import type { Peer } from '../../raft/peer.js';
 import { isMajority, reachedByMajority } from '../../raft/quorum.js';
 import type { Applied } from '../../state/apply.js';
 import { encodeEntry, type Command, type Fact } from '../../state/entries.js';
-import type { Dispatch } from '../contract.js';
-import { startDispatch } from '../dispatch/dispatch.js';
+import type { DispatchContext } from '../contract.js';
+import { Dispatch } from '../dispatch/dispatch.js';
 import type { Replica } from '../replica.js';
 import type { Role } from '../role/role.js';
 import { Supervisor } from '../supervision.js';
@@ -28,7 +28,7 @@ interface Transfer {
   /** The target must answer this round first: an order left waiting for a frozen member would disrupt it later. */
   readonly round: number;
   /** Appending would let other logs overtake the target's. Bounded by what workers and the scheduler keep in flight. */
-  readonly heldFacts: Fact[];
+  readonly heldFacts: [Fact, (() => void)?][];
   isOrdered: boolean;
 }
 
@@ -68,26 +68,24 @@ export class Leadership implements Term {
     this.append('noop', '{}');
     this.refreshStandbys();
     this.scheduleTick();
-    this.replica.pump.whenApplied(
-      this.noopLsn,
-      ({ ok }) => ok && !this.hasEnded && this.role.send({ type: 'noopApplied' }),
-    );
+    this.afterApply(this.noopLsn, () => this.role.send({ type: 'noopApplied' }));
   }
 
   establish(): void {
     const { replica, term } = this;
     const { settings, state, store, ports } = replica;
-    const context = {
+    const context: DispatchContext = {
       term,
       clusterId: store.membership?.cluster.id ?? '',
       state,
       settings,
       clock: ports.clock,
       logger: ports.logger,
-      propose: (fact: Fact) => this.retain(fact),
+      propose: (fact, onApplied) => this.retain(fact, onApplied),
+      answer: replica.answer,
       onApplied: replica.onApplied.bind(replica),
     };
-    this.dispatch = startDispatch(context, this.supervisor.actor);
+    this.dispatch = new Dispatch(context, this.supervisor.actor);
   }
 
   end(): void {
@@ -241,14 +239,22 @@ export class Leadership implements Term {
   endTransfer(): void {
     const facts = this.transfer?.heldFacts ?? [];
     this.transfer = undefined;
-    for (const fact of facts) this.retain(fact);
+    for (const [fact, onApplied] of facts) this.retain(fact, onApplied);
   }
 
   /** RETAIN mode: appended whether or not there is a quorum, and applied whenever it commits. */
-  private retain(fact: Fact): void {
+  private retain(fact: Fact, onApplied?: () => void): void {
     const { commits, ports } = this.replica;
-    if (this.transfer) this.transfer.heldFacts.push(fact);
-    else if (!this.hasEnded) commits.retained.add(this.append('data', encodeEntry(fact, ports.clock.now())));
+    if (this.hasEnded) return;
+    if (this.transfer) return void this.transfer.heldFacts.push([fact, onApplied]);
+    const lsn = this.append('data', encodeEntry(fact, ports.clock.now()));
+    commits.retained.add(lsn);
+    if (onApplied) this.afterApply(lsn, onApplied);
+  }
+
+  /** Within the term, the entry at `lsn` is still ours. */
+  private afterApply(lsn: number, task: () => void): void {
+    this.replica.pump.whenApplied(lsn, ({ ok }) => ok && !this.hasEnded && task());
   }
 
   /** Once everything has committed, so that a planned change of leader leaves no request in doubt. */

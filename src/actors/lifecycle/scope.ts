@@ -76,6 +76,23 @@ export class Scope {
   }
 
   private lendDisk(disk: Disk): Disk {
-    DISK;
+    return {
+      path: disk.path,
+      list: () => disk.list(),
+      size: (name) => disk.size(name),
+      read: (name, position, length) => disk.read(name, position, length),
+      rename: (from, to) => disk.rename(from, to),
+      remove: (name) => disk.remove(name),
+      syncDirectory: (done) => disk.syncDirectory(this.guard(done)),
+      open: (name) => {
+        const file = disk.open(name);
+        return {
+          write: (bytes, position, done) => file.write(bytes, position, this.guard(done)),
+          truncate: (size, done) => file.truncate(size, this.guard(done)),
+          sync: (done) => file.sync(this.guard(done)),
+          close: () => file.close(),
+        };
+      },
+    };
   }
 }

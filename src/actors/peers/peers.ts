@@ -11,7 +11,7 @@ import { maybeFormCluster } from './formation.js';
 import { Link } from './link.js';
 
 /** Well above what a cluster needs; a peer that reconnects leaves its old connection behind for a while. */
-const maxCallers = 64;
+export const maxCallers = 64;
 
 /** The address given to `--join` comes without a name. */
 type Target = Pick<PeerAddress, 'address'> & { readonly name: string | null };

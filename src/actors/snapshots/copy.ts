@@ -1,19 +1,19 @@
 import assert from 'node:assert/strict';
-import { openView } from '../../state/snapshot.js';
-import type { SnapshotHeader } from '../../wal/contract.js';
+import type { SnapshotHeader } from '../../protocol/log-entry.js';
+import { StateView } from '../../state/snapshot.js';
 import { describeDivergence } from '../digest-audit.js';
 import type { Replica } from '../replica.js';
 
 /** The applied state as of one moment, read a chunk at a time while apply goes on. */
 export class StateCopy {
   readonly header: SnapshotHeader;
-  private readonly view: ReturnType<typeof openView>;
+  private readonly view: StateView;
 
   constructor(private readonly replica: Replica) {
     const { store, state } = replica;
     const configuration = store.configurationAt(state.appliedLsn);
     assert(configuration, 'a state to copy has no membership');
-    this.view = openView(state);
+    this.view = new StateView(state);
     this.header = {
       ...store.log.positionAt(state.appliedLsn),
       membership: configuration.payload,

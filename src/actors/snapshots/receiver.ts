@@ -1,11 +1,12 @@
 import { messageOf } from '../../protocol/errors.js';
+import type { SnapshotHeader } from '../../protocol/log-entry.js';
 import type { MessageOf } from '../../raft/messages.js';
 import type { Peer } from '../../raft/peer.js';
 import { witnessOf } from '../../state/digest.js';
-import { createLoader } from '../../state/snapshot.js';
+import { StateLoader } from '../../state/snapshot.js';
 import type { State } from '../../state/state.js';
-import type { SnapshotHeader, SnapshotWriter } from '../../wal/contract.js';
-import { createSnapshotWriter } from '../../wal/snapshot-file.js';
+import type { StoredSnapshot } from '../../wal/contract.js';
+import { SnapshotWriter } from '../../wal/snapshot-file.js';
 import { describeDivergence } from '../digest-audit.js';
 import type { Replica } from '../replica.js';
 
@@ -13,8 +14,7 @@ import type { Replica } from '../replica.js';
 export class SnapshotReceiver {
   private readonly term: number;
   private readonly header: SnapshotHeader;
-  private transfer: { writer: SnapshotWriter; loader: ReturnType<typeof createLoader> } | undefined;
-  private bytes = 0;
+  private transfer: { writer: SnapshotWriter; loader: StateLoader } | undefined;
 
   constructor(
     private readonly replica: Replica,
@@ -23,26 +23,22 @@ export class SnapshotReceiver {
   ) {
     this.term = term;
     this.header = header;
-    this.transfer = { writer: createSnapshotWriter(replica.ports.disk, header, replica.fail), loader: createLoader() };
+    this.transfer = { writer: new SnapshotWriter(replica.ports, header, replica.fail), loader: new StateLoader() };
   }
 
   receive(message: MessageOf<'snapshotChunk' | 'snapshotEnd'>): void {
     const { transfer, term, header } = this;
     if (!transfer) return;
     if (message.type === 'snapshotChunk') {
-      this.bytes += message.chunk.length;
       this.load(() => transfer.loader.add(message.chunk));
-      this.transfer?.writer.write(
-        message.chunk,
-        () => this.transfer && this.leader.send({ type: 'chunkStored', term }),
-      );
+      this.transfer?.writer.write(message.chunk, () => this.leader.send({ type: 'chunkStored', term }));
       return;
     }
     const state = this.load(() => transfer.loader.finish(header.lsn));
     if (!state) return;
     const divergence = describeDivergence(witnessOf(state), header.witness);
     if (divergence !== undefined) return this.reject(divergence);
-    transfer.writer.finish(() => this.transfer && this.install(state));
+    transfer.writer.finish((stored) => this.install(stored, state));
   }
 
   abort(): void {
@@ -64,7 +60,7 @@ export class SnapshotReceiver {
     this.leader.send({ type: 'snapshotRejected', term: this.term, reason });
   }
 
-  private install(state: State): void {
+  private install(snapshot: StoredSnapshot, state: State): void {
     const { replica, header, term } = this;
     const { store, commits, pump, snapshots, audit, ports } = replica;
     // A divergent state is replaced even by an older one, so long as our log reaches back to it.
@@ -72,9 +68,9 @@ export class SnapshotReceiver {
     if (header.lsn < floorLsn) return this.reject(`it ends at LSN ${header.lsn}, before our ${floorLsn}`);
 
     this.transfer = undefined;
-    snapshots.superseded(this.bytes);
+    snapshots.superseded(snapshot.bytes);
     if (!store.log.holds(header)) commits.truncatedFrom(0);
-    store.install(header);
+    store.install(snapshot);
     audit.reset();
     pump.replaceState(state);
     commits.advanceTo(header.lsn);
@@ -82,7 +78,7 @@ export class SnapshotReceiver {
       replica.peers.maybeAnnounceCluster();
       this.leader.send({ type: 'snapshotInstalled', term, lsn: header.lsn });
     });
-    ports.logger.info({ lsn: header.lsn, bytes: this.bytes }, 'installed a snapshot from the leader');
+    ports.logger.info({ lsn: header.lsn, bytes: snapshot.bytes }, 'installed a snapshot from the leader');
     replica.host.healed();
   }
 }

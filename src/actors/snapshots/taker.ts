@@ -1,5 +1,5 @@
-import type { SnapshotHeader, SnapshotWriter } from '../../wal/contract.js';
-import { createSnapshotWriter } from '../../wal/snapshot-file.js';
+import type { StoredSnapshot } from '../../wal/contract.js';
+import { SnapshotWriter } from '../../wal/snapshot-file.js';
 import type { Replica } from '../replica.js';
 import { StateCopy } from './copy.js';
 
@@ -43,26 +43,24 @@ export class SnapshotTaker {
   private take(): void {
     const { ports, fail } = this.replica;
     const copy = new StateCopy(this.replica);
-    const writer = createSnapshotWriter(ports.disk, copy.header, fail);
-    let bytes = 0;
+    const writer = new SnapshotWriter(ports, copy.header, fail);
     const writeNext = (): void => {
-      if (this.writer !== writer) return;
       const chunk = copy.next();
-      bytes += chunk?.length ?? 0;
       if (chunk !== undefined) writer.write(chunk, writeNext);
-      else if (copy.verify()) writer.finish(() => this.writer === writer && this.compact(copy.header, bytes));
+      else if (copy.verify()) writer.finish((stored) => this.compact(stored));
     };
     this.writer = writer;
     writeNext();
   }
 
-  private compact(header: SnapshotHeader, bytes: number): void {
+  private compact(snapshot: StoredSnapshot): void {
+    const { lsn, bytes } = snapshot;
     const { store, role, ports } = this.replica;
-    const neededAfterLsn = Math.min(role?.leadership?.neededAfterLsn() ?? Infinity, header.lsn);
-    const isAffordable = store.log.bytesAfter(neededAfterLsn, header.lsn) <= maxRetainedBytes;
-    store.compact(header, isAffordable ? neededAfterLsn : header.lsn);
+    const neededAfterLsn = Math.min(role?.leadership?.neededAfterLsn() ?? Infinity, lsn);
+    const isAffordable = store.log.bytesAfter(neededAfterLsn, lsn) <= maxRetainedBytes;
+    store.compact(snapshot, isAffordable ? neededAfterLsn : lsn);
     this.writer = undefined;
     this.lastSnapshotBytes = bytes;
-    ports.logger.info({ lsn: header.lsn, bytes }, 'wrote a snapshot and compacted the log');
+    ports.logger.info({ lsn, bytes }, 'wrote a snapshot and compacted the log');
   }
 }

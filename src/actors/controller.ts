@@ -1,0 +1,115 @@
+import type { Cancel } from '../ports/clock.js';
+import type { Connection } from '../ports/network.js';
+import type { OutputChunk, OutputRequest } from '../protocol/output.js';
+import { refuse, succeed, type Refusal, type Reply } from '../protocol/result.js';
+import type { Status } from '../protocol/status.js';
+import type { Applied } from '../state/apply.js';
+import type { Command } from '../state/entries.js';
+import { State } from '../state/state.js';
+import type { Controller, Ports } from './contract.js';
+import { tellWorker } from './dispatch/worker-line.js';
+import type { EventFeed } from './event-feed.js';
+import type { Leadership } from './leader/leadership.js';
+import { Lifecycle } from './lifecycle/lifecycle.js';
+import type { AppliedListener } from './replica.js';
+import type { Settings } from './settings.js';
+import { statusOf } from './status.js';
+
+const noLeader = refuse('no_leader', 'no leader is known: an election is under way, or no majority can be reached');
+const notLeader = refuse('no_leader', 'this controller does not lead');
+const recovering = refuse('not_ready', 'this controller is starting or stopping');
+
+/** Throws if the directory is not this controller's. Whatever goes wrong after that fences it instead. */
+export function startController(settings: Settings, ports: Ports): RunningController {
+  const lifecycle = new Lifecycle(settings, ports);
+  lifecycle.actor.start();
+  return new RunningController(lifecycle);
+}
+
+/** Routes each call to whichever part is there to take it now. */
+export class RunningController implements Controller {
+  private readonly noState = new State();
+
+  constructor(readonly lifecycle: Lifecycle) {}
+
+  get state(): State {
+    return this.lifecycle.replica?.state ?? this.noState;
+  }
+
+  get events(): EventFeed {
+    return this.lifecycle.events;
+  }
+
+  private get leadership(): Leadership | undefined {
+    return this.lifecycle.replica?.role?.leadership;
+  }
+
+  status(): Status {
+    return statusOf(this.lifecycle);
+  }
+
+  leaderAddress(): string | undefined {
+    return this.lifecycle.replica?.role?.leader?.address;
+  }
+
+  isLeading(): boolean {
+    return this.leadership?.dispatch !== undefined;
+  }
+
+  hearsWorker(name: string): boolean | undefined {
+    return this.leadership?.dispatch?.hears(name);
+  }
+
+  whenWritable(reply: Reply): void {
+    this.asLeader(reply, (leadership) => leadership.admission.enter(reply));
+  }
+
+  propose(command: Command, reply: Reply<Applied>): void {
+    this.asLeader(reply, (leadership) => leadership.propose(command, reply));
+  }
+
+  whenReadable(stale: boolean, reply: Reply): void {
+    if (!stale) this.asLeader(reply, (leadership) => leadership.read(reply));
+    else reply(this.lifecycle.replica?.isTrusted ? succeed(undefined) : (this.fenceRefusal() ?? recovering));
+  }
+
+  onApplied(listener: AppliedListener): Cancel {
+    this.lifecycle.listeners.add(listener);
+    return () => void this.lifecycle.listeners.delete(listener);
+  }
+
+  readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
+    this.asLeader(reply, ({ dispatch }) => (dispatch ? dispatch.readOutput(worker, request, reply) : reply(noLeader)));
+  }
+
+  acceptPeer(connection: Connection): void {
+    const { replica, offer, scope } = this.lifecycle;
+    const host = replica?.role ? replica.peers : offer;
+    if (host) host.accept(scope.lendConnection(connection));
+    else connection.close('the controller is not ready');
+  }
+
+  acceptWorker(connection: Connection): void {
+    const dispatch = this.leadership?.dispatch;
+    if (dispatch) return dispatch.acceptWorker(this.lifecycle.scope.lendConnection(connection));
+    tellWorker(connection, { type: 'redirect', leader: this.leaderAddress() ?? null });
+    connection.close('this controller does not lead');
+  }
+
+  stop(done: () => void): void {
+    const { actor } = this.lifecycle;
+    actor.subscribe({ complete: done, error: done });
+    actor.send({ type: 'stop' });
+  }
+
+  private asLeader(refuseWith: (refusal: Refusal) => void, act: (leadership: Leadership) => void): void {
+    const { leadership } = this;
+    if (leadership) act(leadership);
+    else refuseWith(this.fenceRefusal() ?? (this.leaderAddress() === undefined ? noLeader : notLeader));
+  }
+
+  private fenceRefusal(): Refusal | undefined {
+    const { fence, settings } = this.lifecycle;
+    return fence === null ? undefined : refuse('fenced', `${settings.name} is fenced: ${fence}`);
+  }
+}

@@ -1,0 +1,151 @@
+import { assertEvent, type Actor } from 'xstate';
+import { implement } from '../../machines/implement.js';
+import { workerSessionChart } from '../../machines/worker-session.js';
+import type { Cancel } from '../../ports/clock.js';
+import type { Connection } from '../../ports/network.js';
+import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
+import type { DispatchContext } from '../contract.js';
+import type { Settings } from '../settings.js';
+import { restartOnFailure, stopChild, type Supervisor } from '../supervision.js';
+import { tellWorker, WorkerLine } from './worker-line.js';
+
+const quietTicks = 4;
+/** How long a worker keeps its name against a newcomer after it has fallen silent. */
+const nameHoldMs = 5000;
+
+export function workerHeartbeatMs({ workerGraceMs }: Settings): number {
+  return Math.min(500, workerGraceMs / 8);
+}
+
+export function refuseWorker(connection: Connection, reason: string): void {
+  tellWorker(connection, { type: 'refused', reason });
+  connection.close('refused');
+}
+
+/** The leader's dealings with whichever worker holds one name, for one term. */
+export class Session {
+  readonly stop: Cancel;
+  private actor: Actor<typeof workerSessionChart> | undefined;
+  private line: WorkerLine | undefined;
+  private incarnation: string | undefined;
+  private isWelcomed = false;
+  /** Counted rather than timed, so that our own stall is not held against the worker. */
+  private silentTicks = 0;
+
+  constructor(
+    private readonly context: DispatchContext,
+    supervisor: Supervisor,
+    readonly name: string,
+    private readonly onActive: () => void,
+  ) {
+    this.incarnation = context.state.index.workers.get(name)?.row.incarnation;
+    const report = (error: unknown): void =>
+      context.logger.error({ err: error, worker: name }, 'a session failed; restarting it');
+    const logic = this.logic();
+    this.stop = restartOnFailure(context.clock, report, (fail) => {
+      const actor = supervisor.spawn(logic, `worker ${name}`, fail);
+      this.actor = actor.start();
+      return () => {
+        stopChild(actor);
+        this.actor = undefined;
+        this.hangUp('the session has ended');
+      };
+    });
+  }
+
+  /** Present while the worker may be given orders. */
+  get activeLine(): WorkerLine | undefined {
+    return this.isWelcomed ? this.line : undefined;
+  }
+
+  get isConnected(): boolean {
+    return this.line !== undefined;
+  }
+
+  hello(hello: WorkerHello, connection: Connection): void {
+    if (this.actor) this.actor.send({ type: 'hello', hello, connection });
+    else connection.close('the session is restarting');
+  }
+
+  receive(connection: Connection, message: FromWorker): void {
+    if (connection !== this.line?.connection) return;
+    this.silentTicks = 0;
+    const fault = this.isWelcomed ? this.line.receive(message) : 'it spoke before it was welcomed';
+    if (fault === undefined) return;
+    connection.close(fault);
+    this.closed(connection);
+  }
+
+  closed(connection: Connection): void {
+    if (connection === this.line?.connection) this.actor?.send({ type: 'closed' });
+  }
+
+  tick(): void {
+    this.silentTicks++;
+    this.actor?.send({ type: 'tick' });
+  }
+
+  private logic(): typeof workerSessionChart {
+    const { context, name: worker } = this;
+    const { settings, state, logger, clusterId, term } = context;
+    const heartbeatMs = workerHeartbeatMs(settings);
+    const silentMs = (): number => (this.silentTicks - 1) * heartbeatMs;
+    return implement(workerSessionChart, {
+      guards: {
+        isNameInUse: ({ event }) => {
+          assertEvent(event, 'hello');
+          const holder = state.index.workers.get(worker)?.row;
+          const isHeld = this.isConnected || (holder?.isLost === false && silentMs() < nameHoldMs);
+          return isHeld && event.hello.incarnation !== this.incarnation;
+        },
+        isQuiet: () => this.silentTicks > quietTicks,
+        isGraceOver: () => silentMs() >= settings.workerGraceMs,
+      },
+      actions: {
+        refuse: ({ event }) => {
+          assertEvent(event, 'hello');
+          refuseWorker(
+            event.connection,
+            `another worker is using the name ${worker}; stop it, or choose another --name`,
+          );
+        },
+        attach: ({ event }) => {
+          assertEvent(event, 'hello');
+          this.hangUp('the worker has connected again');
+          this.line = new WorkerLine(context, event.hello, event.connection);
+          this.incarnation = event.hello.incarnation;
+          this.silentTicks = 0;
+        },
+        proposeJoin: ({ event, self }) => {
+          assertEvent(event, 'hello');
+          const { line } = this;
+          const { incarnation, capacity } = event.hello;
+          context.propose({ type: 'workerJoin', worker, incarnation, capacity }, () => {
+            if (line === this.line) self.send({ type: 'joinApplied' });
+          });
+        },
+        welcome: () => {
+          this.isWelcomed = true;
+          this.silentTicks = 0;
+          this.line?.send({ type: 'welcome', clusterId, term, heartbeatMs });
+          this.line?.reconcile();
+          this.onActive();
+        },
+        sendHeartbeat: () => this.line?.send({ type: 'heartbeat' }),
+        hangUp: () => this.hangUp('the worker is silent'),
+        proposeLoss: () => {
+          const { incarnation } = this;
+          if (incarnation === undefined || state.index.workers.get(worker)?.row.isLost) return;
+          logger.warn({ worker }, 'a worker has been silent for its whole grace, and is lost');
+          context.propose({ type: 'workerLost', worker, incarnation });
+        },
+      },
+    });
+  }
+
+  private hangUp(reason: string): void {
+    this.line?.close(reason);
+    this.line = undefined;
+    this.isWelcomed = false;
+  }
+}

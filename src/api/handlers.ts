@@ -1,0 +1,137 @@
+import type { Controller } from '../actors/contract.js';
+import { hasEnded } from '../protocol/job-states.js';
+import type { Job } from '../protocol/jobs.js';
+import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
+import type { Queue } from '../protocol/queues.js';
+import { refuse, succeed, type Refusal, type Reply, type Result } from '../protocol/result.js';
+import type { Worker } from '../protocol/workers.js';
+import type { Request } from '../state/entries.js';
+import { attemptNumber } from '../state/job.js';
+import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
+import { describeJob, describeQueue, describeWorker, listJobs } from '../state/queries.js';
+import type { Receipt } from '../state/rows.js';
+import { anyEvent } from './long-polls.js';
+
+export interface Context {
+  readonly controller: Controller;
+  /** Calls `resume` once the topic comes up, or after `waitMs`. */
+  hold(topic: string, waitMs: number, resume: () => void): void;
+}
+
+/** An entry, and what to show once it has been applied. */
+export interface CommandHandler<Input, Output> {
+  request(input: Input): Request;
+  /** A refusal that rests on what only the leader knows. A key that has been applied skips it. */
+  objection?(input: Input, context: Context): Refusal | undefined;
+  output(input: Input, context: Context, receipt: Receipt): Result<Output>;
+}
+
+/** Called once the state may be read. Most return their answer; one that has to wait uses `reply`. */
+export type ReadHandler<Input, Output> = (
+  input: Input,
+  context: Context,
+  reply: Reply<Output>,
+) => Result<Output> | undefined;
+
+export type Handler<Input, Output> = CommandHandler<Input, Output> | ReadHandler<Input, Output>;
+
+function getJob({ id }: { id: string }, { controller: { state } }: Context): Result<Job> {
+  const job = state.job(id);
+  return job ? succeed(describeJob(state, job)) : noSuchJob(state, id);
+}
+
+function getQueue({ name }: { name: string }, { controller: { state } }: Context): Result<Queue> {
+  const queue = state.index.queues.get(name);
+  return queue ? succeed(describeQueue(queue)) : noSuchQueue(name);
+}
+
+function listWorkers({ controller }: Context): Worker[] {
+  const loads = [...controller.state.index.workers.values()];
+  return loads.map((load) => describeWorker(load, controller.hearsWorker(load.row.name) ?? true)).sort(byName);
+}
+
+function getWorker({ name }: { name: string }, context: Context): Result<Worker> {
+  const worker = listWorkers(context).find((listed) => listed.name === name);
+  return worker ? succeed(worker) : noSuchWorker(name);
+}
+
+function byName(one: { name: string }, other: { name: string }): number {
+  return one.name < other.name ? -1 : 1;
+}
+
+function controlJob(type: 'jobCancel' | 'jobHold' | 'jobRelease'): CommandHandler<{ id: string }, Job> {
+  return { request: ({ id }) => ({ type, id }), output: getJob };
+}
+
+function switchQueue(settings: { closed: boolean } | { paused: boolean }): CommandHandler<{ name: string }, Queue> {
+  return { request: ({ name }) => ({ type: 'queueUpdate', name, settings }), output: getQueue };
+}
+
+const readOutput: ReadHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, { controller }, reply) => {
+  const { id, offset = 0 } = input;
+  const job = controller.state.job(id);
+  if (!job) return noSuchJob(controller.state, id);
+  const { progress } = job;
+  const attempt = input.attempt ?? progress.attempts.at(-1)?.number ?? 1;
+  const made = progress.attempts.find(({ number }) => number === attempt);
+  if (!made && attempt !== attemptNumber(progress)) return refuse('not_found', `job ${id} has no attempt ${attempt}`);
+  const ended = made ? made.end !== null : hasEnded(progress.state);
+  if (!made || made.startedAt === null) return succeed({ data: '', size: 0, attempt, ended });
+  controller.readOutput(made.worker, { id, attempt, offset }, (chunk) =>
+    reply(chunk.ok ? succeed({ ...chunk.value, attempt, ended }) : chunk),
+  );
+  return undefined;
+};
+
+/** What each row of the table of operations does. */
+export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>, OutputOf<Name>> } = {
+  status: (_input, { controller }) => succeed(controller.status()),
+
+  submit: {
+    request: (spec) => ({ type: 'jobSubmit', spec }),
+    output: (_spec, _context, { id = '', lsn }) => succeed({ id, lsn }),
+  },
+  getJob,
+  listJobs: (query, { controller }) => succeed(listJobs(controller.state, query)),
+  awaitJob: ({ id, waitMs = 0 }, context, reply) => {
+    const job = getJob({ id }, context);
+    if (!job.ok || hasEnded(job.value.state) || waitMs === 0) return job;
+    context.hold(id, waitMs, () => reply(getJob({ id }, context)));
+    return undefined;
+  },
+  readOutput,
+  cancel: controlJob('jobCancel'),
+  hold: controlJob('jobHold'),
+  release: controlJob('jobRelease'),
+
+  listQueues: (_input, { controller }) =>
+    succeed({ queues: [...controller.state.index.queues.values()].map(describeQueue).sort(byName) }),
+  createQueue: { request: ({ name, ...settings }) => ({ type: 'queueCreate', name, settings }), output: getQueue },
+  updateQueue: { request: ({ name, ...settings }) => ({ type: 'queueUpdate', name, settings }), output: getQueue },
+  openQueue: switchQueue({ closed: false }),
+  closeQueue: switchQueue({ closed: true }),
+  pauseQueue: switchQueue({ paused: true }),
+  resumeQueue: switchQueue({ paused: false }),
+  deleteQueue: { request: ({ name }) => ({ type: 'queueDelete', name }), output: succeed },
+
+  listWorkers: (_input, context) => succeed({ workers: listWorkers(context) }),
+  drainWorker: { request: ({ name }) => ({ type: 'workerDrain', name, draining: true }), output: getWorker },
+  resumeWorker: { request: ({ name }) => ({ type: 'workerDrain', name, draining: false }), output: getWorker },
+  removeWorker: {
+    request: ({ name }) => ({ type: 'workerRemove', name }),
+    objection: ({ name }, { controller }) =>
+      controller.hearsWorker(name)
+        ? refuse('conflict', `the worker ${name} is connected, and would join again; stop it first`)
+        : undefined,
+    output: succeed,
+  },
+
+  listEvents: ({ from, last = 0, waitMs = 0 }, context, reply) => {
+    const { events } = context.controller;
+    const fromLsn = from ?? events.startOfLast(last);
+    const page = events.read(fromLsn);
+    if (!page.ok || page.value.events.length > 0 || waitMs === 0) return page;
+    context.hold(anyEvent, waitMs, () => reply(events.read(fromLsn)));
+    return undefined;
+  },
+};

@@ -1,0 +1,74 @@
+import { resolve } from 'node:path';
+import { pathToFileURL } from 'node:url';
+import type { Clock } from '../ports/clock.js';
+import type { Logger } from '../ports/logger.js';
+import { messageOf } from '../protocol/errors.js';
+import type { ClusterEvent } from '../protocol/events.js';
+import type { JobSpec } from '../protocol/jobs.js';
+import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
+
+const beforeSubmitTimeoutMs = 1000;
+const maxWaitingSubmits = 16_384;
+
+/** An operator's module. Each hook is given a copy, so neither can change a job or append anything. */
+export interface Hooks {
+  beforeSubmit?(spec: JobSpec, context: { readonly owner: string }): unknown;
+  afterApply?(event: ClusterEvent): unknown;
+}
+
+export async function loadHooks(file: string): Promise<Hooks> {
+  const exports = (await import(pathToFileURL(resolve(file)).href).catch((error: unknown) => {
+    throw new Error(`cannot load the hooks in ${file}: ${messageOf(error)}`);
+  })) as Record<string, unknown>;
+  const given = [exports.beforeSubmit, exports.afterApply].filter((hook) => hook !== undefined);
+  if (given.length === 0 || given.some((hook) => typeof hook !== 'function')) {
+    throw new Error(`${file} must export a function named beforeSubmit or afterApply, or both`);
+  }
+  return exports;
+}
+
+/** Runs hooks so that, whatever they do, it stays their own affair. */
+export class HookRunner {
+  private waiting = 0;
+
+  constructor(
+    private readonly hooks: Hooks,
+    private readonly clock: Clock,
+    private readonly logger: Logger,
+  ) {}
+
+  beforeSubmit(spec: JobSpec, owner: string, reply: Reply): void {
+    if (this.waiting >= maxWaitingSubmits)
+      return reply(refuse('not_ready', `${maxWaitingSubmits} submits are waiting for the hook`));
+    const tooSlow = refuse(
+      'forbidden',
+      `the beforeSubmit hook took over ${beforeSubmitTimeoutMs} ms, which refuses the job`,
+    );
+    const deadline = this.clock.monotonic() + beforeSubmitTimeoutMs;
+    let isSettled = false;
+    const settle = (result: Result<void>): void => {
+      if (isSettled) return;
+      isSettled = true;
+      this.waiting--;
+      cancelTimeout();
+      // A hook that blocks outruns the timer.
+      reply(this.clock.monotonic() > deadline ? tooSlow : result);
+    };
+    const cancelTimeout = this.clock.after(beforeSubmitTimeoutMs, () => settle(tooSlow));
+    this.waiting++;
+    attempt(() => this.hooks.beforeSubmit?.(structuredClone(spec), { owner })).then(
+      () => settle(succeed(undefined)),
+      (error: unknown) => settle(refuse('forbidden', `the beforeSubmit hook refused the job: ${messageOf(error)}`)),
+    );
+  }
+
+  afterApply(event: ClusterEvent): void {
+    attempt(() => this.hooks.afterApply?.({ ...event })).catch((error: unknown) => {
+      this.logger.error({ err: error, event: event.type, lsn: event.lsn }, 'the afterApply hook failed');
+    });
+  }
+}
+
+async function attempt(hook: () => unknown): Promise<void> {
+  await hook();
+}

@@ -1,0 +1,24 @@
+import { createMachine } from 'xstate';
+
+export type JobMove = 'hold' | 'release' | 'assign' | 'start' | 'succeed' | 'fail' | 'requeue' | 'cancel';
+
+/** The life of a job. Jobs are plain records: this chart is read once into the table that guards every change. */
+export const jobChart = createMachine({
+  types: {} as { events: { type: JobMove } },
+  id: 'job',
+  initial: 'pending',
+  states: {
+    pending: {
+      on: { assign: 'starting', hold: 'pending', release: 'pending', cancel: 'cancelled' },
+    },
+    starting: {
+      on: { start: 'running', succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' },
+    },
+    running: {
+      on: { succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' },
+    },
+    done: {},
+    failed: {},
+    cancelled: {},
+  },
+});

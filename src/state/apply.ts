@@ -1,0 +1,85 @@
+import assert from 'node:assert/strict';
+import type { ClusterEvent } from '../protocol/events.js';
+import type { LogEntry } from '../protocol/log-entry.js';
+import { succeed, type Refusal, type Result } from '../protocol/result.js';
+import { assign, failAttempt, finishAttempt, recordUsage, startAttempt } from './apply/attempts.js';
+import { Change } from './apply/change.js';
+import { cancel, setHold, submit } from './apply/jobs.js';
+import { findRepeat, remember } from './apply/keys.js';
+import { createQueue, deleteQueue, updateQueue } from './apply/queues.js';
+import { drainWorker, joinWorker, loseWorker, removeWorker } from './apply/workers.js';
+import { decodeEntry, isCommand, type Command, type Fact } from './entries.js';
+import type { Receipt } from './rows.js';
+import type { State } from './state.js';
+
+export interface Applied {
+  readonly lsn: number;
+  /** A refusal, such as of a submit to a closed queue, is a result like any other. */
+  readonly result: Result<Receipt>;
+  readonly events: readonly ClusterEvent[];
+}
+
+/**
+ * The one place where jobs, queues and workers change: on leaders, on followers and in replay. It is deterministic,
+ * and tells nobody; what happened comes back as data. It throws on an entry that it cannot read.
+ */
+export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEntry): Applied {
+  const nothing = { lsn, result: succeed({ lsn }), events: [] };
+  if (lsn <= state.appliedLsn) return nothing;
+  if (lsn !== state.appliedLsn + 1) assert.fail(`entry ${lsn} does not follow ${state.appliedLsn}`);
+  if (kind !== 'data') {
+    state.appliedLsn = lsn;
+    return nothing;
+  }
+
+  const entry = decodeEntry(payload);
+  const change = new Change(state, lsn, entry.at);
+  let result: Result<Receipt> = nothing.result;
+  if (isCommand(entry)) result = findRepeat(state, entry) ?? remember(change, entry, applyCommand(change, entry));
+  else applyFact(change, entry);
+  state.appliedLsn = lsn;
+  return { lsn, result, events: change.events };
+}
+
+/** Returns a refusal, the id of what it made, or nothing. */
+function applyCommand(change: Change, command: Command): Refusal | string | undefined {
+  switch (command.type) {
+    case 'jobSubmit':
+      return submit(change, command);
+    case 'jobCancel':
+      return cancel(change, command.id);
+    case 'jobHold':
+    case 'jobRelease':
+      return setHold(change, command.id, command.type === 'jobHold');
+    case 'queueCreate':
+      return createQueue(change, command);
+    case 'queueUpdate':
+      return updateQueue(change, command);
+    case 'queueDelete':
+      return deleteQueue(change, command.name);
+    case 'workerDrain':
+      return drainWorker(change, command);
+    case 'workerRemove':
+      return removeWorker(change, command.name);
+  }
+}
+
+/** A fact that no longer fits, or that has been applied before, changes nothing. */
+function applyFact(change: Change, fact: Fact): void {
+  switch (fact.type) {
+    case 'jobAssign':
+      return fact.assignments.forEach((assignment) => assign(change, assignment));
+    case 'jobStart':
+      return startAttempt(change, fact);
+    case 'jobUsage':
+      return recordUsage(change, fact);
+    case 'jobFinish':
+      return finishAttempt(change, fact);
+    case 'jobFail':
+      return failAttempt(change, fact);
+    case 'workerJoin':
+      return joinWorker(change, fact);
+    case 'workerLost':
+      return loseWorker(change, fact);
+  }
+}

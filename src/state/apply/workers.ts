@@ -1,0 +1,63 @@
+import { isDeepStrictEqual } from 'node:util';
+import { refuse, type Refusal } from '../../protocol/result.js';
+import type { Fact, Request, WorkerIdentity } from '../entries.js';
+import { noSuchWorker } from '../missing.js';
+import { failAttempt } from './attempts.js';
+import type { Change } from './change.js';
+
+/** A drain belongs to the name, and so outlasts restarts and replacement. */
+export function joinWorker(
+  change: Change,
+  { worker: name, incarnation, capacity }: Fact & { type: 'workerJoin' },
+): void {
+  const known = change.state.workers.get(name);
+  const isSame = known?.incarnation === incarnation;
+  if (isSame && !known.isLost && isDeepStrictEqual(known.capacity, capacity)) return;
+  if (known && !isSame)
+    loseAttempts(change, { worker: name, incarnation: known.incarnation }, 'came back without its data');
+  const draining = known?.draining ?? false;
+  change.state.workers.put({ name, incarnation, capacity, joinedAt: change.at, draining, isLost: false });
+  change.announce('worker.joined', name);
+}
+
+export function loseWorker(change: Change, identity: WorkerIdentity): void {
+  const known = change.state.workers.get(identity.worker);
+  if (known?.incarnation !== identity.incarnation || known.isLost) return;
+  change.state.workers.put({ ...known, isLost: true });
+  change.announce('worker.lost', known.name);
+  loseAttempts(change, identity, 'stayed silent for longer than its grace');
+}
+
+export function drainWorker(
+  change: Change,
+  { name, draining }: Request & { type: 'workerDrain' },
+): Refusal | undefined {
+  const known = change.state.workers.get(name);
+  if (!known) return noSuchWorker(name);
+  if (known.draining === draining) return undefined;
+  change.state.workers.put({ ...known, draining });
+  change.announce(draining ? 'worker.draining' : 'worker.resumed', name);
+  return undefined;
+}
+
+export function removeWorker(change: Change, name: string): Refusal | undefined {
+  const load = change.state.index.workers.get(name);
+  if (!load) return noSuchWorker(name);
+  if (load.attempts.size > 0) {
+    return refuse(
+      'conflict',
+      `the worker ${name} still holds jobs; \`xce workers drain --wait ${name}\` waits for them`,
+    );
+  }
+  change.state.workers.delete(name);
+  change.announce('worker.removed', name);
+  return undefined;
+}
+
+function loseAttempts(change: Change, { worker, incarnation }: WorkerIdentity, cause: string): void {
+  // Sorted, because an index's order depends on whether it was built live or from a snapshot.
+  const held = [...(change.state.index.workers.get(worker)?.attempts ?? [])].sort(([a], [b]) => (a < b ? -1 : 1));
+  const message = `the worker ${worker} ${cause}`;
+  for (const [id, { attempt }] of held)
+    failAttempt(change, { id, attempt, worker, incarnation, reason: 'worker-lost', message });
+}

@@ -1,0 +1,71 @@
+import type { JobSpec } from '../protocol/jobs.js';
+import type { QueueSettings } from '../protocol/queues.js';
+import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
+import type { Capacity } from '../protocol/workers.js';
+
+// The meaning of a released type never changes. New behaviour is a new type, or a new optional field.
+
+export interface WorkerIdentity {
+  readonly worker: string;
+  readonly incarnation: string;
+}
+
+export type Assignment = AttemptKey & WorkerIdentity;
+
+/** Someone waits to hear how it went. */
+export type Request =
+  | { type: 'jobSubmit'; spec: JobSpec }
+  | { type: 'jobCancel' | 'jobHold' | 'jobRelease'; id: string }
+  | { type: 'queueCreate'; name: string; settings: QueueSettings }
+  | { type: 'queueUpdate'; name: string; settings: QueueSettings & { closed?: boolean; paused?: boolean } }
+  | { type: 'queueDelete'; name: string }
+  | { type: 'workerDrain'; name: string; draining: boolean }
+  | { type: 'workerRemove'; name: string };
+
+/** Idempotency keys are per owner. */
+export type Command = Request & { owner: string; key: string };
+
+/** Something that has happened, or that the leader has decided. */
+export type Fact =
+  | (WorkerFact & WorkerIdentity)
+  | { type: 'jobAssign'; assignments: readonly Assignment[] }
+  | ({ type: 'workerJoin'; capacity: Capacity } & WorkerIdentity)
+  | ({ type: 'workerLost' } & WorkerIdentity);
+
+/** `at` is the leader's wall time. */
+export type Entry = (Command | Fact) & { at: number };
+export type EntryOf<Type extends Entry['type']> = Entry & { type: Type };
+
+/** WAIT entries get a registration and a reply. RETAIN entries get neither, and stay until they commit. */
+export const entryModes = {
+  jobSubmit: 'WAIT',
+  jobCancel: 'WAIT',
+  jobHold: 'WAIT',
+  jobRelease: 'WAIT',
+  queueCreate: 'WAIT',
+  queueUpdate: 'WAIT',
+  queueDelete: 'WAIT',
+  workerDrain: 'WAIT',
+  workerRemove: 'WAIT',
+  jobAssign: 'RETAIN',
+  jobStart: 'RETAIN',
+  jobUsage: 'RETAIN',
+  jobFinish: 'RETAIN',
+  jobFail: 'RETAIN',
+  workerJoin: 'RETAIN',
+  workerLost: 'RETAIN',
+} as const satisfies Record<Command['type'], 'WAIT'> & Record<Fact['type'], 'RETAIN'>;
+
+export function isCommand(entry: Entry): entry is Command & Entry {
+  return entryModes[entry.type] === 'WAIT';
+}
+
+export function encodeEntry(entry: Command | Fact, at: number): string {
+  return `{"at":${at},${JSON.stringify(entry).slice(1)}`;
+}
+
+export function decodeEntry(payload: string): Entry {
+  const entry = JSON.parse(payload) as Entry;
+  if (!Object.hasOwn(entryModes, entry.type)) throw new Error(`its type, ${entry.type}, is unknown to this version`);
+  return entry;
+}

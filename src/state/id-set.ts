@@ -1,0 +1,66 @@
+const maxBlockSize = 1024;
+
+/** The first index below `length` at which `isReached` holds, or else `length`. It must hold from there on. */
+export function firstIndex(length: number, isReached: (index: number) => boolean): number {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (isReached(middle)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
+function lowerBound(ids: readonly number[], id: number): number {
+  return firstIndex(ids.length, (index) => (ids[index] ?? Infinity) >= id);
+}
+
+/** A sorted set of numbers, in blocks, so that a change costs the same among a million as among a thousand. */
+export class IdSet {
+  size = 0;
+  /** None is empty. */
+  private readonly blocks: number[][] = [];
+
+  add(id: number): void {
+    const last = this.blocks.at(-1);
+    if (!last || id > (last.at(-1) ?? 0)) {
+      if (last && last.length < maxBlockSize) last.push(id);
+      else this.blocks.push([id]);
+    } else {
+      const index = this.blockFor(id);
+      const block = this.blocks[index] ?? last;
+      const position = lowerBound(block, id);
+      if (block[position] === id) return;
+      block.splice(position, 0, id);
+      if (block.length > maxBlockSize) this.blocks.splice(index + 1, 0, block.splice(maxBlockSize / 2));
+    }
+    this.size++;
+  }
+
+  delete(id: number): void {
+    const index = this.blockFor(id);
+    const block = this.blocks[index] ?? [];
+    const position = lowerBound(block, id);
+    if (block[position] !== id) return;
+    block.splice(position, 1);
+    if (block.length === 0) this.blocks.splice(index, 1);
+    this.size--;
+  }
+
+  /** The least member above `id`. */
+  after(id: number): number | undefined {
+    const block = this.blocks[this.blockFor(id + 1)];
+    return block?.[lowerBound(block, id + 1)];
+  }
+
+  /** The greatest member below `id`. */
+  before(id: number): number | undefined {
+    const index = this.blockFor(id);
+    const block = this.blocks[index] ?? [];
+    return block[lowerBound(block, id) - 1] ?? this.blocks[index - 1]?.at(-1);
+  }
+
+  private blockFor(id: number): number {
+    return firstIndex(this.blocks.length, (index) => (this.blocks[index]?.at(-1) ?? Infinity) >= id);
+  }
+}

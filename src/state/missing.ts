@@ -1,0 +1,15 @@
+import { refuse, type Refusal } from '../protocol/result.js';
+import type { State } from './state.js';
+
+export function noSuchJob(state: State, id: string): Refusal {
+  const wasIssued = Number(id) < state.nextJobId;
+  return refuse('not_found', wasIssued ? `job ${id} is no longer on record` : `there is no job ${id}`);
+}
+
+export function noSuchQueue(name: string): Refusal {
+  return refuse('not_found', `there is no queue ${name}; \`xce queues list\` shows those that exist`);
+}
+
+export function noSuchWorker(name: string): Refusal {
+  return refuse('not_found', `there is no worker ${name}; \`xce workers list\` shows those that exist`);
+}

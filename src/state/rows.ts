@@ -1,0 +1,83 @@
+import type { JobState } from '../protocol/job-states.js';
+import type { JobSpec, Usage } from '../protocol/jobs.js';
+import type { Capacity } from '../protocol/workers.js';
+
+// Times are milliseconds since 1970, taken from entries.
+
+/** What was submitted. It never changes. */
+export interface JobRow {
+  readonly id: number;
+  readonly lsn: number;
+  readonly at: number;
+  readonly owner: string;
+  readonly key: string;
+  readonly spec: Omit<JobSpec, 'env'>;
+  readonly environment?: string;
+}
+
+/** Equal environments are stored once, under their hash. */
+export interface EnvironmentRow {
+  readonly hash: string;
+  readonly variables: Readonly<Record<string, string>>;
+}
+
+export interface Ending {
+  readonly reason: string | null;
+  readonly message: string | null;
+  readonly exitCode: number | null;
+  readonly signal: string | null;
+}
+
+/** It holds its share of the worker until it has an `end`, even if the job has been cancelled. */
+export interface Attempt {
+  readonly number: number;
+  readonly worker: string;
+  readonly incarnation: string;
+  readonly assignedAt: number;
+  readonly startedAt: number | null;
+  readonly usage: Usage;
+  readonly end: (Ending & { readonly at: number }) | null;
+}
+
+/** What has become of a job. One to which nothing has happened has no such row. */
+export interface ProgressRow {
+  readonly id: string;
+  readonly state: JobState;
+  readonly isHeld: boolean;
+  readonly retriesUsed: number;
+  /** Oldest first. */
+  readonly attempts: readonly Attempt[];
+  readonly end: (Ending & { readonly at: number }) | null;
+}
+
+export interface QueueRow {
+  readonly name: string;
+  readonly priority: number;
+  readonly maxRunning: number | null;
+  readonly closed: boolean;
+  readonly paused: boolean;
+}
+
+export interface WorkerRow {
+  readonly name: string;
+  readonly incarnation: string;
+  readonly capacity: Capacity;
+  readonly joinedAt: number;
+  readonly draining: boolean;
+  readonly isLost: boolean;
+}
+
+/** What a command gave. Ids and LSNs are those of the first application. */
+export interface Receipt {
+  readonly lsn: number;
+  readonly id?: string;
+}
+
+/** Remembers a key that no job carries. */
+export interface ReceiptRow extends Receipt {
+  readonly owner: string;
+  readonly key: string;
+  readonly at: number;
+  /** Tells a repeat from another command under the same key. */
+  readonly request: string;
+}

@@ -1,0 +1,69 @@
+import { z } from 'zod';
+import type { Witness } from '../protocol/log-entry.js';
+import { witnessOf } from './digest.js';
+import { State } from './state.js';
+import { Checksum } from './table.js';
+
+const chunkBytes = 256 * 1024;
+const countersChunk = 'counters';
+const countersSchema = z.object({ nextJobId: z.int().min(1) });
+
+/** The state as of one moment, in chunks: a table's name, then some of its rows, one a line. */
+export class StateView {
+  /** As the running digest had it. */
+  readonly witness: Witness;
+  private readonly nextJobId: number;
+  private readonly tables: Map<string, { readonly texts: string[]; readonly checksum: Checksum; size: number }>;
+  private readonly chunks = this.generateChunks();
+
+  constructor(state: State) {
+    this.witness = witnessOf(state);
+    this.nextJobId = state.nextJobId;
+    this.tables = new Map(
+      [...state.tables].map(([name, table]) => [name, { texts: table.texts(), checksum: new Checksum(), size: 0 }]),
+    );
+  }
+
+  next(): string | undefined {
+    return this.chunks.next().value;
+  }
+
+  /** From the rows themselves; whole once `next` has run out. */
+  recomputed(): Witness {
+    return witnessOf({ appliedLsn: this.witness.lsn, nextJobId: this.nextJobId, tables: this.tables });
+  }
+
+  private *generateChunks(): Generator<string, undefined> {
+    yield `${countersChunk}\n${JSON.stringify({ nextJobId: this.nextJobId })}`;
+    for (const [name, table] of this.tables) {
+      let chunk = name;
+      for (const text of table.texts) {
+        table.checksum.add(text);
+        table.size++;
+        chunk += `\n${text}`;
+        if (chunk.length < chunkBytes && table.size < table.texts.length) continue;
+        yield chunk;
+        chunk = name;
+      }
+    }
+  }
+}
+
+/** Builds a state from a view's chunks. Its digest comes from the rows as they arrive. */
+export class StateLoader {
+  private readonly state = new State();
+
+  /** Throws on a chunk that it cannot read. */
+  add(chunk: string): void {
+    const [name = '', ...texts] = chunk.split('\n');
+    const table = this.state.tables.get(name);
+    if (table) for (const text of texts) table.load(text);
+    else if (name === countersChunk) this.state.nextJobId = countersSchema.parse(JSON.parse(texts.join())).nextJobId;
+    else throw new Error(`the table ${JSON.stringify(name.slice(0, 40))} is unknown to this version`);
+  }
+
+  finish(appliedLsn: number): State {
+    this.state.appliedLsn = appliedLsn;
+    return this.state;
+  }
+}

@@ -1,0 +1,88 @@
+import { z } from 'zod';
+import type { Disk, Done } from '../ports/disk.js';
+import type { Identity } from './contract.js';
+import {
+  changeNames,
+  DamagedFile,
+  ForeignFiles,
+  formatVersion,
+  inOrder,
+  requireKnownVersion,
+  segmentName,
+  segmentsOn,
+  snapshotsOn,
+  writeTail,
+} from './files.js';
+import { encodeFrame } from './frame.js';
+import { blankStanding, encodeRecord, type LogRecord } from './record.js';
+
+const identityFile = 'identity.json';
+/** While it exists, the directory is being made, and nothing in it has been promised to anyone. */
+const draftIdentityFile = 'identity.draft';
+const probeFile = 'probe';
+const probeBytes = 1024 * 1024;
+const bystanders = /^(lock|secret|probe|lost\+found|aside-.*|\..*)$/;
+
+const identitySchema = z.object({ name: z.string(), incarnation: z.string() });
+
+function logFilesOn(disk: Disk): string[] {
+  return [...segmentsOn(disk).map(segmentName), ...snapshotsOn(disk)];
+}
+
+/** Undefined for a directory that holds no log yet. */
+export function readIdentity(disk: Disk): Identity | undefined {
+  const names = disk.list();
+  const damaged = (reason: string): Error => new DamagedFile({ file: identityFile, offset: 0, reason });
+  if (!names.includes(identityFile)) {
+    if (names.includes(draftIdentityFile)) return undefined;
+    if (logFilesOn(disk).length > 0) throw damaged('the identity is missing');
+    const stranger = names.find((name) => !bystanders.test(name));
+    if (stranger === undefined) return undefined;
+    throw new ForeignFiles(
+      `${disk.path} holds ${stranger}, which is not a controller's; give --data an empty directory`,
+    );
+  }
+  try {
+    const fields = JSON.parse(disk.read(identityFile, 0, disk.size(identityFile)).toString()) as { version?: unknown };
+    requireKnownVersion(identityFile, fields.version);
+    return identitySchema.parse(fields);
+  } catch (error) {
+    throw error instanceof ForeignFiles ? error : damaged('the identity cannot be read');
+  }
+}
+
+/** The identity appears last, so one without a log means that the log has been lost. */
+export function createDirectory(disk: Disk, identity: Identity, done: Done, first?: LogRecord): void {
+  const { header, entries } = first ?? { header: { ...blankStanding, from: 1 }, entries: [] };
+  const opening = encodeRecord({ header: { ...header, version: formatVersion, opens: header.firstSegment }, entries });
+  const text = `${JSON.stringify({ version: formatVersion, ...identity })}\n`;
+  inOrder(
+    [
+      writeTail(disk, draftIdentityFile, 0, Buffer.from(text)),
+      changeNames(disk),
+      writeTail(disk, segmentName(header.firstSegment), 0, encodeFrame(opening, 0).bytes),
+      changeNames(disk),
+      changeNames(disk, () => disk.rename(draftIdentityFile, identityFile)),
+    ],
+    done,
+  );
+}
+
+/** Empties the directory into `folder`. The identity goes first, so what a crash leaves cannot pass for a log. */
+export function setAside(disk: Disk, folder: string, done: Done): void {
+  const move = (names: string[]): void => names.forEach((name) => disk.rename(name, `${folder}/${name}`));
+  inOrder(
+    [
+      changeNames(disk, () => move(disk.list().filter((name) => name === identityFile))),
+      changeNames(disk, () => move(logFilesOn(disk))),
+    ],
+    done,
+  );
+}
+
+/** Whether the disk takes a write again, tried on a file that does not matter. */
+export function probeDisk(disk: Disk, done: Done): void {
+  inOrder([writeTail(disk, probeFile, 0, Buffer.alloc(probeBytes))], (error) =>
+    inOrder([changeNames(disk, () => disk.remove(probeFile))], (lateError) => done(error ?? lateError)),
+  );
+}

@@ -1,0 +1,61 @@
+import { z } from 'zod';
+import { decodeEntries, encodeEntries, witnessSchema, type LogEntry } from '../protocol/log-entry.js';
+import { requireKnownVersion } from './files.js';
+
+const count = z.int().nonnegative();
+
+/** All that a log holds besides its entries. Every frame repeats it, so the last sound frame has the last word. */
+const standingSchema = z.object({
+  vote: z.object({ term: count, votedFor: z.string().nullable() }),
+  watermark: count,
+  witness: witnessSchema.nullable(),
+  fence: z.string().nullable(),
+  /** The file that the log starts from. */
+  snapshot: z.object({ lsn: count, file: z.string() }).nullable(),
+  /** The oldest segment that is still needed. */
+  firstSegment: count,
+});
+
+const headerSchema = standingSchema.extend({
+  /** The frame's entries replace all that the log held from this LSN on. So a truncation, too, is only appended. */
+  from: z.int().min(1),
+  /** In the first frame of a segment. */
+  version: count.optional(),
+  opens: count.optional(),
+  /** In the last frame of a closed segment. */
+  successor: count.optional(),
+});
+
+export type Standing = z.infer<typeof standingSchema>;
+export type RecordHeader = z.infer<typeof headerSchema>;
+
+/** The body of one frame of a segment. */
+export interface LogRecord {
+  readonly header: RecordHeader;
+  readonly entries: readonly LogEntry[];
+}
+
+export const blankStanding: Standing = {
+  vote: { term: 0, votedFor: null },
+  watermark: 0,
+  witness: null,
+  fence: null,
+  snapshot: null,
+  firstSegment: 1,
+};
+
+export function standingOf({ vote, watermark, witness, fence, snapshot, firstSegment }: Standing): Standing {
+  return { vote, watermark, witness, fence, snapshot, firstSegment };
+}
+
+export function encodeRecord({ header, entries }: LogRecord): string {
+  return `${JSON.stringify(header)}\n${encodeEntries(entries)}`;
+}
+
+export function decodeRecord(file: string, body: string): LogRecord {
+  const headerEnd = body.indexOf('\n');
+  const fields = JSON.parse(body.slice(0, headerEnd)) as { version?: unknown };
+  requireKnownVersion(file, fields.version);
+  const header = headerSchema.parse(fields);
+  return { header, entries: decodeEntries(body.slice(headerEnd + 1), header.from) };
+}
