@@ -89,6 +89,7 @@ export class Dispatcher {
   }
 
   private flush(): void {
+    if (this.unsettled === 0) return;
     for (const lane of lanes) {
       if (this.waiting[lane].length === 0) continue;
       const link = this.router.routeFor(lane);
@@ -113,7 +114,7 @@ export class Dispatcher {
       this.waiting[lane] = rested.filter((call) => call.lane === lane).concat(this.waiting[lane]);
     }
     const isLost = this.expireStranded() && !this.router.isHopeful();
-    const cause = rested.length > 0 ? this.lastSetback : isLost && this.router.trouble();
+    const cause = rested.some((call) => !call.isSettled) ? this.lastSetback : isLost && this.router.trouble();
     this.flush();
     if (cause) this.onRetry?.(new XceError(cause));
   }
@@ -123,8 +124,8 @@ export class Dispatcher {
     if (error?.retriable) return this.rest(call, error);
     this.delayMs = backoff.firstMs;
     if (error) {
-      // The leader has looked the key up, so its refusal is an answer and ends any doubt.
-      call.doubt = undefined;
+      // These come from apply, which an earlier copy of the call would have reached first. Others may overtake it.
+      if (error.code === 'conflict' || error.code === 'not_found') call.doubt = undefined;
       this.fail(call, error);
     } else if (this.settle(call)) call.resolve(output);
   }
@@ -199,6 +200,11 @@ export class Dispatcher {
     call.isSettled = true;
     this.unsettled -= 1;
     this.aborts.delete(call);
+    if (this.unsettled === 0) {
+      // The next call must not wait out a delay that was meant for this one.
+      clearTimeout(this.retryTimer);
+      this.retryTimer = undefined;
+    }
     return true;
   }
 }

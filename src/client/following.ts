@@ -81,7 +81,7 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
       if (bytes.length > 0) yield bytes;
       offset += bytes.length;
       if (bytes.length > 0 && offset < chunk.size) continue;
-      if (chunk.ended) break;
+      if (chunk.ended || isOver()) break;
       job = await look(outputPollMs);
     }
 
