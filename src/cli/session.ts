@@ -1,6 +1,5 @@
 import type { Command } from 'commander';
 import { connect, XceError, type Client } from '../client/index.js';
-import type { ErrorCode } from '../protocol/errors.js';
 import { exitCodes, reportFailure } from './failure.js';
 import { givenToken } from './input/token.js';
 import { addresses, duration, nonEmpty } from './input/values.js';
@@ -19,9 +18,9 @@ export interface ClientFlags {
 /** An election is over well within this, and is not worth a word. */
 const quietRetryMs = 2000;
 
-const nextSteps: Partial<Record<ErrorCode, string>> = {
+const nextSteps: Partial<Record<XceError['code'], string>> = {
   unauthenticated: "Give the cluster's token in XCE_TOKEN or --token-file.",
-  no_leader: 'Check that a majority of the controllers is up: `xce status --node HOST:PORT` asks one.',
+  no_leader: 'Check the addresses, and that a majority of the controllers is up.',
   no_quorum: 'Bring back a majority of the controllers: `xce status` shows which are missing.',
   not_ready: 'Try again, or allow longer with --retry-for.',
   fenced: '`xce status --node HOST:PORT` says why a controller is fenced.',

@@ -1,5 +1,7 @@
 import type { Command } from 'commander';
+import { connect } from '../../client/index.js';
 import type { Status } from '../../protocol/status.js';
+import { givenToken } from '../input/token.js';
 import { address } from '../input/values.js';
 import { clientCommand, withSession, type ClientFlags } from '../session.js';
 import { fields, table } from '../terminal/table.js';
@@ -29,12 +31,25 @@ function statusView(status: Status): string[] {
   return [...summary, ...status.warnings.map((warning) => `warning: ${warning}`), '', ...members];
 }
 
+/** Only the leader knows how far each member has got. If it cannot be asked, the view in hand will do. */
+async function leaderView(view: Status, token: string | undefined): Promise<Status> {
+  const leader = view.members.find(({ id }) => id === view.leader && id !== view.id);
+  if (!leader) return view;
+  try {
+    const client = await connect({ controllers: [leader.address], token, retryForMs: nodeRetryForMs });
+    return await client.status().finally(() => client.close());
+  } catch {
+    return view;
+  }
+}
+
 export function register(program: Command): void {
-  clientCommand(program, 'status', "Show a controller's view of the cluster")
+  clientCommand(program, 'status', 'Show the cluster, as its leader sees it if there is one')
     .option('--node <host:port>', 'ask this controller, whatever its role', address)
     .action(({ node, ...flags }: ClientFlags & { node?: string }) =>
       withSession(node ? { retryFor: nodeRetryForMs, ...flags, controllers: [node] } : flags, async (session) => {
-        session.show(await session.client.status(), statusView);
+        const view = await session.client.status();
+        session.show(node ? view : await leaderView(view, givenToken(flags.tokenFile)), statusView);
       }),
     );
 }
