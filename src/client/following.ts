@@ -64,6 +64,11 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
   let job = await look(0);
   for (let attempt = options.attempt ?? job.attempt; ; attempt += 1) {
     const isOver = (): boolean => job.attempt > attempt || hasEnded(job.state);
+    if (job.attempt === attempt) {
+      while (job.state === 'pending' && job.attempt === attempt) job = await look(outputPollMs);
+      // Cancelled while it waited, so this attempt was never made.
+      if (job.attempt < attempt) return;
+    }
 
     for (let offset = 0; ;) {
       let chunk: OutputOf<'readOutput'>;

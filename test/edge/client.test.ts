@@ -176,6 +176,16 @@ suite('client', (test) => {
     assert.equal(await textOf(client.logs('1', { attempt: 1 })), 'first try;');
   });
 
+  test('following logs ends when the job is cancelled between attempts', async (context) => {
+    const node = await scriptedNode(context);
+    node.script = ({ operation, input }, reply) => {
+      if (operation === 'readOutput') reply(refuse('not_found', 'no such attempt'));
+      else reply(answer(input.waitMs ? { state: 'cancelled', attempt: 1 } : { state: 'pending', attempt: 2 }));
+    };
+    const client = await clientOf(context, [node]);
+    assert.equal(await textOf(client.logs('1', { follow: true })), '');
+  });
+
   test('discovery prefers what is given, and keeps the dev secret for the dev cluster', (context) => {
     const { env } = process;
     context.defer(() => (process.env = env));

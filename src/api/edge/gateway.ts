@@ -5,7 +5,6 @@ import type { Result } from '../../protocol/result.js';
 import type { Answer, Call, Service } from '../contract.js';
 import type { Backend } from './context.js';
 import { Forwarder, type Forward } from './forwarder.js';
-import { fieldSchemas } from './http-input.js';
 
 const leaderWaitMs = 2000;
 const leaderPollMs = 20;
@@ -27,9 +26,8 @@ function callHere(service: Service, call: Call, signal: AbortSignal): Promise<Re
   return answer.finally(() => signal.removeEventListener('abort', cancel));
 }
 
-function longPollMs({ operation, input: { waitMs } }: Exchange['call']): number {
-  if (!('waitMs' in fieldSchemas(operations[operation]))) return 0;
-  return typeof waitMs === 'number' ? Math.min(waitMs, limits.longPollMs) : limits.longPollMs;
+function longPollMs({ input: { waitMs } }: Exchange['call']): number {
+  return typeof waitMs === 'number' && waitMs > 0 ? Math.min(waitMs, limits.longPollMs) : 0;
 }
 
 /** Gets an HTTP call answered: here if it can be, else by the leader, waiting out a short election. */

@@ -11,7 +11,7 @@ export interface HttpInput {
   readonly stale: boolean;
 }
 
-export function fieldSchemas({ input }: Operation): Readonly<Record<string, unknown>> {
+function fieldSchemas({ input }: Operation): Readonly<Record<string, unknown>> {
   return input instanceof z.ZodObject ? input.shape : {};
 }
 
