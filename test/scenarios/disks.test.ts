@@ -1,0 +1,112 @@
+import assert from 'node:assert/strict';
+import { SimCluster } from '../sim/cluster.js';
+import type { SimDisk } from '../sim/disk.js';
+import { suite } from '../support/suite.js';
+
+const job = { command: ['true'] };
+const failures: Record<string, (disk: SimDisk) => void> = {
+  ENOSPC: (disk) => (disk.isFull = true),
+  EIO: (disk) => (disk.failsNextSync = true),
+};
+
+suite('failing disks', (test) => {
+  for (const [code, fail] of Object.entries(failures)) {
+    test(`after ${code} a follower is fenced and acknowledges nothing more`, () => {
+      const cluster = SimCluster.formed();
+      const [a, b, c] = cluster.roles();
+      const confirmed = cluster.submit();
+      c.kill();
+      cluster.advance(1000);
+      fail(b.disk);
+      assert.equal(cluster.reply(a.call('submit', job)).error?.outcome, 'unknown');
+      assert.match(b.status.fenced ?? '', new RegExp(`its disk failed: ${code}`));
+      cluster.advance(10_000);
+      assert.equal(a.jobs().length, 1);
+
+      b.disk.repair();
+      a.kill();
+      b.restart();
+      c.start();
+      assert.equal(cluster.do('getJob', { id: confirmed }).id, confirmed);
+    });
+
+    test(`after ${code} a lone controller restarts with no hand edits, and then outlasts a power cut`, () => {
+      const cluster = SimCluster.formed({ size: 1 });
+      const node = cluster.leader();
+      cluster.submit();
+      fail(node.disk);
+      assert.equal(cluster.reply(node.call('submit', job)).error?.outcome, 'unknown');
+      assert.equal(node.call('submit', job).error?.code, 'fenced');
+      node.disk.repair();
+      node.restart();
+      const last = cluster.submit();
+      node.powerOff();
+      node.start();
+      assert.equal(cluster.do('listJobs', {}).jobs.length, Number(last));
+    });
+  }
+
+  test('short writes are finished', () => {
+    const cluster = SimCluster.formed();
+    for (const { disk } of cluster.nodes) disk.writesShort = true;
+    for (let count = 0; count < 20; count++) cluster.submit();
+    for (const node of cluster.nodes) node.powerOff();
+    for (const node of cluster.nodes) node.start();
+    assert.equal(cluster.do('listJobs', {}).jobs.length, 20);
+  });
+
+  test('a power cut at any step keeps every confirmed job', () => {
+    for (let steps = 0; steps < 150; steps++) {
+      const cluster = SimCluster.formed({
+        seed: steps,
+        size: steps % 2 ? 1 : 3,
+        settings: { snapshotEvery: steps % 3 ? 3 : null },
+      });
+      const leader = cluster.leader();
+      const submits = Array.from({ length: 12 }, (_, index) => index).map((index) => {
+        const holder = { id: '' };
+        cluster.time.after(index * 1.5, () => {
+          leader.call('submit', job).onReply = (result) => result.ok && (holder.id = result.value.id);
+        });
+        return holder;
+      });
+      const limit = cluster.time.steps + steps;
+      cluster.until('that step', () => cluster.time.steps >= limit);
+      for (const node of cluster.nodes) node.powerOff();
+      const confirmed = submits.flatMap(({ id }) => id || []);
+      cluster.advance(100);
+      for (const node of cluster.nodes) node.start();
+      cluster.settle();
+      assert.deepEqual(
+        leader
+          .jobs()
+          .slice(0, confirmed.length)
+          .map(({ id }) => id),
+        confirmed,
+      );
+      assert.deepEqual(cluster.logged('error', /./), []);
+    }
+  });
+
+  test('a restart applies nothing beyond its watermark', () => {
+    const cluster = SimCluster.formed();
+    const [a] = cluster.roles();
+    cluster.submit();
+    cluster.isolate(a.name);
+    a.call('submit', job);
+    cluster.advance(2000);
+    const { lastLsn } = a.status;
+    a.restart();
+    cluster.advance(1000);
+    assert.deepEqual([a.status.lastLsn, a.status.appliedLsn, a.jobs().length], [lastLsn, lastLsn - 1, 1]);
+    assert.deepEqual(a.status.recovery, { log: 'CLEAN', state: 'CLEAN' });
+  });
+
+  test("a controller refuses another's directory, naming both", () => {
+    const cluster = SimCluster.formed();
+    const node = cluster.nodes[1]!;
+    node.kill();
+    node.settings = { ...node.settings, name: 'c3' };
+    assert.throws(() => node.start(), /belongs to the controller c2, not to c3/);
+  });
+});

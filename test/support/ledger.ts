@@ -1,0 +1,75 @@
+import { applyCommittedEntry } from '../../src/state/apply.js';
+import { encodeEntry, type Command, type Fact, type Request } from '../../src/state/entries.js';
+import { describeJob } from '../../src/state/queries.js';
+import { StateLoader, StateView } from '../../src/state/snapshot.js';
+import { State } from '../../src/state/state.js';
+import { plan } from '../../src/scheduler/plan.js';
+import type { LogEntry } from '../../src/protocol/log-entry.js';
+import type { JobSpec } from '../../src/protocol/jobs.js';
+import type { Capacity } from '../../src/protocol/workers.js';
+
+export function copyThroughSnapshot(state: State) {
+  const [view, loader] = [new StateView(state), new StateLoader()];
+  for (let chunk; (chunk = view.next()) !== undefined;) loader.add(chunk);
+  return loader.finish(state.appliedLsn);
+}
+
+/** The apply seam on its own, fed by hand. */
+export class Ledger {
+  state = new State();
+  now = Date.UTC(2030, 0, 1);
+  readonly entries: LogEntry[] = [];
+
+  apply(entry: Command | Fact) {
+    const logged = {
+      lsn: this.state.appliedLsn + 1,
+      term: 1,
+      kind: 'data',
+      payload: encodeEntry(entry, this.now),
+    } as const;
+    this.entries.push(logged);
+    return applyCommittedEntry(this.state, logged);
+  }
+
+  /** The receipt, or the refusal. */
+  request(request: Request, { key = `key-${this.state.appliedLsn}`, owner = 'admin' } = {}) {
+    const { result } = this.apply({ ...request, owner, key });
+    return { id: undefined, code: undefined, message: '', ...(result.ok ? result.value : result.error) };
+  }
+
+  submit(spec: JobSpec = {}, options?: { key?: string; owner?: string }) {
+    const { id, message } = this.request({ type: 'jobSubmit', spec: { command: ['true'], ...spec } }, options);
+    if (id === undefined) throw new Error(message);
+    return id;
+  }
+
+  join(worker: string, capacity: Capacity) {
+    this.apply({ type: 'workerJoin', worker, incarnation: 'i', capacity });
+  }
+
+  /** One pass of the scheduler; returns the ids that it started. */
+  schedule() {
+    const assignments = plan(this.state, this.state.index.workers.keys());
+    this.apply({ type: 'jobAssign', assignments });
+    return assignments.map(({ id }) => id);
+  }
+
+  attemptOf(id: string) {
+    const { attempt, worker } = this.job(id).attempts.at(-1)!;
+    return { id, attempt, worker, incarnation: 'i' };
+  }
+
+  finish(id: string, exitCode = 0) {
+    return this.apply({
+      type: 'jobFinish',
+      ...this.attemptOf(id),
+      exitCode,
+      signal: null,
+      usage: { cpuMs: 5, maxRssBytes: 5 },
+    });
+  }
+
+  job(id: string) {
+    return describeJob(this.state, this.state.job(id)!);
+  }
+}

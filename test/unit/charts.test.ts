@@ -1,0 +1,34 @@
+import assert from 'node:assert/strict';
+import { implement } from '../../src/machines/implement.js';
+import { schedulerChart } from '../../src/machines/scheduler.js';
+import { SimCluster } from '../sim/cluster.js';
+import { suite } from '../support/suite.js';
+
+suite('charts and supervision', (test) => {
+  test('an action with no code is an error, not a silence', () => {
+    assert.throws(() => implement(schedulerChart, {}), /no code for proposePlan/);
+  });
+
+  test('a scheduler that fails is restarted', () => {
+    const cluster = SimCluster.formed({ size: 1, workers: 1 });
+    const { lanes } = cluster.leader().controller.state.index;
+    lanes.set('poison', undefined as never);
+    const id = cluster.submit();
+    cluster.advance(500);
+    lanes.delete('poison');
+    assert.equal(cluster.finished(id).state, 'done');
+    assert.ok(cluster.logged('error', /scheduler failed/).length >= 2);
+    assert.equal(cluster.leader().status.fenced, null);
+  });
+
+  test('a role that fails fences its node, which stays alive and says why', () => {
+    const cluster = SimCluster.formed();
+    const [, b] = cluster.roles();
+    b.controller.lifecycle.replica!.store.log.append = () => assert.fail('planted');
+    cluster.submit();
+    cluster.advance(10);
+    assert.match(b.status.fenced ?? '', /planted/);
+    assert.equal(b.call('listJobs', {}, { stale: true }).error?.code, 'fenced');
+    assert.equal(cluster.logged('error', /is fenced/, b.name).length, 1);
+  });
+});
