@@ -1,4 +1,5 @@
 // Runs each test file in its own process. Arguments keep only the files whose path contains one of them.
+// test/slow runs only when it is asked for.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
@@ -7,9 +8,11 @@ import { builtExecutable, projectRoot } from './support/built.js';
 
 const fileTimeoutMs = 300_000;
 const filters = process.argv.slice(2);
+const isWanted = (file: string) =>
+  filters.length === 0 ? !file.startsWith('test/slow/') : filters.some((text) => file.includes(text));
 const files = readdirSync(`${projectRoot}test`, { recursive: true, encoding: 'utf8' })
   .map((file) => `test/${file}`)
-  .filter((file) => file.endsWith('.test.ts') && (filters.length === 0 || filters.some((text) => file.includes(text))))
+  .filter((file) => file.endsWith('.test.ts') && isWanted(file))
   .sort();
 let passed = 0;
 let failed = 0;

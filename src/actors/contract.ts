@@ -3,6 +3,7 @@ import type { Disk } from '../ports/disk.js';
 import type { Logger } from '../ports/logger.js';
 import type { Connection, Network } from '../ports/network.js';
 import type { Random } from '../ports/random.js';
+import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import type { Reply, Result } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
@@ -10,7 +11,7 @@ import type { Applied } from '../state/apply.js';
 import type { Command, Fact } from '../state/entries.js';
 import type { State } from '../state/state.js';
 import type { EventFeed } from './event-feed.js';
-import type { Settings } from './settings.js';
+import type { PeerAddress, Settings } from './settings.js';
 
 export interface Ports {
   readonly clock: Clock;
@@ -43,6 +44,11 @@ export interface Controller {
   onApplied(listener: (batch: readonly Applied[]) => void): Cancel;
   /** Relays a request for a job's output to the worker that holds it. */
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void;
+  addMember(newcomer: PeerAddress, key: string, reply: Reply): void;
+  removeMember(name: string, key: string, reply: Reply): void;
+  /** Replies with the new leader's name. */
+  transferLeadership(name: string | undefined, reply: Reply<string>): void;
+  readBackup(request: InputOf<'readBackup'>, reply: Reply<OutputOf<'readBackup'>>): void;
   acceptPeer(connection: Connection): void;
   acceptWorker(connection: Connection): void;
   /** Hands over leadership, seals the log and calls back. */

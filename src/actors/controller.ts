@@ -1,5 +1,6 @@
 import type { Cancel } from '../ports/clock.js';
 import type { Connection } from '../ports/network.js';
+import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import { refuse, succeed, type Refusal, type Reply } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
@@ -12,7 +13,7 @@ import type { EventFeed } from './event-feed.js';
 import type { Leadership } from './leader/leadership.js';
 import { Lifecycle } from './lifecycle/lifecycle.js';
 import type { AppliedListener } from './replica.js';
-import type { Settings } from './settings.js';
+import type { PeerAddress, Settings } from './settings.js';
 import { statusOf } from './status.js';
 
 const noLeader = refuse('no_leader', 'no leader is known: an election is under way, or no majority can be reached');
@@ -80,6 +81,24 @@ export class RunningController implements Controller {
 
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
     this.asLeader(reply, ({ dispatch }) => (dispatch ? dispatch.readOutput(worker, request, reply) : reply(noLeader)));
+  }
+
+  addMember(newcomer: PeerAddress, key: string, reply: Reply): void {
+    this.asLeader(reply, ({ membership }) => membership.add(newcomer, key, reply));
+  }
+
+  removeMember(name: string, key: string, reply: Reply): void {
+    this.asLeader(reply, ({ membership }) => membership.remove(name, key, reply));
+  }
+
+  transferLeadership(name: string | undefined, reply: Reply<string>): void {
+    this.whenWritable((admitted) =>
+      admitted.ok ? this.lifecycle.replica?.role?.handover.begin(name, reply) : reply(admitted),
+    );
+  }
+
+  readBackup(request: InputOf<'readBackup'>, reply: Reply<OutputOf<'readBackup'>>): void {
+    this.asLeader(reply, ({ backups }) => reply(backups.read(request)));
   }
 
   acceptPeer(connection: Connection): void {

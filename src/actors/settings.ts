@@ -23,6 +23,10 @@ export interface Settings {
   readonly factBacklogWarnMs: number;
   /** Entries between snapshots; null to follow the size of the state. */
   readonly snapshotEvery: number | null;
+  /** How many job records the cluster holds at most, while this controller leads. */
+  readonly maxJobs: number;
+  /** How long a finished job is kept. */
+  readonly retentionMs: number;
 }
 
 export const defaultSettings = {
@@ -35,4 +39,6 @@ export const defaultSettings = {
   diskStallMs: 5000,
   factBacklogWarnMs: 5000,
   snapshotEvery: null,
+  maxJobs: 2_000_000,
+  retentionMs: 7 * 24 * 3_600_000,
 } as const satisfies Partial<Settings>;

@@ -14,6 +14,7 @@ import { anyEvent } from './long-polls.js';
 
 export interface Context {
   readonly controller: Controller;
+  readonly key: string;
   /** Calls `resume` once the topic comes up, or after `waitMs`. */
   hold(topic: string, waitMs: number, resume: () => void): void;
 }
@@ -26,14 +27,14 @@ export interface CommandHandler<Input, Output> {
   output(input: Input, context: Context, receipt: Receipt): Result<Output>;
 }
 
-/** Called once the state may be read. Most return their answer; one that has to wait uses `reply`. */
-export type ReadHandler<Input, Output> = (
+/** For a read, called once the state may be read. Most return their answer; one that has to wait uses `reply`. */
+export type DirectHandler<Input, Output> = (
   input: Input,
   context: Context,
   reply: Reply<Output>,
 ) => Result<Output> | undefined;
 
-export type Handler<Input, Output> = CommandHandler<Input, Output> | ReadHandler<Input, Output>;
+export type Handler<Input, Output> = CommandHandler<Input, Output> | DirectHandler<Input, Output>;
 
 function getJob({ id }: { id: string }, { controller: { state } }: Context): Result<Job> {
   const job = state.job(id);
@@ -67,7 +68,11 @@ function switchQueue(settings: { closed: boolean } | { paused: boolean }): Comma
   return { request: ({ name }) => ({ type: 'queueUpdate', name, settings }), output: getQueue };
 }
 
-const readOutput: ReadHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, { controller }, reply) => {
+function withMembers(controller: Controller, reply: Reply<OutputOf<'addMember'>>): Reply {
+  return (result) => reply(result.ok ? succeed({ members: controller.status().members }) : result);
+}
+
+const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, { controller }, reply) => {
   const { id, offset = 0 } = input;
   const job = controller.state.job(id);
   if (!job) return noSuchJob(controller.state, id);
@@ -125,6 +130,14 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
         : undefined,
     output: succeed,
   },
+
+  addMember: (newcomer, { controller, key }, reply) =>
+    void controller.addMember(newcomer, key, withMembers(controller, reply)),
+  removeMember: ({ name }, { controller, key }, reply) =>
+    void controller.removeMember(name, key, withMembers(controller, reply)),
+  transferLeadership: ({ name }, { controller }, reply) =>
+    void controller.transferLeadership(name, (result) => reply(result.ok ? succeed({ leader: result.value }) : result)),
+  readBackup: (request, { controller }, reply) => void controller.readBackup(request, reply),
 
   listEvents: ({ from, last = 0, waitMs = 0 }, context, reply) => {
     const { events } = context.controller;

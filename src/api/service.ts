@@ -9,7 +9,7 @@ import { refuse, succeed, type Reply, type Result } from '../protocol/result.js'
 import { findRepeat } from '../state/apply/keys.js';
 import type { Command } from '../state/entries.js';
 import type { Answer, Call, Service } from './contract.js';
-import { handlers, type CommandHandler, type Context, type Handler, type ReadHandler } from './handlers.js';
+import { handlers, type CommandHandler, type Context, type Handler, type DirectHandler } from './handlers.js';
 import { HookRunner, type Hooks } from './hooks.js';
 import { LongPolls } from './long-polls.js';
 
@@ -20,6 +20,8 @@ export interface ServiceOptions {
   readonly logger: Logger;
   readonly hooks?: Hooks;
 }
+
+const badKey = refuse('invalid', `an idempotency key must have 1 to ${limits.keyLength} characters`);
 
 export function createService(options: ServiceOptions): Service {
   return new OperationService(options);
@@ -35,6 +37,7 @@ class Exchange implements Context {
     private readonly polls: LongPolls,
     private readonly logger: Logger,
     readonly call: Call,
+    readonly key: string,
     readonly reply: Reply<Answer>,
   ) {}
 
@@ -85,32 +88,35 @@ class OperationService implements Service {
   }
 
   call(call: Call, reply: Reply<Answer>): Cancel {
-    const exchange = new Exchange(this.options.controller, this.polls, this.options.logger, call, reply);
+    const { controller, logger, random } = this.options;
+    const { key = random.id() } = call;
+    const exchange = new Exchange(controller, this.polls, logger, call, key, reply);
     const input = operations[call.operation].input.safeParse(call.input);
     const handler = handlers[call.operation] as Handler<unknown, unknown>;
     if (!input.success) reply(refuse('invalid', describeProblem(input.error)));
-    else if (typeof handler === 'function') this.read(exchange, handler, input.data);
+    else if (key.length === 0 || key.length > limits.keyLength) reply(badKey);
+    else if (typeof handler === 'function') this.direct(exchange, handler, input.data);
     else this.command(exchange, handler, input.data);
     return exchange.cancel;
   }
 
-  private read(exchange: Exchange, handler: ReadHandler<unknown, unknown>, input: unknown): void {
+  private direct(exchange: Exchange, handler: DirectHandler<unknown, unknown>, input: unknown): void {
     const { call, controller } = exchange;
     const run = exchange.then(() => {
       const result = handler(input, exchange, (later) => exchange.answer(later));
       if (result) exchange.answer(result);
     });
-    if (operations[call.operation].kind === 'local') run(succeed(undefined));
+    if (operations[call.operation].kind !== 'read') run(succeed(undefined));
     else controller.whenReadable(call.stale ?? false, run);
   }
 
   /** Validate, admit, append; the reply follows apply. */
   private command(exchange: Exchange, handler: CommandHandler<unknown, unknown>, input: unknown): void {
-    const { call, controller } = exchange;
-    const { key = this.options.random.id(), caller } = call;
-    if (key.length === 0 || key.length > limits.keyLength) {
-      return exchange.reply(refuse('invalid', `an idempotency key must have 1 to ${limits.keyLength} characters`));
-    }
+    const {
+      call: { caller },
+      controller,
+      key,
+    } = exchange;
     const command: Command = Object.assign(handler.request(input), { owner: caller.owner, key });
     const propose = (): void =>
       controller.propose(

@@ -8,6 +8,7 @@ export const identifierSchema = z
   .string()
   .regex(/^\w[\w.@-]{0,127}$/, 'must be 1 to 128 letters, digits and _ . @ -, and not begin with . @ -');
 
+export const addressSchema = z.string().regex(/^([\w.-]{1,253}|\[[\da-fA-F:.]+\]):\d{1,5}$/, 'must be HOST:PORT');
 export const jobIdSchema = z.string().regex(/^[1-9]\d{0,14}$/, 'must be a job id, such as "12"');
 export const countSchema = z.int().nonnegative();
 export const prioritySchema = z.int().min(-1_000_000).max(1_000_000);

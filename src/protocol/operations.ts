@@ -1,12 +1,12 @@
 import { z } from 'zod';
 import { eventSchema } from './events.js';
-import { countSchema, identifierSchema, jobIdSchema } from './fields.js';
+import { addressSchema, countSchema, identifierSchema, jobIdSchema } from './fields.js';
 import { jobStates } from './job-states.js';
 import { jobSchema, jobSpecSchema } from './jobs.js';
 import { limits } from './limits.js';
 import { outputChunkSchema } from './output.js';
 import { queueSchema, queueSettingsSchema } from './queues.js';
-import { statusSchema } from './status.js';
+import { memberStatusSchema, statusSchema } from './status.js';
 import { workerSchema } from './workers.js';
 
 /**
@@ -38,6 +38,7 @@ const nothing = z.strictObject({});
 const oneJob = z.strictObject({ id: jobIdSchema });
 const named = z.strictObject({ name: identifierSchema });
 const configured = named.extend(queueSettingsSchema.shape);
+const members = z.object({ members: z.array(memberStatusSchema) });
 const pageSize = z.int().min(1).max(limits.pageSize);
 const waitMs = countSchema.max(limits.longPollMs);
 
@@ -93,6 +94,26 @@ export const operations = {
   drainWorker: command('POST /workers/:name/drain', 'Give a worker no new jobs', named, workerSchema),
   resumeWorker: command('POST /workers/:name/resume', 'Give a drained worker jobs again', named, workerSchema),
   removeWorker: command('POST /workers/:name/remove', 'Forget a worker that has been stopped', named, named),
+
+  addMember: command(
+    'POST /members',
+    'Add a controller as a learner, which becomes a voter once it has caught up',
+    named.extend({ address: addressSchema }),
+    members,
+  ),
+  removeMember: command('POST /members/:name/remove', 'Remove a controller', named, members),
+  transferLeadership: command(
+    'POST /leader',
+    'Hand leadership to the named voter, or to the one furthest along',
+    named.partial(),
+    z.object({ leader: z.string() }),
+  ),
+  readBackup: read(
+    'GET /backup',
+    'Read a consistent backup: first with no input, then with its `handle` and `index` 1, 2, … until `isLast`',
+    z.strictObject({ handle: z.string().optional(), index: countSchema.optional() }),
+    z.object({ handle: z.string(), data: z.base64(), isLast: z.boolean() }),
+  ),
 
   listEvents: read(
     'GET /events',

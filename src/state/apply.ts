@@ -6,6 +6,8 @@ import { assign, failAttempt, finishAttempt, recordUsage, startAttempt } from '.
 import { Change } from './apply/change.js';
 import { cancel, setHold, submit } from './apply/jobs.js';
 import { findRepeat, remember } from './apply/keys.js';
+import { purge } from './apply/purge.js';
+import { restore } from './apply/restore.js';
 import { createQueue, deleteQueue, updateQueue } from './apply/queues.js';
 import { drainWorker, joinWorker, loseWorker, removeWorker } from './apply/workers.js';
 import { decodeEntry, isCommand, type Command, type Fact } from './entries.js';
@@ -81,5 +83,9 @@ function applyFact(change: Change, fact: Fact): void {
       return joinWorker(change, fact);
     case 'workerLost':
       return loseWorker(change, fact);
+    case 'purge':
+      return purge(change, fact);
+    case 'clusterRestore':
+      return restore(change, fact.idGap);
   }
 }

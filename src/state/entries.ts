@@ -30,7 +30,9 @@ export type Fact =
   | (WorkerFact & WorkerIdentity)
   | { type: 'jobAssign'; assignments: readonly Assignment[] }
   | ({ type: 'workerJoin'; capacity: Capacity } & WorkerIdentity)
-  | ({ type: 'workerLost' } & WorkerIdentity);
+  | ({ type: 'workerLost' } & WorkerIdentity)
+  | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[] }
+  | { type: 'clusterRestore'; idGap: number };
 
 /** `at` is the leader's wall time. */
 export type Entry = (Command | Fact) & { at: number };
@@ -54,6 +56,8 @@ export const entryModes = {
   jobFail: 'RETAIN',
   workerJoin: 'RETAIN',
   workerLost: 'RETAIN',
+  purge: 'RETAIN',
+  clusterRestore: 'RETAIN',
 } as const satisfies Record<Command['type'], 'WAIT'> & Record<Fact['type'], 'RETAIN'>;
 
 export function isCommand(entry: Entry): entry is Command & Entry {

@@ -42,10 +42,17 @@ export class Indexes {
   readonly workers = new Map<string, WorkerLoad>();
   /** How many jobs use each environment. */
   readonly environmentUses = new Map<string, number>();
+  /** When each job that may be purged ended, earliest first. */
+  ended = new Map<number, number>();
   private readonly jobsByKey = new Map<string, Map<string, number>>();
 
   jobWithKey(owner: string, key: string): number | undefined {
     return this.jobsByKey.get(owner)?.get(key);
+  }
+
+  /** A snapshot holds jobs in the order in which they began. */
+  sortEnded(): void {
+    this.ended = new Map([...this.ended].sort(([, a], [, b]) => a - b));
   }
 
   countQueue(name: string, row: QueueRow | undefined): void {
@@ -79,6 +86,8 @@ export class Indexes {
     if (progress.state === 'pending' && !progress.isHeld) this.countReady(row, sign);
 
     const attempt = liveAttempt(progress);
+    if (sign < 0) this.ended.delete(row.id);
+    else if (progress.end && !attempt) this.ended.set(row.id, progress.end.at);
     const worker = attempt && this.workers.get(attempt.worker);
     if (!attempt || !worker) return;
     if (queue) queue.running += sign;

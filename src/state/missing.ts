@@ -3,7 +3,10 @@ import type { State } from './state.js';
 
 export function noSuchJob(state: State, id: string): Refusal {
   const wasIssued = Number(id) < state.nextJobId;
-  return refuse('not_found', wasIssued ? `job ${id} is no longer on record` : `there is no job ${id}`);
+  return refuse(
+    'not_found',
+    wasIssued ? `job ${id} is not on record; finished jobs are purged after a while` : `there is no job ${id}`,
+  );
 }
 
 export function noSuchQueue(name: string): Refusal {

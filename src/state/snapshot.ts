@@ -64,6 +64,7 @@ export class StateLoader {
 
   finish(appliedLsn: number): State {
     this.state.appliedLsn = appliedLsn;
+    this.state.index.sortEnded();
     return this.state;
   }
 }

@@ -11,6 +11,7 @@ import { fromWorkerSchema, type FromWorker, type WorkerHello } from '../../proto
 import type { Applied } from '../../state/apply.js';
 import type { DispatchContext } from '../contract.js';
 import { Supervisor } from '../supervision.js';
+import { Retention } from './retention.js';
 import { Scheduler } from './scheduler.js';
 import { refuseWorker, Session, workerHeartbeatMs } from './session.js';
 
@@ -21,6 +22,7 @@ const helloTimeoutMs = 5000;
 export class Dispatch {
   private readonly supervisor: Supervisor;
   private readonly scheduler: Scheduler;
+  private readonly retention: Retention;
   private readonly sessions = new Map<string, Session>();
   /** Connections that have not said hello yet, and how to stop waiting for it. */
   private readonly strangers = new Map<Connection, Cancel>();
@@ -33,6 +35,7 @@ export class Dispatch {
   ) {
     this.supervisor = new Supervisor(parent, 'dispatch');
     this.scheduler = new Scheduler(context, this.supervisor, () => this.activeWorkers());
+    this.retention = new Retention(context);
     for (const { row } of context.state.index.workers.values()) if (!row.isLost) this.sessionOf(row.name);
     this.stopListening = context.onApplied((batch) => this.react(batch));
     this.scheduleTick();
@@ -140,6 +143,7 @@ export class Dispatch {
     this.cancelTick = this.context.clock.after(workerHeartbeatMs(this.context.settings), () => {
       this.scheduleTick();
       for (const session of this.sessions.values()) session.tick();
+      this.retention.maybePurge();
     });
   }
 }

@@ -9,8 +9,10 @@ import type { Applied } from '../../state/apply.js';
 import { encodeEntry, type Command, type Fact } from '../../state/entries.js';
 import type { DispatchContext } from '../contract.js';
 import { Dispatch } from '../dispatch/dispatch.js';
+import { objectionToSubmit } from '../dispatch/retention.js';
 import type { Replica } from '../replica.js';
 import type { Role } from '../role/role.js';
+import { Backups } from '../snapshots/backups.js';
 import { Supervisor } from '../supervision.js';
 import { Admission } from './admission.js';
 import { MembershipChanges } from './membership-changes.js';
@@ -39,6 +41,7 @@ export class Leadership implements Term {
   readonly supervisor: Supervisor;
   readonly admission: Admission;
   readonly membership: MembershipChanges;
+  readonly backups: Backups;
   /** Present once the no-op is applied. */
   dispatch: Dispatch | undefined;
   /** By incarnation. */
@@ -60,6 +63,7 @@ export class Leadership implements Term {
     this.supervisor = new Supervisor(role.actor, 'leadership');
     this.admission = new Admission(replica);
     this.membership = new MembershipChanges(replica, this, role.handover);
+    this.backups = new Backups(replica);
     this.reads = new Reads(replica, () => this.broadcastHeartbeat());
   }
 
@@ -103,7 +107,7 @@ export class Leadership implements Term {
   propose(command: Command, reply: Reply<Applied>): void {
     const { commits, ports } = this.replica;
     this.admission.enter((admitted) => {
-      const refusal = admitted.ok ? commits.overload() : admitted;
+      const refusal = admitted.ok ? (commits.overload() ?? objectionToSubmit(this.replica, command)) : admitted;
       if (refusal) return reply(refusal);
       commits.register(this.append('data', encodeEntry(command, ports.clock.now())), reply);
     });

@@ -46,8 +46,11 @@ function differingField(first: JobSpec, again: JobSpec): string | undefined {
   return fields.find((field) => field !== 'env' && field !== 'cwd' && !isDeepStrictEqual(one[field], other[field]));
 }
 
-function fingerprint(command: Command): string {
-  return hash('sha256', JSON.stringify({ ...command, at: undefined }), 'base64url').slice(0, 16);
+/** Of a submit, it covers just what `differingField` compares. */
+export function fingerprint(command: Command): string {
+  const spec = command.type === 'jobSubmit' && { ...implied, ...command.spec, env: undefined, cwd: undefined };
+  const request = spec ? Object.entries(spec).sort(([a], [b]) => (a < b ? -1 : 1)) : { ...command, at: undefined };
+  return hash('sha256', JSON.stringify(request), 'base64url').slice(0, 16);
 }
 
 function reused({ key }: Command, use: string): Refusal {

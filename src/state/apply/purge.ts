@@ -1,0 +1,29 @@
+import type { Fact } from '../entries.js';
+import type { Change } from './change.js';
+import { fingerprint } from './keys.js';
+
+/** A key lives as long as its job, and at least this long. */
+export const minKeyLifeMs = 3_600_000;
+
+/** The leader chose what to purge; whether each may go is checked again here. */
+export function purge({ state, at }: Change, { jobs, receipts }: Fact & { type: 'purge' }): void {
+  for (const key of receipts) if ((state.receipts.get(key)?.at ?? at) + minKeyLifeMs <= at) state.receipts.delete(key);
+  for (const id of jobs) {
+    const row = state.index.ended.has(id) ? state.jobs.get(id) : undefined;
+    if (!row) continue;
+    const { owner, key, spec, lsn, environment } = row;
+    state.progress.delete(String(id));
+    state.jobs.delete(id);
+    if (environment !== undefined && !state.index.environmentUses.has(environment))
+      state.environments.delete(environment);
+    if (row.at + minKeyLifeMs <= at) continue;
+    state.receipts.put({
+      owner,
+      key,
+      at,
+      request: fingerprint({ type: 'jobSubmit', spec, owner, key }),
+      lsn,
+      id: String(id),
+    });
+  }
+}
