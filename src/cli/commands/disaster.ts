@@ -1,0 +1,32 @@
+import type { Command } from 'commander';
+import { nonEmpty } from '../input/values.js';
+import type { OfflineFlags } from '../offline/dialogue.js';
+import { clientCommand, withSession, type ClientFlags } from '../session.js';
+
+export function addDisasterCommands(cluster: Command): void {
+  clientCommand(cluster, 'backup <file>', "Save the running cluster's state to a file, and verify it").action(
+    async (file: string, flags: ClientFlags) => {
+      const { backUp } = await import('../offline/backup.js');
+      await withSession(flags, (session) => backUp(session, file));
+    },
+  );
+
+  cluster
+    .command('restore <file>')
+    .description('Make a new cluster of one controller from a backup')
+    .requiredOption('--data <dir>', 'an empty directory for that controller', nonEmpty)
+    .option('--id <name>', 'its name', 'c1')
+    .option('--yes', 'do not ask first')
+    .option('--json', 'print the result as JSON')
+    .action(async (file: string, flags: OfflineFlags & { data: string; id: string }) =>
+      (await import('../offline/restore.js')).restore(file, flags),
+    );
+
+  cluster
+    .command('recover')
+    .description('Make a new cluster of one stopped survivor, when a majority is gone for good')
+    .requiredOption('--data <dir>', "the survivor's directory", nonEmpty)
+    .option('--yes', 'do not ask first')
+    .option('--json', 'print the result as JSON')
+    .action(async (flags: OfflineFlags & { data: string }) => (await import('../offline/recover.js')).recover(flags));
+}

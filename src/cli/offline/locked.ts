@@ -1,0 +1,32 @@
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import type { Disk } from '../../ports/disk.js';
+import { segmentsOn, snapshotsOn } from '../../wal/files.js';
+import { lockDirectory, lockFile } from '../../wal/lock.js';
+import { openSystemDisk } from '../../wal/system-disk.js';
+import { exitCodes } from '../failure.js';
+import { exitWhenOutputFails } from '../terminal/output.js';
+
+type Work = (disk: Disk) => Promise<void> | void;
+
+/** Keeps controllers out while `work` runs. The lock's last holder is put back, so that looking changes no file. */
+export async function withLock(path: string, holder: string, work: Work): Promise<void> {
+  exitWhenOutputFails(exitCodes.failed);
+  const lockPath = join(path, lockFile);
+  const lastHolder = existsSync(lockPath) ? readFileSync(lockPath) : '';
+  const unlock = lockDirectory(path, holder);
+  try {
+    await work(openSystemDisk(resolve(path)));
+  } finally {
+    writeFileSync(lockPath, lastHolder);
+    unlock();
+  }
+}
+
+/** The same, for a directory that must hold a log already. A mistyped path is left as it is. */
+export function withLockedLog(path: string, holder: string, work: Work): Promise<void> {
+  if (!statSync(path, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`${path} is not a directory`);
+  const disk = openSystemDisk(path);
+  if (segmentsOn(disk).length + snapshotsOn(disk).length === 0) throw new Error(`${path} holds no controller's log`);
+  return withLock(path, holder, work);
+}

@@ -1,0 +1,36 @@
+import { existsSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { survey } from '../../actors/lifecycle/survey.js';
+import { openSystemDisk } from '../../wal/system-disk.js';
+import { checkedName } from '../daemon/names.js';
+import { loadBackup } from './backup-file.js';
+import { confirm, type OfflineFlags } from './dialogue.js';
+import { withLock } from './locked.js';
+import { fillDirectory, syncPath } from './rewrite.js';
+import { consequencesOf, planSuccessor, reportSuccessor } from './successor.js';
+
+function requireEmpty(path: string): void {
+  if (existsSync(path) && survey(openSystemDisk(path)).kind !== 'empty') {
+    throw new Error(`${path} holds a controller's files; restore into an empty directory`);
+  }
+}
+
+export async function restore(file: string, flags: OfflineFlags & { data: string; id: string }): Promise<void> {
+  const name = checkedName(flags.id, '--id');
+  requireEmpty(flags.data);
+  const history = loadBackup(file);
+  const { lastLsn } = history;
+  const successor = planSuccessor(history, name);
+  // Locking makes the directory, so that waits for the answer.
+  await confirm(flags, [
+    `This backup holds cluster ${history.membershipAt(lastLsn)?.cluster.id} up to LSN ${lastLsn}.`,
+    'Whatever that cluster confirmed later is lost.',
+    ...consequencesOf(successor),
+  ]);
+  await withLock(flags.data, 'xce cluster restore', async (disk) => {
+    requireEmpty(disk.path);
+    await fillDirectory(disk, successor);
+    syncPath(dirname(disk.path));
+    reportSuccessor(flags, successor, { data: disk.path });
+  });
+}
