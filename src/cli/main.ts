@@ -13,6 +13,8 @@ const groups: [commands: string[], load: () => Promise<Group>][] = [
   [['queues'], () => import('./commands/queues.js')],
   [['workers'], () => import('./commands/workers.js')],
   [['status'], () => import('./commands/status.js')],
+  [['cluster'], () => import('./commands/cluster.js')],
+  [['wal'], () => import('./commands/wal.js')],
   [['events'], () => import('./commands/events.js')],
   [['token'], () => import('./commands/token.js')],
   [['dev', 'controller', 'worker'], () => import('./commands/daemons.js')],

@@ -13,6 +13,7 @@ import { followLogs, readLogs, waitForJob, watchEvents, type LogOptions, type Wa
 import { createInvoke, type CallOptions, type Invoke } from './invoke.js';
 
 const defaultRetryForMs = 30_000;
+const relearnMembersMs = 10_000;
 
 export interface ConnectOptions {
   /** Each `HOST:PORT`. By default XCE_CONTROLLERS, else the `xce dev` cluster. */
@@ -58,11 +59,17 @@ export interface Client {
   resumeWorker(name: string, options?: CallOptions): Promise<Worker>;
   removeWorker(name: string, options?: CallOptions): Promise<OutputOf<'removeWorker'>>;
 
+  /** Resolves once the newcomer is a learner. It becomes a voter by itself when it has caught up. */
+  addMember(name: string, address: string, options?: CallOptions): Promise<OutputOf<'addMember'>>;
+  removeMember(name: string, options?: CallOptions): Promise<OutputOf<'removeMember'>>;
+  /** To the named voter, or else to the one that is furthest along. */
+  transferLeadership(name?: string, options?: CallOptions): Promise<OutputOf<'transferLeadership'>>;
+
   /** Fails the calls that are unanswered, and lets the process exit. */
   close(): Promise<void>;
 }
 
-function createClient(invoke: Invoke, dispatcher: Dispatcher): Client {
+function createClient(invoke: Invoke, close: () => void): Client {
   return {
     call: (name, input, options) => invoke(name, input, options),
     status: (options) => invoke('status', {}, options),
@@ -91,7 +98,11 @@ function createClient(invoke: Invoke, dispatcher: Dispatcher): Client {
     resumeWorker: (name, options) => invoke('resumeWorker', { name }, options),
     removeWorker: (name, options) => invoke('removeWorker', { name }, options),
 
-    close: () => Promise.resolve(dispatcher.close()),
+    addMember: (name, address, options) => invoke('addMember', { name, address }, options),
+    removeMember: (name, options) => invoke('removeMember', { name }, options),
+    transferLeadership: (name, options) => invoke('transferLeadership', { name }, options),
+
+    close: () => Promise.resolve(close()),
   };
 }
 
@@ -101,13 +112,23 @@ export async function connect(options: ConnectOptions = {}): Promise<Client> {
   if (!(retryForMs >= 0)) throw new XceError(failure('invalid', 'retryForMs: must be zero or more'));
   const { controllers, token } = discover(options);
   const dispatcher = new Dispatcher(controllers, createNetwork({ token }), onRetry);
-  const client = createClient(createInvoke(dispatcher, retryForMs), dispatcher);
+  const invoke = createInvoke(dispatcher, retryForMs);
+  // Knowing every member, the client survives the loss of the controllers that it was given.
+  const learnMembers = async (): Promise<void> => {
+    for (const { address } of (await invoke('status', {})).members) dispatcher.router.learn(address);
+  };
   try {
-    // Knowing every member, the client survives the loss of the controllers that it was given.
-    for (const { address } of (await client.status()).members) dispatcher.router.learn(address);
+    await learnMembers();
   } catch (error) {
     dispatcher.close();
     throw error;
   }
-  return client;
+  const relearning = setInterval(() => {
+    // If this fails, the list in hand stays.
+    if (dispatcher.router.routeFor('anywhere')) learnMembers().catch(() => {});
+  }, relearnMembersMs).unref();
+  return createClient(invoke, () => {
+    clearInterval(relearning);
+    dispatcher.close();
+  });
 }

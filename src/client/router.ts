@@ -35,7 +35,9 @@ export class Router implements LinkEvents {
 
   routeFor(lane: Lane): Link | undefined {
     if (this.leader?.isUsable) return this.leader;
-    return lane === 'anywhere' ? this.allLinks().find((link) => link.isUsable) : undefined;
+    // With nobody else to ask, a controller's own refusal says more than "no leader" does: it may be fenced.
+    const isAlone = this.listed.length + this.learned.size === 1;
+    return lane === 'anywhere' || isAlone ? this.allLinks().find((link) => link.isUsable) : undefined;
   }
 
   allLinks(): Link[] {
@@ -107,13 +109,15 @@ export class Router implements LinkEvents {
   }
 
   onReply(link: Link, call: PendingCall, reply: WireReply): void {
+    const isStray = reply.error?.code === 'no_leader' && link !== this.leader;
     if (reply.error?.retriable && !aboutTheCall.includes(reply.error.code)) {
       if (this.leader === link) this.leader = undefined;
       // To the back, so that a stale read tries another controller next.
       this.links.delete(link.address);
       this.links.set(link.address, link);
+      link.ping();
     }
-    this.events.onReply(call, reply);
+    this.events.onReply(call, isStray ? { id: reply.id, error: this.trouble() } : reply);
   }
 
   onClose(link: Link, error: Failure): void {

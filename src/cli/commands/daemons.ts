@@ -36,6 +36,8 @@ export function register(program: Command): void {
     .option('--commit-timeout <duration>', 'how long to wait for a majority (default: 500ms)', positiveDuration)
     .option('--worker-grace <duration>', 'how long a worker may be silent (default: 30s)', positiveDuration)
     .option('--snapshot-every <entries>', 'entries between snapshots (default: by the size of the state)', integer(1))
+    .option('--max-jobs <n>', 'how many job records to hold at most (default: 2000000)', integer(1))
+    .option('--retention <duration>', 'how long to keep a finished job (default: 7d)', positiveDuration)
     .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', nonEmpty)
     .addOption(tethered())
     .action(async (flags: ControllerFlags) => (await import('../daemon/controller.js')).runController(flags));

@@ -4,7 +4,8 @@ import type { Status } from '../../protocol/status.js';
 import { givenToken } from '../input/token.js';
 import { address } from '../input/values.js';
 import { clientCommand, withSession, type ClientFlags } from '../session.js';
-import { fields, table } from '../terminal/table.js';
+import { memberTable } from '../terminal/member-table.js';
+import { fields } from '../terminal/table.js';
 
 /** Whoever asks after one controller wants to hear that it is down, not to wait for it. */
 const nodeRetryForMs = 1000;
@@ -19,16 +20,10 @@ function statusView(status: Status): string[] {
     log: `last ${status.lastLsn}, committed ${status.committedLsn}, applied ${status.appliedLsn}, snapshot ${status.snapshotLsn}`,
     'pending commits': status.pendingCommits,
     digest: status.digest,
-    recovery: `log ${status.recovery.log ?? 'pending'}, state ${status.recovery.state ?? 'pending'}`,
+    recovery: `log ${status.recovery.log ?? 'pending'}, state ${status.recovery.state ?? (status.fenced ? 'not checked' : 'pending')}`,
   });
-  const members = table(status.members, {
-    MEMBER: (member) => member.id,
-    ADDRESS: (member) => member.address,
-    VOTER: (member) => (member.voter ? 'yes' : 'no'),
-    MODE: (member) => member.mode,
-    ACKED: (member) => member.ackedLsn,
-  });
-  return [...summary, ...status.warnings.map((warning) => `warning: ${warning}`), '', ...members];
+  const members = status.members.length > 0 ? ['', ...memberTable(status)] : [];
+  return [...summary, ...status.warnings.map((warning) => `warning: ${warning}`), ...members];
 }
 
 /** Only the leader knows how far each member has got. If it cannot be asked, the view in hand will do. */

@@ -17,6 +17,8 @@ export interface ControllerFlags extends DaemonFlags {
   readonly commitTimeout?: number;
   readonly workerGrace?: number;
   readonly snapshotEvery?: number;
+  readonly maxJobs?: number;
+  readonly retention?: number;
   readonly hooks?: string;
 }
 
@@ -50,6 +52,8 @@ export function settingsFrom(flags: ControllerFlags): { settings: Settings; list
     commitTimeoutMs: flags.commitTimeout ?? defaultSettings.commitTimeoutMs,
     workerGraceMs: flags.workerGrace ?? defaultSettings.workerGraceMs,
     snapshotEvery: flags.snapshotEvery ?? defaultSettings.snapshotEvery,
+    maxJobs: flags.maxJobs ?? defaultSettings.maxJobs,
+    retentionMs: flags.retention ?? defaultSettings.retentionMs,
   };
   return { settings, listen: endpoint(listen) };
 }

@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { InvalidArgumentError, type Command } from 'commander';
+import type { PeerAddress } from '../../actors/settings.js';
+import { XceError, type Client } from '../../client/index.js';
+import type { MemberStatus, Status } from '../../protocol/status.js';
+import { peers } from '../input/values.js';
+import { clientCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { memberTable } from '../terminal/member-table.js';
+import { note } from '../terminal/output.js';
+import { addDisasterCommands } from './disaster.js';
+
+const pollMs = 100;
+const progressEveryMs = 2000;
+
+function newcomer(text: string): PeerAddress {
+  const [peer] = /^[^=,]+=[^,]+$/.test(text) ? peers(text) : [];
+  if (!peer) throw new InvalidArgumentError('Give one NAME=HOST:PORT, such as c4=10.0.0.4:7401.');
+  return peer;
+}
+
+/** Undefined during an outage. */
+async function leaderStatus(client: Client): Promise<Status | undefined> {
+  try {
+    // Status goes to the leader only once the client has found it, which a read makes it do.
+    await client.listQueues();
+    const status = await client.status();
+    return status.role === 'leader' ? status : undefined;
+  } catch (error) {
+    if (error instanceof XceError && error.retriable) return undefined;
+    throw error;
+  }
+}
+
+function progressOf({ id, mode, ackedLsn }: MemberStatus, { lastLsn }: Status): string {
+  if (mode === 'disconnected') return `${id} is a learner; waiting for it to connect`;
+  return `${id} is a learner; it has ${ackedLsn} of ${lastLsn} entries`;
+}
+
+/** Outlasts any outage. */
+async function whenVoting(client: Client, name: string): Promise<{ members: MemberStatus[] }> {
+  for (let notedAt = -Infinity; ; await sleep(pollMs)) {
+    const status = await leaderStatus(client);
+    if (!status) continue;
+    const member = status.members.find(({ id }) => id === name);
+    if (!member) throw new Error(`${name} was removed before it became a voter`);
+    if (member.voter) return { members: status.members };
+    if (performance.now() - notedAt < progressEveryMs) continue;
+    notedAt = performance.now();
+    note(progressOf(member, status));
+  }
+}
+
+export function register(program: Command): void {
+  const cluster = program.command('cluster').description('Change the controllers, and back up or rebuild a cluster');
+
+  writeCommand(cluster, 'add', 'Add a controller that was started with --join')
+    .argument('<name=host:port>', "the newcomer's --id and address", newcomer)
+    .option('--no-wait', 'return once it is a learner, without waiting for it to vote')
+    .action(({ name, address }: PeerAddress, flags: ClientFlags & { wait: boolean }) =>
+      withSession(flags, async (session) => {
+        const added = await session.change((key) => session.client.addMember(name, address, { key }));
+        if (!flags.wait) return session.show(added, memberTable);
+        note(`added ${name}; it will vote once it has caught up`);
+        session.parting = `Stopped waiting; ${name} stays a member. To remove it: xce cluster remove ${name}`;
+        session.show(await whenVoting(session.client, name), memberTable);
+      }),
+    );
+
+  writeCommand(cluster, 'remove <name>', 'Remove a controller; a leader hands over first').action(
+    (name: string, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        const remaining = await session.change((key) => session.client.removeMember(name, { key }));
+        note(`removed ${name}; stop its process if it still runs`);
+        session.show(remaining, memberTable);
+      }),
+  );
+
+  clientCommand(cluster, 'transfer [name]', 'Hand leadership to that voter, or to the one furthest along').action(
+    (name: string | undefined, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        session.show(await session.client.transferLeadership(name), ({ leader }) => [`${leader} leads`]);
+      }),
+  );
+
+  addDisasterCommands(cluster);
+}
