@@ -37,7 +37,7 @@ export class LeaderLink {
     private readonly ports: WorkerPorts,
     private readonly handlers: LinkHandlers,
   ) {
-    this.route = new Route(controllers);
+    this.route = new Route(() => [...controllers, ...ports.record.memory.controllers]);
     let backoffMs = firstBackoffMs;
     const logic = implement(workerLinkChart, {
       delays: { backoff: () => backoffMs, helloTimeout: helloTimeoutMs, refusalPause: refusalPauseMs },

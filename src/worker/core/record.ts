@@ -17,6 +17,7 @@ export function attemptName({ id, attempt }: AttemptKey): string {
 
 export const changeSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('joined'), clusterId: z.string(), term: z.int() }),
+  z.object({ type: z.literal('controllers'), addresses: z.array(z.string()) }),
   z.object({ type: z.literal('accepted'), key: attemptKeySchema }),
   z.object({ type: z.literal('ended'), fact: workerFactSchema.refine(isEnd) }),
   z.object({ type: z.literal('forgotten'), key: attemptKeySchema }),
@@ -27,6 +28,8 @@ export type Change = z.infer<typeof changeSchema>;
 /** What a worker knows across restarts. */
 export class Memory {
   cluster: { readonly clusterId: string; readonly term: number } | undefined;
+  /** The members, as a leader last listed them. */
+  controllers: string[] = [];
   readonly attempts = new Map<string, { readonly key: AttemptKey; end?: EndFact }>();
 
   constructor(readonly incarnation: string) {}
@@ -35,6 +38,9 @@ export class Memory {
     switch (change.type) {
       case 'joined':
         this.cluster = { clusterId: change.clusterId, term: change.term };
+        break;
+      case 'controllers':
+        this.controllers = change.addresses;
         break;
       case 'accepted':
         this.attempts.set(attemptName(change.key), { key: change.key });
@@ -52,6 +58,7 @@ export class Memory {
   /** The fewest changes that rebuild it. */
   *changes(): Iterable<Change> {
     if (this.cluster) yield { type: 'joined', ...this.cluster };
+    if (this.controllers.length > 0) yield { type: 'controllers', addresses: this.controllers };
     for (const { key, end } of this.attempts.values()) {
       yield { type: 'accepted', key };
       if (end) yield { type: 'ended', fact: end };

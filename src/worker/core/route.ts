@@ -1,13 +1,15 @@
 /** Which controller to dial next. */
 export class Route {
-  private addresses: readonly string[];
+  private lastLeader: string[] = [];
   private current: string | undefined;
   private turn = -1;
   private hint: string | undefined;
   private isFollowingHint = false;
 
-  constructor(private readonly controllers: readonly string[]) {
-    this.addresses = controllers;
+  constructor(private readonly controllers: () => readonly string[]) {}
+
+  private get addresses(): string[] {
+    return [...new Set([...this.controllers(), ...this.lastLeader])];
   }
 
   next(): string {
@@ -26,7 +28,7 @@ export class Route {
 
   /** The last leader stays on the route even if it was not listed, since it may outlive those that were. */
   arrived(leader: string): void {
-    this.addresses = [...new Set([...this.controllers, leader])];
+    this.lastLeader = [leader];
     this.turn = this.addresses.indexOf(leader);
     this.isFollowingHint = false;
   }

@@ -77,6 +77,7 @@ export class Session {
       throw new MalformedMessage(`${message.type} is out of turn`);
     }
     if (message.type === 'welcome') this.join(message);
+    else if (message.type === 'controllers') this.remember(message.addresses);
     else if (message.type !== 'heartbeat') this.handlers.onOrder(message);
   }
 
@@ -97,6 +98,14 @@ export class Session {
     this.heardAt = this.ports.clock.monotonic();
     this.scheduleHeartbeat(Math.max(heartbeatMs, shortestHeartbeatMs));
     this.handlers.onWelcome(term);
+  }
+
+  /** The controllers that this worker was started with may all be gone by its next start. */
+  private remember(addresses: string[]): void {
+    const { record } = this.ports;
+    if (addresses.join() === record.memory.controllers.join()) return;
+    record.append({ type: 'controllers', addresses });
+    record.syncNow();
   }
 
   private scheduleHeartbeat(everyMs: number): void {
