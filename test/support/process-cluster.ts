@@ -139,6 +139,13 @@ export class ProcessCluster extends Sandbox {
     return ['controller', ...data, '--id', name, '--peers', peers, ...controllerFlags];
   }
 
+  /** For a controller that founds nothing, and waits to be added to the cluster of `member`. */
+  joinCommandLine(name: string, member: string) {
+    const { controllerFlags = [] } = this.options;
+    const place = ['--listen', this.address(name), '--join', this.address(member)];
+    return ['controller', '--data', this.dataDir(name), '--id', name, ...place, ...controllerFlags];
+  }
+
   /** Starts or restarts daemons, without waiting for them. `commandLine` overrides the usual one. */
   startAs(name: string, commandLine: string[]) {
     this.runs.set(name, [...(this.runs.get(name) ?? []), this.startXce(commandLine)]);
