@@ -63,6 +63,7 @@ export interface DispatchContext {
   readonly settings: Settings;
   readonly clock: Clock;
   readonly logger: Logger;
+  memberAddresses(): string[];
   /** RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. */
   propose(fact: Fact, onApplied?: () => void): void;
   /** Replies outside the step that decided the result. */

@@ -13,7 +13,6 @@ export const applyPumpChart = createMachine({
     idle: {
       on: {
         committed: { guard: 'hasBacklog', target: 'applying' },
-        stateReplaced: { guard: 'hasBacklog', target: 'applying' },
         halt: 'halted',
       },
     },

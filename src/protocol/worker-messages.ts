@@ -68,6 +68,8 @@ export const toWorkerSchema = z.discriminatedUnion('type', [
   // Nothing below is sent before it. Both ends then send a heartbeat every `heartbeatMs`.
   z.object({ type: z.literal('welcome'), clusterId: z.string(), term: z.int(), heartbeatMs: z.number() }),
   z.object({ type: z.literal('heartbeat') }),
+  // Every member, whenever they change, so that a worker can outlive the controllers that it was started with.
+  z.object({ type: z.literal('controllers'), addresses: z.array(z.string()) }),
   z.object({ type: z.literal('launch'), launch: launchSchema }),
   // Always answered by a fact that ends the attempt, even for one that the worker never heard of.
   z.object({ type: z.literal('kill'), ...attemptKey }),

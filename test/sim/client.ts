@@ -5,6 +5,7 @@ import { Pending, type CallOptions, type SimNode } from './node.js';
 
 const patienceMs = 1500;
 const retryMs = 15;
+const longestRetryMs = 150;
 
 /** Tries the controllers in turn, with one key, until one gives a final answer. No partition is in its way. */
 export class SimClient {
@@ -23,6 +24,7 @@ export class SimClient {
     const { tries = Infinity, ...given } = options;
     const key = given.key ?? (operations[operation].kind === 'command' ? random.id() : undefined);
     const pending = new Pending<OutputOf<Name>>();
+    let failures = 0;
     const attempt = (triesLeft: number) => {
       const node = this.choose();
       const { turn } = this;
@@ -34,7 +36,7 @@ export class SimClient {
         this.onTry?.(key, result);
         if (result && (result.ok || !result.error.retriable)) return pending.settle(result);
         if (this.turn === turn) this.turn++;
-        if (triesLeft > 1) time.after(retryMs, () => attempt(triesLeft - 1));
+        if (triesLeft > 1) time.after(Math.min(++failures * retryMs, longestRetryMs), () => attempt(triesLeft - 1));
         else if (result) pending.settle(result);
       };
       const cancelPatience = time.after(node.isUp ? patienceMs : retryMs, finish);

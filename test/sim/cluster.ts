@@ -74,6 +74,8 @@ export class SimCluster {
   readonly executions: Execution[] = [];
   readonly log: { host: string; level: string; message: string; fields: object }[] = [];
   onStart: ((node: SimNode) => void) | undefined;
+  /** Before each call to a controller; what it returns runs just after. */
+  onCall: ((node: SimNode) => () => void) | undefined;
   /** After each task that a controller runs. */
   onStep: ((node: SimNode) => void) | undefined;
 

@@ -128,11 +128,13 @@ export class SimNode {
   ) {
     const pending = new Pending<OutputOf<Name>>();
     const service = this.running?.service;
-    this.process?.run(() =>
+    this.process?.run(() => {
+      const afterCall = this.cluster.onCall?.(this);
       service?.call({ operation, input, caller: { owner }, ...options }, (result) =>
         pending.settle(result.ok ? succeed(result.value.output as OutputOf<Name>) : result),
-      ),
-    );
+      );
+      afterCall?.();
+    });
     return pending;
   }
 

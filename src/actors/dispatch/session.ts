@@ -128,10 +128,11 @@ export class Session {
           this.isWelcomed = true;
           this.silentTicks = 0;
           this.line?.send({ type: 'welcome', clusterId, term, heartbeatMs });
+          this.line?.sendHeartbeat();
           this.line?.reconcile();
           this.onActive();
         },
-        sendHeartbeat: () => this.line?.send({ type: 'heartbeat' }),
+        sendHeartbeat: () => this.line?.sendHeartbeat(),
         hangUp: () => this.hangUp('the worker is silent'),
         proposeLoss: () => {
           const { incarnation } = this;

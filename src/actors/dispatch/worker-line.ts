@@ -30,6 +30,7 @@ export class WorkerLine {
   >();
   private nextRequest = 1;
   private isReportOpen = false;
+  private toldAddresses = '';
 
   constructor(
     private readonly context: DispatchContext,
@@ -39,6 +40,12 @@ export class WorkerLine {
 
   send(message: ToWorker): void {
     tellWorker(this.connection, message);
+  }
+
+  sendHeartbeat(): void {
+    const addresses = this.context.memberAddresses();
+    this.send(addresses.join() === this.toldAddresses ? { type: 'heartbeat' } : { type: 'controllers', addresses });
+    this.toldAddresses = addresses.join();
   }
 
   /** Kills what the worker has and the state has not, and what the state says has run but the worker has forgotten. */

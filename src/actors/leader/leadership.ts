@@ -87,6 +87,7 @@ export class Leadership implements Term {
       logger: ports.logger,
       propose: (fact, onApplied) => this.retain(fact, onApplied),
       answer: replica.answer,
+      memberAddresses: () => store.members.map(({ address }) => address),
       onApplied: replica.onApplied.bind(replica),
     };
     this.dispatch = new Dispatch(context, this.supervisor.actor);

@@ -1,0 +1,89 @@
+/** A bug to plant: in `file`, the one place that reads `from` comes to read `to`. */
+export interface Mutant {
+  readonly name: string;
+  readonly file: string;
+  readonly from: string;
+  readonly to: string;
+  readonly imports?: string;
+}
+
+const leadership = 'src/actors/leader/leadership.ts';
+const commitEngine = 'src/actors/commit-engine.ts';
+
+export const mutants: readonly Mutant[] = [
+  {
+    name: 'count any standby that ever acknowledged',
+    file: leadership,
+    from: '(standby) => standby.progress.ackedLsn))',
+    to: '(standby) => (standby.progress.ackedLsn > 0 ? store.log.lastLsn : 0)))',
+  },
+  {
+    name: 'take zero standbys as a majority',
+    file: commitEngine,
+    from: 'reachedByMajority(durableLsns);',
+    to: 'this.replica.store.voters.some((voter) => this.replica.peers.linkTo(voter)) ? reachedByMajority(durableLsns) : this.replica.store.durableLsn;',
+  },
+  {
+    name: 'count the leader before its fsync',
+    file: leadership,
+    from: 'this.marksOfVoters(store.durableLsn,',
+    to: 'this.marksOfVoters(store.log.lastLsn,',
+  },
+  {
+    name: 'acknowledge before fsync',
+    file: 'src/actors/role/follower.ts',
+    from: 'wal.afterSync(() => this.acknowledge());',
+    to: "this.leader.send({ type: 'appended', term: this.term, lsn: this.matchedLsn });",
+  },
+  { name: 'drop the own-term gate', file: commitEngine, from: ' && log.holds({ lsn, term })', to: '' },
+  {
+    name: 'forget a vote on restart',
+    file: 'src/actors/log-store.ts',
+    from: 'this.vote = standing.vote;',
+    to: 'this.vote = { ...standing.vote, votedFor: null };',
+  },
+  {
+    name: 'admit against a standby in catch-up',
+    file: leadership,
+    from: "this.standbyOf(voter)?.mode === 'streaming')",
+    to: "(this.standbyOf(voter)?.mode ?? 'disconnected') !== 'disconnected')",
+  },
+  {
+    name: 'apply a fact on receipt',
+    file: leadership,
+    imports: "import { applyCommittedEntry } from '../../state/apply.js';\n",
+    from: 'commits.retained.add(lsn);',
+    to: `commits.retained.add(lsn);
+      if (fact.type === 'jobFinish') {
+        const { state, store } = this.replica;
+        const { events } = applyCommittedEntry(state, { ...store.log.entryAt(lsn), lsn: state.appliedLsn + 1 });
+        state.appliedLsn--;
+        if (events.length > 0) this.replica.notify([{ lsn, events }]);
+      }`,
+  },
+  {
+    name: 'replay past the watermark',
+    file: 'src/actors/lifecycle/replay.ts',
+    from: 'const { witness, watermark } = standing;',
+    to: 'const [witness, watermark] = [standing.witness, store.log.lastLsn];',
+  },
+  {
+    name: 'resolve twice',
+    file: commitEngine,
+    from: "if (outcome === 'ack') this.awaitingApply.set(lsn, reply);\n        else answer",
+    to: "this.awaitingApply.set(lsn, reply);\n        if (outcome !== 'ack') answer",
+  },
+  {
+    name: 'drop the attempt guard',
+    file: 'src/state/apply/attempts.ts',
+    from: ' || attempt.number !== fact.attempt',
+    to: '',
+  },
+  { name: 'drop the key check', file: 'src/state/apply.ts', from: 'findRepeat(state, entry) ?? ', to: '' },
+  {
+    name: 'let a new incarnation vote',
+    file: 'src/actors/lifecycle/lifecycle.ts',
+    from: 'incarnation: this.newIncarnation }',
+    to: 'incarnation: this.settings.name }',
+  },
+];

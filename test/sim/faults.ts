@@ -1,0 +1,197 @@
+import { framesOf } from './checkers/disks.js';
+import type { Report } from './checkers/report.js';
+import { addressOf, type SimCluster } from './cluster.js';
+import type { Pending, SimNode } from './node.js';
+import type { SimRandom } from './random.js';
+import { alterSnapshot, filesOf } from './tamper.js';
+
+/** Each fault returns false if it cannot be had just now, and arranges its own end. */
+export class Faults {
+  /** Nodes that have had a cause for a fence. */
+  readonly excused = new Set<string>();
+  /** The incarnation that each unhealed node had when its disk was harmed. */
+  private readonly injured = new Map<SimNode, string | undefined>();
+  private readonly endings = new Set<() => void>();
+  private readonly altered = new Set<unknown>();
+  private change: Pending<unknown> | undefined;
+
+  constructor(
+    private readonly cluster: SimCluster,
+    private readonly random: SimRandom,
+    private readonly report: Report,
+  ) {}
+
+  readonly kinds: Record<string, (node: SimNode) => unknown> = {
+    delay: () => this.while(this.cluster.network, 'latencyMs', { low: 1, high: this.random.pick([10, 60, 200]) }),
+    'dropped connection': (node) => {
+      const other = this.random.pick(this.hosts).name;
+      this.cluster.network.closeAt(node.name, other);
+      this.cluster.network.closeAt(other, node.name);
+    },
+    'half-closed connections': (node) =>
+      this.cluster.nodes.forEach(({ name }) => this.cluster.network.closeAt(name, node.name)),
+    partition: (node) => this.cut(node, (one, other) => this.cluster.cut(one, other)),
+    'one-way partition': (node) => {
+      const isDeaf = this.random.chance(0.5);
+      this.cut(node, (one, other) =>
+        isDeaf ? this.cluster.network.cut(other, one) : this.cluster.network.cut(one, other),
+      );
+    },
+    pause: (node) => {
+      node.pause();
+      this.later(() => node.resume());
+    },
+    'clock drift': (node) => {
+      node.skew = { rate: this.random.between(0.8, 1.25), offsetMs: this.random.between(-5000, 5000) };
+      node.restart();
+    },
+    kill: (node) => this.down(node, () => node.kill()),
+    'power cut': (node) => this.down(node, () => node.powerOff()),
+    'power cut of all': () => this.cluster.nodes.forEach((node) => node.isUp && this.down(node, () => node.powerOff())),
+    stop: (node) => this.down(node, () => node.stop()),
+    'slow disk': ({ disk }) => this.while(disk, 'latencyMs', { low: 5, high: this.random.pick([20, 150]) }),
+    'stalled disk': ({ disk }) => {
+      disk.stall();
+      this.later(() => disk.repair());
+    },
+    'short writes': ({ disk }) => this.while(disk, 'writesShort', true),
+    'full disk': (node) => this.failDisk(node, 'isFull'),
+    'failed sync': (node) => this.failDisk(node, 'failsNextSync'),
+    'bit rot': (node) => this.destroy(node, () => this.rot(node)),
+    'wiped disk': (node) => this.destroy(node, () => node.disk.wipe()),
+    'altered snapshot': (node) =>
+      filesOf(node, '.snap').length > 0 &&
+      this.destroy(node, () => alterSnapshot(node, '"nextJobId":', '"nextJobId":1')),
+    transfer: (node) => node.call('transferLeadership', {}),
+    'member added': () => {
+      const { nodes } = this.cluster;
+      if (nodes.length === 1 || nodes.length > 5 || !this.isWhole()) return false;
+      const name = `c${nodes.length + 1}`;
+      this.cluster.addNode(name, { join: addressOf('c1') }).start();
+      return (this.change = this.cluster.client.call('addMember', { name, address: addressOf(name) }));
+    },
+    'member removed': (node) => {
+      if (!this.isWhole() || node.status.members.length <= 3) return false;
+      return (this.change = this.cluster.client.call('removeMember', { name: node.name }));
+    },
+    'worker crash': () => this.endWorker('crash'),
+    'worker power cut': () => this.endWorker('powerOff'),
+    'wiped worker': () => this.endWorker('wipe'),
+    'isolated worker': () =>
+      this.cut({ name: this.random.pick(this.cluster.workers).host }, (one, other) => this.cluster.cut(one, other), 1),
+  };
+
+  get isChangingMembers() {
+    return this.change !== undefined && !this.change.result;
+  }
+
+  inject(kind: string) {
+    const running = this.cluster.nodes.filter((node) => node.isUp && !node.process?.isPaused);
+    const node = (this.random.chance(0.5) && this.cluster.findLeader()) || this.random.pick(running);
+    if (node && this.kinds[kind]!(node) !== false) this.report.count(`fault ${kind}`);
+  }
+
+  endAll() {
+    for (const end of [...this.endings]) end();
+    this.cluster.heal();
+  }
+
+  private get hosts() {
+    return [...this.cluster.nodes, ...this.cluster.workers.map(({ host }) => ({ name: host }))];
+  }
+
+  private later(task: () => void) {
+    const end = () => this.endings.delete(end) && task();
+    this.endings.add(end);
+    this.cluster.time.after(this.random.pick([3, 30, 300, 1500, 6000]) * this.random.between(0.3, 1), end);
+  }
+
+  private while<Target, Key extends keyof Target>(target: Target, key: Key, value: Target[Key]) {
+    if (this.altered.has(target)) return false;
+    const usual = target[key];
+    target[key] = value;
+    this.altered.add(target);
+    return this.later(() => {
+      target[key] = usual;
+      this.altered.delete(target);
+    });
+  }
+
+  private cut(
+    { name }: { name: string },
+    sever: (one: string, other: string) => void,
+    share = this.random.pick([0.4, 1, 1]),
+  ) {
+    const side = [name, ...(this.random.chance(0.3) ? [this.random.pick(this.hosts).name] : [])];
+    for (const one of side)
+      for (const other of this.hosts)
+        if (!side.includes(other.name) && this.random.chance(share)) sever(one, other.name);
+    this.later(() => this.cluster.network.heal((from, to) => side.includes(from) || side.includes(to)));
+  }
+
+  private down(node: SimNode, end: () => void) {
+    end();
+    this.later(() => node.restart());
+  }
+
+  /** With no majority to replace it, a node whose disk failed needs a restart. */
+  private failDisk(node: SimNode, failure: 'isFull' | 'failsNextSync') {
+    this.injure(node);
+    node.disk[failure] = true;
+    this.later(() => {
+      node.disk.repair();
+      if (node.isUp && this.random.chance(0.5)) node.restart();
+    });
+  }
+
+  /** Only while every other member has its data, so that a majority's is never gone. */
+  private destroy(node: SimNode, harm: () => void) {
+    if (!this.isWhole() || node.status.members.length < 3) return false;
+    this.injure(node);
+    return this.down(node, () => {
+      node.powerOff();
+      harm();
+    });
+  }
+
+  private injure(node: SimNode) {
+    this.excused.add(node.name);
+    this.injured.set(node, node.controller.lifecycle.replica?.identity.incarnation);
+  }
+
+  private rot(node: SimNode) {
+    const file = this.random.pick(filesOf(node, '.wal'));
+    const sealedBytes = [...framesOf(node.disk.contents(file))].at(-1)?.offset ?? 0;
+    if (sealedBytes > 0) node.disk.flipByte(file, this.random.below(sealedBytes));
+  }
+
+  /** Every member is a voter, has its data, and has applied the present membership. */
+  private isWhole() {
+    const leader = this.cluster.findLeader()?.controller.lifecycle.replica;
+    if (!leader || this.isChangingMembers) return false;
+    const isCurrent = ({ name, voter, incarnation }: (typeof leader.store.members)[number]) => {
+      const node = this.cluster.nodes.find((candidate) => candidate.name === name)!;
+      const replica = node.isUp ? node.controller.lifecycle.replica : undefined;
+      if (
+        !voter ||
+        !replica?.isTrusted ||
+        replica.identity.incarnation !== incarnation ||
+        this.injured.get(node) === incarnation
+      )
+        return false;
+      return (
+        replica.store.membershipLsn >= leader.store.membershipLsn &&
+        replica.state.appliedLsn >= replica.store.membershipLsn &&
+        replica.store.term === leader.store.term
+      );
+    };
+    return leader.store.members.every(isCurrent);
+  }
+
+  private endWorker(how: 'crash' | 'powerOff' | 'wipe') {
+    const worker = this.random.pick(this.cluster.workers);
+    if (!worker.process) return false;
+    worker.end(how);
+    return this.later(() => worker.start());
+  }
+}

@@ -1,0 +1,27 @@
+import assert from 'node:assert/strict';
+import { suite } from '../support/suite.js';
+import { outcomeAnswers, runSeed } from './seed.js';
+
+suite('the simulator', (test) => {
+  test('a seed replays to the same trace, and another does not', () => {
+    const [first, again, other] = [2, 2, 3].map(runSeed);
+    assert.deepEqual(again, first);
+    assert.notEqual(other!.trace, first!.trace);
+  });
+
+  test(
+    'fixed seeds hold, and reach every way in which a commit resolves',
+    () => {
+      const results = Array.from({ length: 25 }, (_, index) => runSeed(index + 1));
+      assert.deepEqual(
+        results.flatMap(({ seed, violations }) => violations.map((text) => `seed ${seed}: ${text}`)),
+        [],
+      );
+      assert.deepEqual(
+        outcomeAnswers.filter((answer) => !results.some(({ counts }) => answer in counts)),
+        [],
+      );
+    },
+    { timeoutMs: 150_000 },
+  );
+});

@@ -1,0 +1,176 @@
+// Clients that submit, read, cancel and watch, and hold every answer against what they were told before.
+import type { Job, JobSpec } from '../../src/protocol/jobs.js';
+import type { Queue } from '../../src/protocol/queues.js';
+import type { Result } from '../../src/protocol/result.js';
+import type { History } from './checkers/history.js';
+import type { Report } from './checkers/report.js';
+import { SimClient } from './client.js';
+import type { SimCluster } from './cluster.js';
+import type { Pending } from './node.js';
+import type { SimRandom } from './random.js';
+
+interface Submission {
+  readonly spec: JobSpec;
+  readonly exitCode: number;
+  id?: string;
+  isRejected?: boolean;
+  mayBeCancelled?: boolean;
+  isKnownEnded?: boolean;
+}
+
+const endedStates = ['done', 'failed', 'cancelled'];
+
+export class Workload {
+  /** By key, which is also the job's name. */
+  readonly submissions = new Map<string, Submission>();
+  private readonly calls: Pending<unknown>[] = [];
+  private readonly clients: SimClient[];
+  private cursor = 1;
+  private isWatching = false;
+
+  constructor(
+    private readonly cluster: SimCluster,
+    private readonly random: SimRandom,
+    private readonly history: History,
+    private readonly report: Report,
+  ) {
+    this.clients = [0, 1, 2].map(() => new SimClient(cluster));
+    for (const client of this.clients) {
+      client.onTry = (_key, result) =>
+        report.count(`answer ${result ? (result.ok ? 'ok' : result.error.code) : 'none'}`);
+    }
+  }
+
+  get isAnswered() {
+    return this.calls.every(({ result }) => result);
+  }
+
+  act() {
+    const { random } = this;
+    const confirmed = [...this.submissions.values()].filter(({ id }) => id !== undefined);
+    const roll = confirmed.length > 0 ? random.below(100) : 0;
+    const target = random.pick(confirmed.slice(-8));
+    if (roll < 50) this.submit();
+    else if (roll < 72) this.read(target);
+    else if (roll < 80) this.cancel(target);
+    else if (roll < 86) this.track(this.client.call(random.pick(['hold', 'release']), { id: target.id! }));
+    else if (roll < 89)
+      this.track(
+        this.client.call(
+          random.pick(['pauseQueue', 'closeQueue', 'resumeQueue', 'openQueue', 'resumeQueue', 'openQueue']),
+          { name: 'default' },
+        ),
+      );
+    else this.watch();
+  }
+
+  /** A few are tried only once, so that a rejection stands as the last word. */
+  submit() {
+    const { random, report, history } = this;
+    const key = `job-${this.submissions.size}`;
+    const exitCode = random.chance(0.25) ? 1 + random.below(9) : 0;
+    const spec: JobSpec = {
+      name: key,
+      command: ['sleep', String(random.pick([0, 0, 5, 5, 40, 40, 40, 300, 300, 2000])), String(exitCode)],
+      cpus: random.pick([1, 1, 1, 2]),
+      retries: random.pick([0, 0, 1, 2]),
+      ...(random.chance(0.2) && { env: { PADDING: 'x'.repeat(random.chance(0.05) ? 150_000 : 10) } }),
+    };
+    const submission: Submission = { spec, exitCode };
+    this.submissions.set(key, submission);
+    const isSingle = random.chance(0.2);
+    const pending = this.client.call('submit', spec, { key, tries: isSingle ? 1 : Infinity });
+    const onReply = (result: Result<{ id: string; lsn: number }>) => {
+      if (!result.ok) return void (submission.isRejected = isSingle && result.error.outcome === 'rejected');
+      submission.id = result.value.id;
+      report.require(
+        history.entries[result.value.lsn - 1]?.fields.key === key,
+        `${key} was confirmed before it committed`,
+      );
+    };
+    if (isSingle) pending.onReply = onReply;
+    else this.track(pending, onReply);
+  }
+
+  /** Undoes what keeps jobs from running, and says whether all have ended. */
+  unblock() {
+    const { cluster } = this;
+    const [{ pending, running, paused }] = cluster.do('listQueues', {}).queues as [Queue];
+    if (paused) cluster.do('resumeQueue', { name: 'default' });
+    if (running === 0)
+      for (const { id } of cluster.do('listJobs', { state: 'pending' }).jobs) cluster.do('release', { id });
+    cluster.advance(300);
+    return pending + running === 0;
+  }
+
+  checkFinal(jobs: readonly Job[]) {
+    const { report, cluster } = this;
+    for (const [key, { id, isRejected }] of this.submissions) {
+      const ids = jobs.filter(({ name }) => name === key).map((job) => job.id);
+      report.require(
+        ids.length <= (isRejected ? 0 : 1),
+        `${key}${isRejected ? ', which was rejected,' : ''} became ${ids.join(' and ')}`,
+      );
+      report.require(
+        id === undefined || ids[0] === id || this.history.hasPurged(id),
+        `the confirmed job ${id} is lost`,
+      );
+    }
+    for (const { id, name, state, attempts } of jobs) {
+      const submission = this.submissions.get(name);
+      if (!submission) return report.violation(`job ${id} was never submitted`);
+      const { exitCode, spec, mayBeCancelled } = submission;
+      report.require(endedStates.includes(state), `job ${id} never ended`);
+      const ran = cluster.executionsOf(id);
+      report.require(state !== 'cancelled' || mayBeCancelled === true, `nobody cancelled job ${id}`);
+      report.require(
+        attempts.length <= spec.retries! + 1 && ran.every((attempt) => attempt <= attempts.length),
+        `job ${id} ran too often`,
+      );
+      for (const attempt of attempts) {
+        const isTrue = attempt.exitCode === exitCode && ran.includes(attempt.attempt);
+        report.require(
+          isTrue || attempt.reason === 'worker-lost' || state === 'cancelled',
+          `attempt ${attempt.attempt} of job ${id} has a false result`,
+        );
+      }
+    }
+  }
+
+  private get client() {
+    return this.random.pick(this.clients);
+  }
+
+  private track<Value>(pending: Pending<Value>, onReply?: (result: Result<Value>) => void) {
+    pending.onReply = onReply;
+    this.calls.push(pending as Pending<unknown>);
+  }
+
+  private read(submission: Submission) {
+    const { id = '', isKnownEnded } = submission;
+    this.track(this.client.call('getJob', { id }), (result) => {
+      if (!result.ok) return this.report.require(this.history.hasPurged(id), `a read missed the confirmed job ${id}`);
+      const hasEnded = endedStates.includes(result.value.state);
+      this.report.require(hasEnded || !isKnownEnded, `a read missed the end of job ${id}`);
+      submission.isKnownEnded ||= hasEnded;
+    });
+  }
+
+  private cancel(submission: Submission) {
+    submission.mayBeCancelled = true;
+    this.track(this.client.call('cancel', { id: submission.id! }), ({ ok }) => (submission.isKnownEnded ||= ok));
+  }
+
+  private watch() {
+    if (this.isWatching) return;
+    this.isWatching = true;
+    const from = this.cursor;
+    this.track(this.client.call('listEvents', { from, waitMs: 300 }, { stale: this.random.chance(0.5) }), (result) => {
+      this.isWatching = false;
+      if (!result.ok) return void (this.cursor = this.history.lastLsn + 1);
+      const isCommitted = result.value.events.every(({ lsn }) => lsn >= from && lsn <= this.history.lastLsn);
+      this.report.require(isCommitted, 'a watcher was told something twice, or before it committed');
+      this.cursor = result.value.next;
+    });
+  }
+}
