@@ -64,18 +64,21 @@ export class CommitEngine {
 
   /** WAIT mode, for the entry just appended at `lsn`. */
   register(lsn: number, reply: Reply<Applied>): void {
-    const { ports, settings, fail, answer } = this.replica;
+    const { ports, settings, fail, answer, host } = this.replica;
+    const registeredAt = ports.clock.monotonic();
     const actor = createActor(commitChart, { id: `commit-${lsn}`, parent: this.supervisor.actor });
     actor.subscribe({
       complete: () => {
         const outcome = actor.getSnapshot().context.outcome ?? 'demotion';
         this.pending.delete(lsn);
+        host.meters.resolutions[outcome]++;
+        if (outcome === 'ack') host.meters.commitLatency.observe(ports.clock.monotonic() - registeredAt);
         if (outcome === 'ack') this.awaitingApply.set(lsn, reply);
         else answer(reply, refusals[outcome]);
       },
       error: fail,
     });
-    this.pending.set(lsn, { actor: actor.start(), deadline: ports.clock.monotonic() + settings.commitTimeoutMs });
+    this.pending.set(lsn, { actor: actor.start(), deadline: registeredAt + settings.commitTimeoutMs });
     this.cancelSweep ??= ports.clock.after(settings.commitTimeoutMs, () => this.sweepDeadlines());
   }
 

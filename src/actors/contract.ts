@@ -7,6 +7,7 @@ import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import type { Reply, Result } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
+import type { Telemetry } from '../protocol/telemetry.js';
 import type { Applied } from '../state/apply.js';
 import type { Command, Fact } from '../state/entries.js';
 import type { State } from '../state/state.js';
@@ -28,6 +29,7 @@ export interface Controller {
   /** Applied events, the same on every member. */
   readonly events: EventFeed;
   status(): Status;
+  telemetry(): Telemetry;
   /** Where the leader is, when it is known and is another node. */
   leaderAddress(): string | undefined;
   /** Whether this node leads and has applied its no-op. */

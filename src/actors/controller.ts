@@ -4,6 +4,7 @@ import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import { refuse, succeed, type Refusal, type Reply } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
+import type { Telemetry } from '../protocol/telemetry.js';
 import type { Applied } from '../state/apply.js';
 import type { Command } from '../state/entries.js';
 import { State } from '../state/state.js';
@@ -14,7 +15,7 @@ import type { Leadership } from './leader/leadership.js';
 import { Lifecycle } from './lifecycle/lifecycle.js';
 import type { AppliedListener } from './replica.js';
 import type { PeerAddress, Settings } from './settings.js';
-import { statusOf } from './status.js';
+import { statusOf, telemetryOf } from './status.js';
 
 const noLeader = refuse('no_leader', 'no leader is known: an election is under way, or no majority can be reached');
 const notLeader = refuse('no_leader', 'this controller does not lead');
@@ -49,6 +50,10 @@ export class RunningController implements Controller {
     return statusOf(this.lifecycle);
   }
 
+  telemetry(): Telemetry {
+    return telemetryOf(this.lifecycle);
+  }
+
   leaderAddress(): string | undefined {
     return this.lifecycle.replica?.role?.leader?.address;
   }
@@ -66,7 +71,11 @@ export class RunningController implements Controller {
   }
 
   propose(command: Command, reply: Reply<Applied>): void {
-    this.asLeader(reply, (leadership) => leadership.propose(command, reply));
+    const counted: Reply<Applied> = (result) => {
+      if (!result.ok && result.error.outcome === 'rejected') this.lifecycle.meters.refused(result.error.code);
+      reply(result);
+    };
+    this.asLeader(counted, (leadership) => leadership.propose(command, counted));
   }
 
   whenReadable(stale: boolean, reply: Reply): void {

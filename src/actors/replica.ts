@@ -15,6 +15,7 @@ import type { EventFeed } from './event-feed.js';
 import type { Scope } from './lifecycle/scope.js';
 import type { FoundLog } from './lifecycle/survey.js';
 import { LogStore } from './log-store.js';
+import type { Meters } from './meters.js';
 import { Peers } from './peers/peers.js';
 import type { Role } from './role/role.js';
 import type { Settings } from './settings.js';
@@ -29,6 +30,7 @@ export interface ReplicaHost {
   readonly settings: Settings;
   readonly ports: Ports;
   readonly events: EventFeed;
+  readonly meters: Meters;
   readonly listeners: Set<AppliedListener>;
   /** False once this process has seen a log, so that healing can never found a second cluster. */
   readonly mayFound: boolean;
@@ -158,7 +160,8 @@ export class Replica {
   private walObserver(): WalObserver {
     return {
       marks: () => ({ watermark: this.commits.committedLsn, witness: this.isTrusted ? witnessOf(this.state) : null }),
-      onSynced: (last) => {
+      onSynced: (last, elapsedMs) => {
+        this.host.meters.fsyncLatency.observe(elapsedMs);
         this.store.markSynced(last);
         this.role?.leadership?.evaluate();
         this.peers.maybeAnnounceCluster();

@@ -1,4 +1,6 @@
+import { jobStates } from '../protocol/job-states.js';
 import type { MemberStatus, Status } from '../protocol/status.js';
+import type { Telemetry } from '../protocol/telemetry.js';
 import type { Member } from '../raft/membership.js';
 import { witnessOf } from '../state/digest.js';
 import type { Lifecycle } from './lifecycle/lifecycle.js';
@@ -24,6 +26,16 @@ export function statusOf({ settings, replica, verdicts, fence }: Lifecycle): Sta
     ready: fence === null && isLed,
     warnings: replica ? warningsOf(replica) : [],
     members: replica?.store.members.map((member) => memberStatus(replica, member)) ?? [],
+  };
+}
+
+export function telemetryOf({ meters, census, replica }: Lifecycle): Telemetry {
+  const { count = 0, oldestAgeMs = 0 } = replica?.commits.retained ?? {};
+  return {
+    ...structuredClone(meters),
+    retainedFacts: { count, oldestAgeMs },
+    jobs: Object.fromEntries(jobStates.map((state) => [state, replica?.state.index.jobsByState[state].size ?? 0])),
+    ...census.report(),
   };
 }
 

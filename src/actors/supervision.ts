@@ -1,5 +1,6 @@
 import { createActor, fromCallback, type Actor, type AnyActorLogic, type AnyActorRef } from 'xstate';
 import type { Cancel, Clock } from '../ports/clock.js';
+import { censusOf } from './census.js';
 
 const hostLogic = fromCallback(() => {});
 const firstRestartMs = 100;
@@ -15,12 +16,14 @@ export class Supervisor {
 
   constructor(parent: AnyActorRef, id: string) {
     this.actor = createActor(hostLogic, { id, parent }).start();
+    censusOf(parent)?.enrol(this.actor);
   }
 
   /** Makes a child, not yet started. `send` does not throw when an action does, so `onError` is not optional. */
   spawn<Logic extends AnyActorLogic>(logic: Logic, id: string, onError: (error: unknown) => void): Actor<Logic> {
     const child = createActor<AnyActorLogic>(logic, { id, parent: this.actor });
     this.children.add(child);
+    censusOf(child)?.enrol(child);
     child.subscribe({
       complete: () => this.children.delete(child),
       error: (error) => {

@@ -91,6 +91,7 @@ const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> =
 /** What each row of the table of operations does. */
 export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>, OutputOf<Name>> } = {
   status: (_input, { controller }) => succeed(controller.status()),
+  telemetry: (_input, { controller }) => succeed(controller.telemetry()),
 
   submit: {
     request: (spec) => ({ type: 'jobSubmit', spec }),

@@ -7,6 +7,7 @@ import { limits } from './limits.js';
 import { outputChunkSchema } from './output.js';
 import { queueSchema, queueSettingsSchema } from './queues.js';
 import { memberStatusSchema, statusSchema } from './status.js';
+import { telemetrySchema } from './telemetry.js';
 import { workerSchema } from './workers.js';
 
 /**
@@ -45,6 +46,7 @@ const waitMs = countSchema.max(limits.longPollMs);
 /** Every operation, under the one name that it has in every layer. */
 export const operations = {
   status: local('GET /status', "This controller's own view", nothing, statusSchema),
+  telemetry: local('GET /telemetry', "This controller's counters, latencies and actors", nothing, telemetrySchema),
 
   submit: command('POST /jobs', 'Submit a job', jobSpecSchema, z.object({ id: z.string(), lsn: z.int() })),
   getJob: read('GET /jobs/:id', 'Show a job', oneJob, jobSchema),

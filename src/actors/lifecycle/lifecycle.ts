@@ -9,8 +9,10 @@ import type { Status } from '../../protocol/status.js';
 import { createDirectory, probeDisk, setAside } from '../../wal/directory.js';
 import { asideFolder, describeDamage } from '../../wal/files.js';
 import type { RecoveredLog } from '../../wal/recovery.js';
+import { Census } from '../census.js';
 import type { Ports } from '../contract.js';
 import { EventFeed } from '../event-feed.js';
+import { Meters } from '../meters.js';
 import { Replica, type AppliedListener, type ReplicaHost } from '../replica.js';
 import { Role } from '../role/role.js';
 import type { Settings } from '../settings.js';
@@ -24,6 +26,8 @@ const diskRetryMs = 5000;
 /** What the controller chart's names do. */
 export class Lifecycle implements ReplicaHost {
   readonly actor: Actor<typeof controllerChart>;
+  readonly census: Census;
+  readonly meters = new Meters();
   readonly events = new EventFeed();
   readonly listeners = new Set<AppliedListener>();
   /** The first verdicts of this start; healing does not rewrite them. */
@@ -55,6 +59,7 @@ export class Lifecycle implements ReplicaHost {
         clearTimeout: (cancel: Cancel) => cancel(),
       },
     });
+    this.census = new Census(this.actor, ports.clock);
     this.actor.subscribe({ error: (error) => ports.logger.error({ err: error }, 'the supervisor itself has failed') });
   }
 
