@@ -3,6 +3,7 @@ import type { Disk } from '../ports/disk.js';
 import type { Logger } from '../ports/logger.js';
 import type { Connection, Network } from '../ports/network.js';
 import type { Random } from '../ports/random.js';
+import type { InspectionPage } from '../protocol/inspection.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import type { Reply, Result } from '../protocol/result.js';
@@ -30,6 +31,8 @@ export interface Controller {
   readonly events: EventFeed;
   status(): Status;
   telemetry(): Telemetry;
+  /** Attaches to the supervision tree, until a few seconds after the last call. */
+  inspect(cursor: string | undefined): InspectionPage;
   /** Where the leader is, when it is known and is another node. */
   leaderAddress(): string | undefined;
   /** Whether this node leads and has applied its no-op. */

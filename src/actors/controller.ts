@@ -1,5 +1,6 @@
 import type { Cancel } from '../ports/clock.js';
 import type { Connection } from '../ports/network.js';
+import type { InspectionPage } from '../protocol/inspection.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import { refuse, succeed, type Refusal, type Reply } from '../protocol/result.js';
@@ -11,6 +12,7 @@ import { State } from '../state/state.js';
 import type { Controller, Ports } from './contract.js';
 import { tellWorker } from './dispatch/worker-line.js';
 import type { EventFeed } from './event-feed.js';
+import { Inspection } from './inspection.js';
 import type { Leadership } from './leader/leadership.js';
 import { Lifecycle } from './lifecycle/lifecycle.js';
 import type { AppliedListener } from './replica.js';
@@ -31,8 +33,11 @@ export function startController(settings: Settings, ports: Ports): RunningContro
 /** Routes each call to whichever part is there to take it now. */
 export class RunningController implements Controller {
   private readonly noState = new State();
+  private readonly inspection: Inspection;
 
-  constructor(readonly lifecycle: Lifecycle) {}
+  constructor(readonly lifecycle: Lifecycle) {
+    this.inspection = new Inspection(lifecycle);
+  }
 
   get state(): State {
     return this.lifecycle.replica?.state ?? this.noState;
@@ -52,6 +57,10 @@ export class RunningController implements Controller {
 
   telemetry(): Telemetry {
     return telemetryOf(this.lifecycle);
+  }
+
+  inspect(cursor: string | undefined): InspectionPage {
+    return this.inspection.read(cursor);
   }
 
   leaderAddress(): string | undefined {
@@ -126,6 +135,7 @@ export class RunningController implements Controller {
 
   stop(done: () => void): void {
     const { actor } = this.lifecycle;
+    this.inspection.detach();
     actor.subscribe({ complete: done, error: done });
     actor.send({ type: 'stop' });
   }

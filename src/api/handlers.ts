@@ -92,6 +92,7 @@ const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> =
 export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>, OutputOf<Name>> } = {
   status: (_input, { controller }) => succeed(controller.status()),
   telemetry: (_input, { controller }) => succeed(controller.telemetry()),
+  inspect: ({ cursor }, { controller }) => succeed(controller.inspect(cursor)),
 
   submit: {
     request: (spec) => ({ type: 'jobSubmit', spec }),

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { eventSchema } from './events.js';
 import { addressSchema, countSchema, identifierSchema, jobIdSchema } from './fields.js';
+import { inspectionSchema } from './inspection.js';
 import { jobStates } from './job-states.js';
 import { jobSchema, jobSpecSchema } from './jobs.js';
 import { limits } from './limits.js';
@@ -47,6 +48,12 @@ const waitMs = countSchema.max(limits.longPollMs);
 export const operations = {
   status: local('GET /status', "This controller's own view", nothing, statusSchema),
   telemetry: local('GET /telemetry', "This controller's counters, latencies and actors", nothing, telemetrySchema),
+  inspect: local(
+    'GET /inspect',
+    "This controller's actors and then, given the last `cursor`, their steps since",
+    z.strictObject({ cursor: z.string().max(limits.keyLength).optional() }),
+    inspectionSchema,
+  ),
 
   submit: command('POST /jobs', 'Submit a job', jobSpecSchema, z.object({ id: z.string(), lsn: z.int() })),
   getJob: read('GET /jobs/:id', 'Show a job', oneJob, jobSchema),
