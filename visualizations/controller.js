@@ -1,0 +1,81 @@
+// Generated from src/machines/controller.ts by `npm run visualize`.
+import { createMachine } from 'xstate';
+
+export const machine = createMachine({
+  id: 'controller',
+  initial: 'recovering',
+  on: { failed: { target: '.fenced.offline', actions: 'raiseFence' }, stop: '.stopping' },
+  states: {
+    recovering: {
+      initial: 'reading',
+      states: {
+        reading: {
+          entry: 'openLog',
+          on: {
+            logOpened: 'replaying',
+            corrupt: { target: '#controller.fenced.awaitingReplacement', actions: 'raiseFence' },
+          },
+        },
+        replaying: {
+          entry: 'replay',
+          on: {
+            verified: { target: '#controller.serving', actions: 'liftFence' },
+            diverged: { target: '#controller.fenced.divergent', actions: 'raiseFence' },
+          },
+        },
+      },
+    },
+    serving: {
+      entry: 'startRole',
+      exit: 'stopRole',
+      initial: 'active',
+      states: {
+        active: {
+          on: {
+            diverged: { target: '#controller.fenced.divergent', actions: 'raiseFence' },
+            stop: { guard: 'isLeader', target: 'handingOver' },
+          },
+        },
+        handingOver: {
+          entry: 'handOver',
+          on: {
+            stop: {},
+            handedOver: '#controller.stopping',
+            diverged: { target: '#controller.stopping', actions: ['raiseFence', 'distrustState'] },
+            failed: { target: '#controller.stopping', actions: ['raiseFence', 'abandonReplica'] },
+          },
+        },
+      },
+    },
+    fenced: {
+      initial: 'offline',
+      states: {
+        divergent: {
+          description: 'The log is sound and the state is not: it votes and acknowledges, and never stands.',
+          entry: ['distrustState', 'startRole'],
+          exit: 'stopRole',
+          on: { healed: { target: '#controller.serving', actions: 'liftFence' } },
+        },
+        offline: {
+          description: 'The disk failed or an invariant broke: it neither votes nor acknowledges.',
+          entry: 'abandonReplica',
+          after: { diskRetry: 'probingDisk' },
+        },
+        probingDisk: { entry: 'probeDisk', on: { diskWorks: 'awaitingReplacement', failed: 'offline' } },
+        awaitingReplacement: {
+          description: 'Its files stay untouched until the cluster has committed the removal of its old self.',
+          entry: 'offerNewIncarnation',
+          exit: 'withdrawOffer',
+          on: { replaced: 'settingAside' },
+        },
+        settingAside: { entry: 'setFilesAside', on: { filesSetAside: '#controller.recovering' } },
+      },
+    },
+    stopping: {
+      entry: 'sealLog',
+      on: { sealed: 'stopped', failed: 'stopped', stop: {} },
+      after: { diskStall: 'stopped' },
+    },
+    stopped: { type: 'final', entry: 'abandonReplica' },
+  },
+});

@@ -1,0 +1,15 @@
+// Generated from src/machines/job.ts by `npm run visualize`.
+import { createMachine } from 'xstate';
+
+export const machine = createMachine({
+  id: 'job',
+  initial: 'pending',
+  states: {
+    pending: { on: { assign: 'starting', hold: 'pending', release: 'pending', cancel: 'cancelled' } },
+    starting: { on: { start: 'running', succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' } },
+    running: { on: { succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' } },
+    done: {},
+    failed: {},
+    cancelled: {},
+  },
+});

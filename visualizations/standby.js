@@ -1,0 +1,62 @@
+// Generated from src/machines/standby.ts by `npm run visualize`.
+import { createMachine } from 'xstate';
+
+export const machine = createMachine({
+  id: 'standby',
+  initial: 'disconnected',
+  on: { linkOpened: { target: '.catchingUp.probing', actions: 'guessMatch' }, linkClosed: '.disconnected' },
+  states: {
+    disconnected: {},
+    catchingUp: {
+      initial: 'probing',
+      on: { compactedPast: '.snapshotting' },
+      states: {
+        probing: {
+          description: 'Looking for the last entry that both logs share.',
+          entry: 'sendProbe',
+          on: {
+            appended: { target: 'replaying', actions: 'resumeFromAck' },
+            mismatch: { guard: 'answersProbe', target: 'probing', reenter: true, actions: 'backOff' },
+          },
+        },
+        replaying: {
+          tags: 'receivesEntries',
+          entry: ['aimAtCommitted', 'sendEntries'],
+          always: { guard: 'isCurrent', target: '#standby.streaming' },
+          on: { appended: { actions: 'sendEntries' }, mismatch: { target: 'probing', actions: 'backOff' } },
+        },
+        snapshotting: {
+          entry: 'beginSnapshot',
+          exit: 'endSnapshot',
+          on: {
+            chunkStored: { actions: 'sendChunks' },
+            snapshotInstalled: { target: 'replaying', actions: 'resumeFromAck' },
+            snapshotRejected: { target: 'resting', actions: 'reportRejection' },
+          },
+        },
+        resting: { after: { snapshotRetry: { target: 'probing', actions: 'guessMatch' } } },
+      },
+    },
+    streaming: {
+      tags: 'receivesEntries',
+      on: {
+        appended: { actions: 'sendEntries' },
+        mismatch: { target: 'catchingUp.probing', actions: 'backOff' },
+        alive: { guard: 'wantsSnapshot', target: 'catchingUp.snapshotting' },
+        compactedPast: 'catchingUp.snapshotting',
+        tick: [
+          { guard: 'isSilent', target: 'silent' },
+          { guard: 'isFarBehind', target: 'catchingUp.replaying' },
+        ],
+      },
+    },
+    silent: {
+      description: 'Connected, but not answering. Shown as disconnected.',
+      on: {
+        alive: 'catchingUp.replaying',
+        appended: 'catchingUp.replaying',
+        mismatch: { target: 'catchingUp.probing', actions: 'backOff' },
+      },
+    },
+  },
+});
