@@ -16,6 +16,7 @@ const layers = {
   api: ['actors', 'state', 'transport'],
   worker: ['wal', 'transport', 'machines'],
   client: ['transport'],
+  dashboard: [],
 };
 const core = ['raft', 'state', 'scheduler', 'machines', 'actors'];
 
@@ -54,7 +55,7 @@ export default [
     },
   },
   {
-    files: ['src/**/*.ts'],
+    files: ['src/**/*.{ts,tsx}'],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
       '@typescript-eslint/explicit-function-return-type': ['error', { allowExpressions: true }],
@@ -82,6 +83,16 @@ export default [
         { object: 'Math', property: 'random' },
       ],
       'no-restricted-syntax': ['error', 'AwaitExpression', 'NewExpression[callee.name="Date"][arguments.length=0]'],
+    },
+  },
+  {
+    files: ['src/dashboard/**'],
+    languageOptions: { globals: globals.browser },
+    rules: {
+      'no-restricted-syntax': [
+        'error',
+        { selector: '[name=/^(dangerouslySetInnerHTML|innerHTML|outerHTML)$/]', message: "Users' text stays text." },
+      ],
     },
   },
   { files: ['test/**'], rules: { '@typescript-eslint/no-non-null-assertion': 'off' } },

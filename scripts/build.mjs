@@ -21,3 +21,12 @@ await build({
   format: 'esm',
   logLevel: 'warning',
 });
+await build({
+  entryPoints: ['index.html', 'main.tsx', 'style.css', 'icon.svg'].map((file) => `src/dashboard/${file}`),
+  outdir: `${values.out}/dashboard`,
+  bundle: true,
+  minify: true,
+  loader: { '.html': 'copy', '.svg': 'copy' },
+  format: 'esm',
+  logLevel: 'warning',
+});
