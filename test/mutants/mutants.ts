@@ -56,9 +56,8 @@ export const mutants: readonly Mutant[] = [
     to: `commits.retained.add(lsn);
       if (fact.type === 'jobFinish') {
         const { state, store } = this.replica;
-        const { events } = applyCommittedEntry(state, { ...store.log.entryAt(lsn), lsn: state.appliedLsn + 1 });
+        applyCommittedEntry(state, { ...store.log.entryAt(lsn), lsn: state.appliedLsn + 1 });
         state.appliedLsn--;
-        if (events.length > 0) this.replica.notify([{ lsn, events }]);
       }`,
   },
   {

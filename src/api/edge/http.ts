@@ -1,7 +1,11 @@
+import cors from '@fastify/cors';
 import fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { failure, type Failure } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
+import { Metrics } from '../metrics.js';
+import { openApiDocument } from '../openapi.js';
 import type { EdgeContext } from './context.js';
+import { isDashboardPath, serveDashboard } from './dashboard.js';
 import { endWithFailure, sendFailure } from './failure-response.js';
 import { Gateway } from './gateway.js';
 import { addRoutes } from './routes.js';
@@ -17,6 +21,7 @@ const openPaths = new Set(['/healthz', '/readyz']);
 export class Http {
   readonly app: FastifyInstance;
   private readonly gateway: Gateway;
+  private readonly metrics = new Metrics();
   private readonly inFlight = new Map<FastifyReply, AbortController>();
 
   constructor(private readonly context: EdgeContext) {
@@ -33,11 +38,14 @@ export class Http {
     app.removeAllContentTypeParsers();
     app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
     app.decorateRequest('admission');
+    // A dashboard talks to every member. Browsers never send a bearer token by themselves, so other pages gain nothing.
+    void app.register(cors, { maxAge: 600, strictPreflight: false });
     app.addHook('onRequest', (request, reply, done) => {
       reply.header('x-content-type-options', 'nosniff');
       // Every body is JSON, whatever it is labelled: `curl -d` calls it a form.
       delete request.raw.headers['content-type'];
-      const error = openPaths.has(request.routeOptions.url ?? '') ? undefined : this.admit(request, reply);
+      const isOpen = openPaths.has(request.routeOptions.url ?? '') || isDashboardPath(request.url);
+      const error = isOpen ? undefined : this.admit(request, reply);
       if (error) sendFailure(reply, error);
       else done();
     });
@@ -51,7 +59,15 @@ export class Http {
       if (backend.ok && backend.value.controller.status().ready) return reply.send({ ready: true });
       return sendFailure(reply, failure('not_ready', 'this controller cannot serve requests now'));
     });
+    app.get('/metrics', async ({ admission }, reply) =>
+      reply.type(this.metrics.contentType).send(await this.metrics.render(admission.backend.controller)),
+    );
+    app.get('/openapi.json', (_request, reply) => reply.send(openApiDocument()));
     addRoutes(app, this.gateway);
+    serveDashboard(app, () => {
+      const backend = context.backend();
+      return backend.ok ? backend.value.controller : undefined;
+    });
   }
 
   /** Stops listening and ends long polls. Settles when every connection, upgraded or not, is gone. */
@@ -62,6 +78,7 @@ export class Http {
     }
     await this.app.close();
     this.gateway.close();
+    this.metrics.close();
   }
 
   /** Settles when the requests now in flight have been answered. */

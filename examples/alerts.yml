@@ -1,0 +1,43 @@
+# Prometheus rules for one cluster, scraped as the job "xce". docs/monitoring.md has the scrape configuration.
+groups:
+  - name: xce
+    rules:
+      - alert: XceCannotCommit
+        expr: absent(xce_ready == 1 and on (instance) xce_role{role="leader"} == 1)
+        for: 30s
+        labels: { severity: page }
+        annotations: { summary: No controller leads with a majority }
+      - alert: XceControllerDown
+        expr: up{job="xce"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.instance }} does not answer' }
+      - alert: XceFenced
+        expr: xce_fenced == 1
+        for: 2m
+        labels: { severity: page }
+        annotations: { summary: '{{ $labels.instance }} is fenced and has not healed; xce status says why' }
+      - alert: XceStandbyBehind
+        expr: xce_standby_streaming == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.member }} is disconnected or still catching up' }
+      - alert: XceWarnings
+        expr: xce_warnings > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.instance }} has a warning in xce status' }
+      - alert: XceFactsWaiting
+        expr: xce_retained_fact_age_seconds > 10
+        labels: { severity: warning }
+        annotations: { summary: Results of jobs are waiting for a majority }
+      - alert: XceCommitsInDoubt
+        expr: sum(rate(xce_commit_resolutions_total{outcome!="ack"}[5m])) > 0
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: Commands keep timing out or losing their leader }
+      - alert: XceSlowDisk
+        expr: histogram_quantile(0.99, rate(xce_fsync_duration_seconds_bucket[5m])) > 0.1
+        for: 10m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.instance }} takes over 100 ms to sync' }

@@ -1,0 +1,112 @@
+import { monitorEventLoopDelay } from 'node:perf_hooks';
+import { Counter, Gauge, Registry } from 'prom-client';
+import type { Controller } from '../actors/contract.js';
+import { statusSchema } from '../protocol/status.js';
+import { latencyBoundsMs, type LatencyHistogram } from '../protocol/telemetry.js';
+
+const loopSampleMs = 20;
+
+type Samples = Readonly<Record<string, number>>;
+
+/** A controller's status and telemetry as Prometheus text. Nothing is kept between scrapes but the event loop's delay. */
+export class Metrics {
+  readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
+  private readonly loopDelay = monitorEventLoopDelay({ resolution: loopSampleMs });
+
+  constructor() {
+    this.loopDelay.enable();
+  }
+
+  close(): void {
+    this.loopDelay.disable();
+  }
+
+  render(controller: Controller): Promise<string> {
+    const status = controller.status();
+    const telemetry = controller.telemetry();
+    const page = new Page();
+    const standbys = status.members.filter(({ mode }) => mode !== null && mode !== 'leader');
+    const byStandby = (value: (member: (typeof standbys)[number]) => number): Samples =>
+      Object.fromEntries(standbys.map((member) => [member.id, value(member)]));
+    const roles = Object.fromEntries(
+      statusSchema.shape.role.options.map((role) => [role, Number(role === status.role)]),
+    );
+
+    page.gauges('role', '1 for the role that this controller has', 'role', roles);
+    page.gauge('term', 'The Raft term', status.term);
+    page.gauge('ready', '1 while requests sent here can be served', Number(status.ready));
+    page.gauge('fenced', '1 while this controller is fenced', Number(status.fenced !== null));
+    page.gauge('warnings', 'How many warnings its status has', status.warnings.length);
+    page.gauge('last_lsn', 'The last entry appended', status.lastLsn);
+    page.gauge('committed_lsn', 'The last entry committed', status.committedLsn);
+    page.gauge('applied_lsn', 'The last entry applied', status.appliedLsn);
+    page.gauge('snapshot_lsn', 'The last entry in the snapshot', status.snapshotLsn);
+    page.histogram('commit_duration_seconds', 'From the append of a command to its majority', telemetry.commitLatency);
+    page.histogram('fsync_duration_seconds', 'The write and sync of one group commit', telemetry.fsyncLatency);
+    page.counters('commit_resolutions_total', 'Registrations, by what resolved them', 'outcome', telemetry.resolutions);
+    page.counters('refusals_total', 'Commands turned away before the append', 'code', telemetry.refusals);
+    page.gauge('pending_registrations', 'Commands waiting to commit', status.pendingCommits);
+    page.gauge('retained_facts', 'Facts waiting to commit', telemetry.retainedFacts.count);
+    page.gauge(
+      'retained_fact_age_seconds',
+      'How long the oldest has waited',
+      telemetry.retainedFacts.oldestAgeMs / 1000,
+    );
+    page.gauges(
+      'standby_lag_entries',
+      'On the leader: entries not acknowledged',
+      'member',
+      byStandby(({ ackedLsn }) => status.lastLsn - (ackedLsn ?? 0)),
+    );
+    page.gauges(
+      'standby_streaming',
+      'On the leader: 1 for a standby that is up to date',
+      'member',
+      byStandby(({ mode }) => Number(mode === 'streaming')),
+    );
+    page.gauges('jobs', 'Jobs on record', 'state', telemetry.jobs);
+    page.gauge(
+      'event_loop_delay_seconds',
+      'The longest stall since the last scrape',
+      Math.max(0, this.loopDelay.max / 1e6 - loopSampleMs) / 1000,
+    );
+    this.loopDelay.reset();
+    return page.registry.metrics();
+  }
+}
+
+class Page {
+  readonly registry = new Registry();
+
+  gauge(name: string, help: string, value: number): void {
+    new Gauge({ name: `xce_${name}`, help, registers: [this.registry] }).set(value);
+  }
+
+  gauges(name: string, help: string, label: string, samples: Samples): void {
+    const gauge = new Gauge({ name: `xce_${name}`, help, labelNames: [label], registers: [this.registry] });
+    for (const [key, value] of Object.entries(samples)) gauge.labels(key).set(value);
+  }
+
+  counters(name: string, help: string, label: string, samples: Samples): void {
+    const counter = new Counter({ name: `xce_${name}`, help, labelNames: [label], registers: [this.registry] });
+    for (const [key, value] of Object.entries(samples)) counter.labels(key).inc(value);
+  }
+
+  /** prom-client's own histogram takes only single observations, and the core has already counted them. */
+  histogram(shortName: string, help: string, { count, sumMs, buckets }: LatencyHistogram): void {
+    const name = `xce_${shortName}`;
+    let below = 0;
+    const values = [
+      ...latencyBoundsMs.map((boundMs, index) => ({
+        metricName: `${name}_bucket`,
+        labels: { le: boundMs / 1000 },
+        value: (below += buckets[index] ?? 0),
+      })),
+      { metricName: `${name}_bucket`, labels: { le: '+Inf' }, value: count },
+      { metricName: `${name}_sum`, labels: {}, value: sumMs / 1000 },
+      { metricName: `${name}_count`, labels: {}, value: count },
+    ];
+    const metric = { name, get: () => ({ name, help, type: 'histogram', values }) };
+    this.registry.registerMetric(metric as unknown as Gauge);
+  }
+}
