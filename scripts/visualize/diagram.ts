@@ -1,10 +1,16 @@
 import type { AnyStateMachine, AnyStateNode, AnyTransitionDefinition } from 'xstate';
-import { card, colours, draw, escaped, leftAligned, tinted } from './graphviz.js';
+import { card, colours, draw, escaped, tinted } from './graphviz.js';
+
+interface Arrow {
+  readonly source: AnyStateNode;
+  readonly target: AnyStateNode;
+  readonly lines: readonly string[];
+}
 
 const childrenOf = (node: AnyStateNode): AnyStateNode[] => Object.values<AnyStateNode>(node.states);
 const descendantsOf = (node: AnyStateNode): AnyStateNode[] => [node, ...childrenOf(node).flatMap(descendantsOf)];
 const isGroup = (node: AnyStateNode): boolean => childrenOf(node).length > 0;
-const isWithin = (node: AnyStateNode, group: AnyStateNode): boolean => descendantsOf(group).includes(node);
+const isInward = ({ source, target }: Arrow): boolean => descendantsOf(source).includes(target);
 const transitionsOf = (node: AnyStateNode): AnyTransitionDefinition[] =>
   [...node.transitions.values(), node.always ?? []].flat();
 
@@ -32,73 +38,72 @@ function boxLines(node: AnyStateNode): string[] {
   const hooks = (['entry', 'exit'] as const).filter((hook) => actionsText(node[hook]) !== '');
   const staying = transitionsOf(node).filter(staysPut);
   const effect = ({ actions, target, reenter }: AnyTransitionDefinition): string =>
-    actionsText(actions) + (reenter || (!target && actions.length === 0) ? tinted(colours.detail, reenter ? ' (re-enters)' : ' (ignored)') : '');
+    actionsText(actions) +
+    (reenter || (!target && actions.length === 0)
+      ? tinted(colours.detail, reenter ? ' (re-enters)' : ' (ignored)')
+      : '');
   return [
     ...hooks.map((hook) => tinted(colours.detail, hook) + actionsText(node[hook])),
     ...staying.map((transition) => triggerText(transition) + effect(transition)),
   ];
 }
 
-/** The transitions of a group that lead to a state inside it. They leave from a marker that stands for all its states. */
-function inwardOf(group: AnyStateNode): AnyTransitionDefinition[] {
-  return transitionsOf(group).filter(({ target }) => target?.[0] && isWithin(target[0], group));
-}
-
-function stateStatements(node: AnyStateNode): string[] {
+function stateStatements(node: AnyStateNode, arrows: readonly Arrow[]): string[] {
   const identity = node.parent ? `id="state:${node.path.join('.')}" class="state"` : 'class="chart"';
-  const label = `label=${card(node.key, boxLines(node))}`;
+  const label = `label=${card(boxLines(node), node.key, isGroup(node) ? 'left' : 'center')}`;
   if (!isGroup(node)) return [`"${node.id}" [${identity} ${label} peripheries=${node.type === 'final' ? 2 : 1}]`];
-  const anyState = node.parent ? `any of ${node.key}` : 'any state';
-  const marker = `class="any" label="${anyState}" fontsize=11 height=0.3 style="rounded,dashed"`;
   return [
     `subgraph "cluster ${node.id}" {`,
     `graph [${identity} ${label} labeljust=l margin=14 style="rounded,filled"]`,
     node.parent
       ? `graph [color="${colours.border}" fillcolor="${colours.group}"]`
-      : `graph [color="${colours.paper}" fillcolor="${colours.paper}" margin=4]`,
+      : `graph [color="${colours.paper}" fillcolor="${colours.paper}"]`,
     `"${node.id}" [class="initial" shape=point width=0.12 color="${colours.text}" fillcolor="${colours.text}"]`,
-    ...(inwardOf(node).length > 0 ? [`"any ${node.id}" [${marker}]`] : []),
-    ...childrenOf(node).flatMap(stateStatements),
+    ...childrenOf(node).flatMap((child) => stateStatements(child, arrows)),
+    ...node.initial.target.map((first) => `"${node.id}" -> "${first.id}" [class="initial" ${border('lhead', first)}]`),
+    ...arrows.filter((arrow) => isInward(arrow) && arrow.target.parent === node).flatMap(inwardStatements),
     '}',
   ];
 }
 
-function lastLeafOf(node: AnyStateNode): AnyStateNode {
-  return descendantsOf(node).at(-1) ?? node;
+/** One arrow for each pair of states, however many events take it. */
+function arrowsFrom(source: AnyStateNode): Arrow[] {
+  const leaving = transitionsOf(source).filter((transition) => !staysPut(transition));
+  return [...new Set(leaving.flatMap(({ target }) => target ?? []))].map((target) => ({
+    source,
+    target,
+    lines: leaving
+      .filter((transition) => transition.target?.includes(target))
+      .flatMap((transition) => [triggerText(transition), actionsText(transition.actions)].filter(Boolean)),
+  }));
+}
+
+/** A group's own transition to a state inside it applies in all its states. Its arrow starts beside the target. */
+function inwardStatements({ source, target, lines }: Arrow): string[] {
+  const marker = `"${source.id} to ${target.id}"`;
+  const heading = tinted(colours.detail, source.parent ? `anywhere in ${source.key}:` : 'in any state:');
+  return [
+    `${marker} [class="any" label=${card([heading, ...lines])} style="rounded,dashed"]`,
+    `${marker} -> "${target.id}" [class="transition" style=dashed ${border('lhead', target)}]`,
+  ];
 }
 
 /** Graphviz joins only nodes, so an arrow to or from a group is aimed at a node inside and cut at the border. */
-function edgeStatement(source: AnyStateNode, target: AnyStateNode, transitions: AnyTransitionDefinition[]): string {
-  const isInward = isGroup(source) && isWithin(target, source);
-  const lines = transitions.flatMap((transition) => {
-    const [trigger, actions] = [triggerText(transition), actionsText(transition.actions)];
-    return actions && transition.guard ? [trigger, actions] : [trigger + actions];
-  });
-  const attributes = [
-    `class="transition" label=<${leftAligned(lines.map((line) => `&#160;${line}&#160;`))}>`,
-    isGroup(source) && !isInward ? `ltail="cluster ${source.id}"` : '',
-    isGroup(target) && !isWithin(source, target) ? `lhead="cluster ${target.id}"` : '',
-    isInward ? 'style=dashed' : '',
-  ];
-  return `"${isInward ? `any ${source.id}` : lastLeafOf(source).id}" -> "${target.id}" [${attributes.join(' ')}]`;
+function border(end: 'lhead' | 'ltail', node: AnyStateNode): string {
+  return isGroup(node) ? `${end}="cluster ${node.id}"` : '';
 }
 
-/** One arrow for each pair of states, however many events take it. */
-function edgeStatements(source: AnyStateNode): string[] {
-  const byTarget = new Map<AnyStateNode, AnyTransitionDefinition[]>();
-  for (const transition of transitionsOf(source).filter((transition) => !staysPut(transition))) {
-    for (const target of transition.target ?? []) byTarget.set(target, [...(byTarget.get(target) ?? []), transition]);
-  }
-  const initial = isGroup(source) ? source.initial.target : [];
-  return [
-    ...initial.map((first) => {
-      const border = isGroup(first) ? `lhead="cluster ${first.id}"` : '';
-      return `"${source.id}" -> "${first.id}" [class="initial" weight=4 ${border}]`;
-    }),
-    ...[...byTarget].map(([target, transitions]) => edgeStatement(source, target, transitions)),
-  ];
+/** An arrow back to an earlier group is laid out reversed, so that groups run down the page in the source's order. */
+function arrowStatement({ source, target, lines }: Arrow): string {
+  const isBack = source.parent !== target.parent && target.order < source.order;
+  const [upper, lower] = isBack ? [target, source] : [source, target];
+  const label = card(lines.map((line) => ` ${line} `));
+  const ends = `${border('ltail', upper)} ${border('lhead', lower)} dir=${isBack ? 'back' : 'forward'}`;
+  return `"${(descendantsOf(upper).at(-1) ?? upper).id}" -> "${lower.id}" [class="transition" label=${label} ${ends}]`;
 }
 
 export function drawChart({ id, root }: AnyStateMachine): string {
-  return draw(`The ${id} chart`, [...stateStatements(root), ...descendantsOf(root).flatMap(edgeStatements)]);
+  const arrows = descendantsOf(root).flatMap(arrowsFrom);
+  const between = arrows.filter((arrow) => !isInward(arrow));
+  return draw(`The ${id} chart`, [...stateStatements(root, arrows), ...between.map(arrowStatement)]);
 }

@@ -42,7 +42,7 @@ ${charts.map(({ machine: { id } }) => `[${id}](#${id.toLowerCase()})`).join(' ·
 | --- | --- |
 | \`event [guard] / action\` | A transition. \`[else]\` is taken when the event's other guards fail |
 | A line inside a box | An entry or exit action, or an event handled without leaving the state |
-| A dashed arrow | A transition from any state of the group, unless that state handles the event itself |
+| A dashed box and arrow | A transition from any state of the chart or group, unless that state handles the event itself |
 | A dot, a double border | The initial state, a final state |
 
 ## Supervision tree

@@ -22,24 +22,22 @@ export function tinted(colour: string, html: string): string {
   return `<font color="${colour}">${html}</font>`;
 }
 
-export function leftAligned(lines: readonly string[]): string {
-  return lines.map((line) => `${line}<br align="left"/>`).join('');
-}
-
-/** A label of a name and, beneath it, lines of small print. */
-export function card(name: string, lines: readonly string[]): string {
-  const details = lines.length > 0 ? `<tr><td><font point-size="11">${leftAligned(lines)}</font></td></tr>` : '';
-  return `<<table border="0" cellspacing="0" cellpadding="2"><tr><td><b>${escaped(name)}</b></td></tr>${details}</table>>`;
+/** A label of lines of small print, under a name if one is given. */
+export function card(lines: readonly string[], name?: string, align: 'center' | 'left' = 'center'): string {
+  const heading = name ? `<tr><td align="${align}" cellpadding="2"><b>${escaped(name)}</b></td></tr>` : '';
+  const rows = lines.map((line) => `<tr><td align="left"><font point-size="10">${line}</font></td></tr>`);
+  return `<<table border="0" cellspacing="0" cellpadding="1">${heading}${rows.join('')}</table>>`;
 }
 
 /** Lays out DOT statements. An element with the id `state:PATH` gets `data-state="PATH"`; no ids are kept. */
 export function draw(title: string, statements: readonly string[]): string {
   const { paper, box, border, line, text } = colours;
-  const font = `fontname="Helvetica" fontcolor="${text}"`;
+  // Graphviz places text without seeing the reader's fonts, and only monospace ones agree on widths.
+  const font = `fontname="Courier" fontcolor="${text}"`;
   const dot = `digraph {
-    graph [${font} fontsize=14 bgcolor="${paper}" pad=0.25 nodesep=0.35 ranksep=0.4 compound=true newrank=true]
-    node [${font} fontsize=14 shape=box style="rounded,filled" fillcolor="${box}" color="${border}" margin="0.14,0.06"]
-    edge [${font} fontsize=11 color="${line}" arrowsize=0.7]
+    graph [${font} fontsize=13 bgcolor="${paper}" pad=0.25 nodesep=0.35 ranksep=0.4 compound=true]
+    node [${font} fontsize=13 shape=box style="rounded,filled" fillcolor="${box}" color="${border}" margin="0.1,0.05"]
+    edge [${font} fontsize=10 color="${line}" arrowsize=0.7]
     ${statements.join('\n')}
   }`;
   const svg = viz.renderString(dot, { format: 'svg' });
@@ -48,6 +46,6 @@ export function draw(title: string, statements: readonly string[]): string {
     .replace(/<!--.*?-->\n|<title>.*?<\/title>\n/g, '')
     .replace(/ id="state:([^"]*)"/g, ' data-state="$1"')
     .replace(/ id="[^"]*"/g, '')
-    .replaceAll('Helvetica,sans-Serif', 'Helvetica,Arial,sans-serif')
+    .replaceAll('Courier,monospace', 'Menlo,DejaVu Sans Mono,Consolas,monospace')
     .replace('<svg', `<svg role="img" aria-label="${escaped(title)}"`);
 }

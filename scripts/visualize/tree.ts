@@ -19,8 +19,8 @@ export const supervisionTree: readonly { name: string; parent?: string; chart?: 
 
 export function drawTree(): string {
   const statements = supervisionTree.flatMap(({ name, parent, chart, note }) => [
-    `${name} [label=${card(chart ?? name, [tinted(colours.detail, note)])} ${chart ? '' : 'style="rounded,dashed"'}]`,
+    `${name} [label=${card([tinted(colours.detail, note)], chart ?? name)} ${chart ? '' : 'style="rounded,dashed"'}]`,
     ...(parent ? [`${parent} -> ${name} [arrowhead=none]`] : []),
   ]);
-  return draw('The supervision tree', statements);
+  return draw('The supervision tree', ['rankdir=LR nodesep=0.2 ranksep=0.3', ...statements]);
 }

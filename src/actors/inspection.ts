@@ -106,6 +106,8 @@ class Recording {
 
   /** A commit actor is shown for its whole life or not at all. Any other is always shown, and its steps are rationed. */
   private observe(actor: AnyActorRef, event: AnyEventObject): void {
+    // A parent hears of each child's end under a type of its own, which would use up the ration and add nothing.
+    if (event.type.startsWith('xstate.done.actor.')) return;
     const isCommit = snapshotOf(actor).machine === commitChart;
     if (event.type === 'xstate.init') {
       if (!isCommit || this.maySpend('commits', inspectionLimits.commitActorsPerSecond)) this.introduce(actor);

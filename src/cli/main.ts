@@ -16,6 +16,7 @@ const groups: [commands: string[], load: () => Promise<Group>][] = [
   [['cluster'], () => import('./commands/cluster.js')],
   [['wal'], () => import('./commands/wal.js')],
   [['events'], () => import('./commands/events.js')],
+  [['inspect'], () => import('./commands/inspect.js')],
   [['token'], () => import('./commands/token.js')],
   [['dev', 'controller', 'worker'], () => import('./commands/daemons.js')],
 ];

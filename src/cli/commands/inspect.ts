@@ -1,0 +1,57 @@
+import { once } from 'node:events';
+import { InvalidArgumentError, type Command } from 'commander';
+import { givenToken } from '../input/token.js';
+import { address, integer, maxPort } from '../input/values.js';
+import { NodeReader } from '../inspect/node-reader.js';
+import { startRelay } from '../inspect/relay.js';
+import { clientCommand, withSession, type ClientFlags, type Session } from '../session.js';
+import { note } from '../terminal/output.js';
+
+interface Flags extends ClientFlags {
+  readonly node?: string;
+  readonly port?: number;
+  readonly inspectorUrl?: URL;
+}
+
+const hostedInspector = 'https://stately.ai/inspect';
+/** The page tries again by itself, and should say at once that the controller is down. */
+const retryForMs = 1000;
+
+function webAddress(text: string): URL {
+  if (URL.canParse(text) && /^https?:$/.test(new URL(text).protocol)) return new URL(text);
+  throw new InvalidArgumentError('Give an http or https URL.');
+}
+
+async function leaderAddress({ client }: Session): Promise<string> {
+  const { id, leader, members } = await client.status();
+  const chosen = members.find((member) => member.id === (leader ?? id));
+  if (!chosen) throw new Error('the cluster has not formed; name a controller with --node HOST:PORT');
+  return chosen.address;
+}
+
+async function serve(session: Session, flags: Flags): Promise<void> {
+  const { port = 0, inspectorUrl: inspector = new URL(hostedInspector), retryFor = retryForMs } = flags;
+  const node = flags.node ?? (await leaderAddress(session));
+  const reader = new NodeReader({ controllers: [node], token: givenToken(flags.tokenFile), retryForMs: retryFor });
+  try {
+    const { node: name } = await reader.read(undefined);
+    const { page, server } = await startRelay({ port, inspector, read: (cursor) => reader.read(cursor) });
+    session.show({ node: name, url: page.href }, () => [`To inspect ${name}, open ${page.href}`]);
+    note(`The page shows the actors in ${inspector.href}. Ctrl-C detaches.`);
+    await once(server, 'close');
+  } finally {
+    reader.close();
+  }
+}
+
+export function register(program: Command): void {
+  clientCommand(program, 'inspect', "Watch a running controller's actors in the Stately Inspector")
+    .option('--node <host:port>', 'the controller to attach to (default: the leader)', address)
+    .option('--port <port>', 'the loopback port of the page (default: a free one)', integer(1, maxPort))
+    .option('--inspector-url <url>', `the Inspector to show (default: ${hostedInspector})`, webAddress)
+    .action((flags: Flags) =>
+      withSession(flags.node ? { retryFor: retryForMs, ...flags, controllers: [flags.node] } : flags, (session) =>
+        serve(session, flags),
+      ),
+    );
+}
