@@ -1,15 +1,30 @@
-import { closeSync, constants, ftruncateSync, mkdirSync, openSync, readFileSync, writeSync } from 'node:fs';
+import {
+  chmodSync,
+  closeSync,
+  constants,
+  ftruncateSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  statSync,
+  writeSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { tryLock } from 'fs-native-extensions';
 
 export const lockFile = 'lock';
+const stickyBit = 0o1000;
 
 /**
- * Makes the data directory if it is missing, and takes a kernel lock on it, which no crash can leave behind.
- * `holder` says who we are, to whoever is refused. Returns how to let go.
+ * Makes the data directory if it is missing, closes it to other accounts, and takes a kernel lock on it, which no crash
+ * can leave behind. `holder` says who we are, to whoever is refused. Returns how to let go.
  */
 export function lockDirectory(path: string, holder: string): () => void {
   mkdirSync(path, { recursive: true, mode: 0o700 });
+  const { mode } = statSync(path);
+  // Closing a directory such as /tmp would break the machine.
+  if (mode & stickyBit) throw new Error(`${holder} cannot use ${path}: it is shared. Choose a --data of its own`);
+  if (mode & 0o077) chmodSync(path, 0o700);
   const descriptor = openSync(join(path, lockFile), constants.O_RDWR | constants.O_CREAT, 0o600);
   if (!tryLock(descriptor)) {
     const owner = readFileSync(descriptor, 'utf8').trim() || 'another process';

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Clock } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
@@ -59,6 +59,12 @@ function checkOptions({ name, controllers, dataDir }: WorkerDaemonOptions): void
   const { error } = identifierSchema.safeParse(name);
   if (error) throw new Error(`a worker's name ${describeProblem(error)}`);
   if (controllers.length === 0) throw new Error('a worker needs the address of at least one controller');
+  const ownerUid = statSync(dataDir, { throwIfNoEntry: false })?.uid;
+  if (ownerUid !== undefined && ownerUid !== process.geteuid?.()) {
+    throw new Error(
+      `${dataDir} belongs to uid ${ownerUid}, who could forge its records. Give it to the worker's account`,
+    );
+  }
   if (existsSync(join(dataDir, controllerFile))) {
     throw new Error(`${dataDir} belongs to a controller. Give the worker a --data of its own`);
   }

@@ -52,7 +52,7 @@ export class Leader {
   }
 
   launch(id: number, launch: Partial<Launch>) {
-    this.send({ type: 'launch', launch: { id: String(id), attempt: 1, name: 'job', owner: 'ann', ...launch } });
+    this.send({ type: 'launch', launch: { id: String(id), attempt: 1, name: 'job', owner: 'admin', ...launch } });
   }
 
   kill(id: number) {

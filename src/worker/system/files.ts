@@ -1,4 +1,4 @@
-import { closeSync, fstatSync, openSync, readSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 
 /** Undefined if `action` fails with one of `codes`. Any other failure says nothing about the file, and is thrown. */
 export function unless<T>(codes: readonly string[], action: () => T): T | undefined {
@@ -12,7 +12,8 @@ export function unless<T>(codes: readonly string[], action: () => T): T | undefi
 
 /** Up to `maxBytes` from `offset`, and the size of the whole file. */
 export function readPart(path: string, offset: number, maxBytes: number): { bytes: Buffer; size: number } {
-  const descriptor = openSync(path, 'r');
+  // A user can swap their program for a FIFO, which would block the open.
+  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   try {
     const { size } = fstatSync(descriptor);
     const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(maxBytes, size - offset)));

@@ -1,5 +1,5 @@
 import type { ChildProcess } from 'node:child_process';
-import { closeSync, mkdirSync, openSync, readdirSync, unlinkSync, writeSync } from 'node:fs';
+import { closeSync, mkdirSync, openSync, readdirSync, writeSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
@@ -8,10 +8,12 @@ import type { OutputChunk } from '../../protocol/output.js';
 import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/record.js';
 import { launchFailed, lost, type RunEvents, type Runner, type Usage } from '../core/runner.js';
+import { ownerAccount, workerAccount } from './account.js';
 import { readPart, unless } from './files.js';
-import { baseEnvironment, describeErrno, prepareInvocation } from './invocation.js';
+import { describeErrno, prepareInvocation } from './invocation.js';
 import { fateOf, identify, measureGroups, type ProcessIdentity } from './proc.js';
 import { findSupervisor, finished, readStatus, Run } from './run.js';
+import { removeRunFile, storeScript } from './script-file.js';
 import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
 
 /** For ends that no event announces: an adopted job's, or that of a group which outlasts its supervisor. */
@@ -30,7 +32,7 @@ interface Followed {
 /** Runs attempts as real processes, each under a supervisor. */
 export class ProcessRunner implements Runner {
   private readonly followed = new Map<string, Followed>();
-  private readonly base = baseEnvironment();
+  private readonly account = workerAccount();
   private cancelSample: Cancel | undefined;
 
   constructor(
@@ -108,15 +110,21 @@ export class ProcessRunner implements Runner {
 
   private spawn(launch: Launch): { child: ChildProcess; identity?: ProcessIdentity } {
     const opened: number[] = [];
-    const create = (path: string): number => {
-      const descriptor = openSync(path, 'ax', 0o600);
+    const open = (path: string, flags: string): number => {
+      const descriptor = openSync(path, flags, 0o600);
       opened.push(descriptor);
       return descriptor;
     };
     try {
-      const output = create(this.outputFile(launch));
-      const invocation = prepareInvocation(launch, this.base, this.runFile(launch, 'script'));
-      const status = create(this.runFile(launch, 'status'));
+      const created = open(this.outputFile(launch), 'ax');
+      const owner = ownerAccount(launch.owner);
+      const account = owner ?? this.account;
+      account.own(created);
+      // The account cannot enter the data directory, so it reaches its file through the descriptor.
+      const output = account.act(() => open(`/proc/self/fd/${created}`, 'a'));
+      const script = launch.script && storeScript(launch.script, this.runFile(launch, 'script'), owner);
+      const invocation = prepareInvocation(launch, account, script);
+      const status = open(this.runFile(launch, 'status'), 'ax');
       writeSync(status, statusHeader);
       const child = spawnSupervisor(invocation, output, status);
       // The spawn has just freed descriptors, and Node has not reaped the child, so this lookup works.
@@ -158,7 +166,7 @@ export class ProcessRunner implements Runner {
   }
 
   private remove(path: string): void {
-    this.tolerate('remove a file', () => unless(['ENOENT'], () => unlinkSync(path)));
+    this.tolerate('remove a file', () => removeRunFile(path));
   }
 
   /** A passing shortage, such as of file descriptors, must neither stop the worker nor decide a job's fate. */

@@ -7,13 +7,14 @@ import type { ProcessIdentity } from './proc.js';
 /**
  * Its standard output is the job's output, and its standard error the status file.
  *
+ * - It keeps the worker's account, so a job of another account can neither signal it nor reach the status file.
  * - Signals to the group are trapped rather than ignored, since a job would inherit "ignored".
  * - The job runs in a subshell, so that the shell's own notice of a death by signal goes to the status file.
  * - Its last act kills the group: itself and any stragglers. After a TERM they are owed a grace, which the worker keeps.
  */
 const script = `trap : HUP INT QUIT USR1 USR2 PIPE ALRM
 trap stopping=1 TERM
-(exec /usr/bin/env -S "$@" 2>&1)
+(exec "$@" 2>&1)
 echo "exit $?" >&2
 times >&2
 [ "$stopping" ] || kill -s KILL 0`;
@@ -35,14 +36,17 @@ export function requireSupervisorTools(): void {
 /**
  * A shell drops, adds and obeys variables, and anyone can read a process's arguments. So each `NAME=value` crosses the
  * shell as the value of a variable `E0`, `E1`, …, which `env -S` expands, once and unsplit, inside its own memory.
+ * By then the account has changed, so no variable of the user's acts on a process that has the worker's rights.
  */
-export function spawnSupervisor({ command, cwd, env }: Invocation, output: number, status: number): ChildProcess {
+export function spawnSupervisor(invocation: Invocation, output: number, status: number): ChildProcess {
+  const { account, command, cwd, env } = invocation;
   const carriers = Object.entries(env).map(([name, value], index) => [`E${index}`, `${name}=${value}`] as const);
   const unpack = ['-i --', ...carriers.map(([carrier]) => `\${${carrier}}`)].join(' ');
   // env would take such a program for one more variable; nice just runs it.
   const relay = command[0]?.includes('=') ? ['/usr/bin/nice', '-n', '0', '--'] : [];
-  return spawn('/bin/sh', ['-c', script, 'xce-supervisor', unpack, ...relay, ...command], {
-    cwd,
+  const job = [...account.prefix, '/usr/bin/env', '-C', cwd, '-S', unpack, ...relay, ...command];
+  return spawn('/bin/sh', ['-c', script, 'xce-supervisor', ...job], {
+    cwd: '/',
     env: Object.fromEntries(carriers),
     stdio: ['ignore', output, status],
     detached: true,

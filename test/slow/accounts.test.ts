@@ -1,0 +1,107 @@
+// A worker that runs as root, with the accounts `daemon` and `nobody` that Debian has.
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { chmodSync, chownSync, existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { eventually } from '../support/eventually.js';
+import { suite, type TestContext } from '../support/suite.js';
+import { isRunning, shell } from '../worker/processes.js';
+import { workerBench } from '../worker/scripted-leader.js';
+
+assert.equal(process.getuid!(), 0, 'these tests start jobs under other accounts, so they must run as root');
+
+const owner = 'daemon';
+const [, , uid, gid, , home] = execFileSync('getent', ['passwd', owner], { encoding: 'utf8' }).split(':');
+
+/** Only the data directory's own mode keeps other accounts out. */
+function openBench(context: TestContext) {
+  const bench = workerBench(context);
+  chmodSync(bench.folder, 0o755);
+  mkdirSync(bench.dataDir, { mode: 0o755 });
+  return bench;
+}
+
+suite('accounts', (test) => {
+  test("a job has its owner's ids, groups, home and output, and nothing of root's", async (context) => {
+    const groups = process.getgroups!();
+    process.setgroups!([0, 4242]);
+    context.defer(() => process.setgroups!(groups));
+    const { join, dataDir } = openBench(context);
+    const { leader } = await join();
+    leader.launch(1, { owner, command: shell('id; echo $USER $HOME; pwd >> /dev/stderr') });
+    leader.launch(2, { owner, command: ['cat', '/proc/self/status'] });
+    leader.launch(3, { owner: 'admin', command: ['id', '-u'] });
+    for (const id of [1, 2, 3]) assert.equal((await leader.end(id)).exitCode, 0);
+    assert.equal(await leader.output(1), `${execFileSync('id', [owner])}${owner} ${home}\n${home}\n`);
+    assert.match(await leader.output(2), new RegExp(`Uid:(\t${uid}){4}\nGid:(\t${gid}){4}\n[^]*CapPrm:\t0+\n`));
+    assert.equal(await leader.output(3), '0\n');
+    assert.equal(statSync(`${dataDir}/output/1.1.log`).uid, Number(uid));
+    assert.deepEqual([process.geteuid!(), process.getegid!(), process.getgroups!()], [0, 0, [0, 4242]]);
+  });
+
+  test('a launch fails, with the reason, without an account or the rights that it needs', async (context) => {
+    const { join, folder, dataDir } = openBench(context);
+    const { leader } = await join();
+    writeFileSync(`${folder}/private`, '#!/bin/sh', { mode: 0o750 });
+    const cases = [
+      [{ owner: 'no-such-account' }, /no Unix account named "no-such-account"/],
+      [{ owner: uid }, /no Unix account/],
+      [{ owner: '--help' }, /no Unix account/],
+      [{ owner: 'root' }, /root has uid 0/],
+      [{ cwd: dataDir }, /cannot enter .*EACCES/],
+      [{ command: [`${folder}/private`] }, /private: EACCES/],
+      [{ command: [`${dataDir}/absent`] }, /absent: EACCES/],
+      [{ script: `#!${folder}/private` }, /the interpreter of .*EACCES/],
+    ] as const;
+    for (const [index, [launch, message]] of cases.entries()) {
+      leader.launch(index + 1, { owner, command: ['true'], ...(launch as object) });
+      const end = await leader.end(index + 1);
+      assert.equal(end.reason, 'launch-failed');
+      assert.match(end.message, message);
+    }
+  });
+
+  test('a script runs, hidden from other accounts, outlives its worker and is then removed', async (context) => {
+    const { join } = openBench(context);
+    const first = await join();
+    first.leader.launch(1, { owner, script: '#!/bin/sh\necho $$ "$(realpath "$0")"; exec sleep 600' });
+    const [pid, path] = (await eventually('its path', () => first.leader.output(1))).trim().split(' ');
+    await first.daemon.stop();
+    const { leader } = await join({ killGraceMs: 600_000 });
+    leader.launch(2, { owner: 'nobody', cwd: '/', script: `cat ${path}` });
+    assert.equal((await leader.end(2)).exitCode, 1);
+    assert.match(await leader.output(2), /Permission denied/);
+    leader.kill(1);
+    assert.equal((await leader.end(1)).signal, 'SIGTERM');
+    await eventually('the job and its script to go', () => !isRunning(Number(pid)) && !existsSync(dirname(path!)));
+  });
+
+  test("a job has no access to the worker's data, its supervisor or its environment", async (context) => {
+    const { join, dataDir } = openBench(context);
+    const { leader } = await join();
+    const closed = [dataDir, `${dataDir}/worker.journal`, '/proc/$PPID/fd/2', `/proc/${process.pid}/environ`];
+    const script = `for path in ${closed.join(' ')}; do [ -r $path ] || [ -w $path ] && echo $path; done
+      kill -0 $PPID 2>/dev/null && echo supervisor
+      ls /proc/self/fd; exit 3`;
+    leader.launch(1, { owner, script });
+    assert.equal((await leader.end(1)).exitCode, 3);
+    // Any child has the descriptors that this test was itself started with.
+    assert.equal(await leader.output(1), execFileSync('ls', ['/proc/self/fd'], { encoding: 'utf8' }));
+  });
+
+  test("the user's variables act on the job alone", async (context) => {
+    const { leader } = await openBench(context).join();
+    // The loader complains once in each program that it starts with this.
+    leader.launch(1, { owner, command: ['/bin/true'], env: { LD_PRELOAD: '/absent.so', PATH: '/absent' } });
+    assert.equal((await leader.end(1)).exitCode, 0);
+    assert.equal((await leader.output(1)).match(/absent\.so/g)?.length, 1);
+  });
+
+  test('a data directory that another account owns, or that all share, is refused', (context) => {
+    const { start, dataDir } = openBench(context);
+    chmodSync(dataDir, 0o1777);
+    assert.throws(() => start(), /it is shared/);
+    chownSync(dataDir, Number(uid), Number(gid));
+    assert.throws(() => start(), new RegExp(`belongs to uid ${uid}`));
+  });
+});
