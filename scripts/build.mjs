@@ -1,6 +1,6 @@
 // Usage: build.mjs [--types] [--out DIR]. Each lazily imported command becomes a chunk, so the CLI starts quickly.
 import { execFileSync } from 'node:child_process';
-import { rmSync } from 'node:fs';
+import { copyFileSync, rmSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { build } from 'esbuild';
 
@@ -22,11 +22,12 @@ await build({
   logLevel: 'warning',
 });
 await build({
-  entryPoints: ['index.html', 'main.tsx', 'style.css', 'icon.svg'].map((file) => `src/dashboard/${file}`),
+  entryPoints: ['src/dashboard/main.tsx', 'src/dashboard/style.css'],
   outdir: `${values.out}/dashboard`,
   bundle: true,
   minify: true,
-  loader: { '.html': 'copy', '.svg': 'copy' },
+  loader: { '.svg': 'text' },
   format: 'esm',
   logLevel: 'warning',
 });
+for (const file of ['index.html', 'icon.svg']) copyFileSync(`src/dashboard/${file}`, `${values.out}/dashboard/${file}`);

@@ -1,6 +1,8 @@
 // `npm start`: a dev cluster, a first job, and what to try next. Flags are passed on to `xce dev`.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { signInLink } from '../src/cli/dev/sign-in-link.js';
 import { quoted } from '../src/cli/terminal/printable.js';
 import { executable, startDev, type DevCluster } from './dev-process.js';
 
@@ -24,6 +26,7 @@ async function introduce({ controllers, tokenFile, dataDir }: DevCluster, ended:
   const [code] = await once(job, 'exit');
   if (code !== 0) return;
 
+  console.log(`\nDashboard: ${signInLink(controllers, readFileSync(tokenFile, 'utf8').trim())}`);
   console.log('\nTry these in another terminal, in this folder:\n');
   for (const words of suggestions) console.log(`  ${typed(words)}`);
   if (process.env.XCE_CONTROLLERS || process.env.XCE_TOKEN) {

@@ -5,6 +5,7 @@ import { useSession } from './data/session.js';
 import { Banners } from './parts/banners.js';
 import { Empty } from './parts/basics.js';
 import { useRoute, type Route } from './route.js';
+import { ChartsView } from './views/charts.js';
 import { ClusterView } from './views/cluster.js';
 import { JobView } from './views/job.js';
 import { JobsView } from './views/jobs.js';
@@ -18,6 +19,8 @@ function View({ cluster, route: { section, item, query } }: { cluster: Cluster; 
   switch (section) {
     case 'cluster':
       return <ClusterView cluster={cluster} />;
+    case 'charts':
+      return <ChartsView cluster={cluster} chart={item} query={query} />;
     case 'jobs':
       return item ? <JobView key={item} cluster={cluster} id={item} /> : <JobsView cluster={cluster} query={query} />;
     case 'workers':

@@ -12,6 +12,7 @@ import { freshSecret, savedSecret, saveSecret, secretFile } from '../daemon/secr
 import { Child } from './child.js';
 import { addressesOf, checkPortsAreFree, chooseLayout, saveLayout, type Layout } from './layout.js';
 import { publishPointer } from './pointer.js';
+import { signInLink } from './sign-in-link.js';
 
 export interface DevFlags extends DaemonFlags, Partial<Layout> {
   readonly cpus?: number;
@@ -84,7 +85,10 @@ async function start(flags: DevFlags, stopping: AbortSignal): Promise<Stop> {
     await stop('a failed start');
     throw error;
   }
-  if (!stopping.aborted) logger.info({ controllers, tokenFile, dataDir }, 'the cluster is ready');
+  if (stopping.aborted) return stop;
+  logger.info({ controllers, tokenFile, dataDir, dashboard: `http://${controllers[0]}/` }, 'the cluster is ready');
+  // The link holds the secret, so it goes to a terminal and never into a log.
+  if (process.stdout.isTTY) console.log(`\nDashboard: ${signInLink(controllers, secret)}\n`);
   return stop;
 }
 
