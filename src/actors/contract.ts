@@ -37,6 +37,10 @@ export interface Controller {
   leaderAddress(): string | undefined;
   /** Whether this node leads and has applied its no-op. */
   isLeading(): boolean;
+  /** Whether this node has applied about all that the cluster has committed. */
+  isCurrent(): boolean;
+  /** Tells the followers what has committed now, rather than with the next heartbeat. */
+  announceCommits(): void;
   /** Undefined unless this node leads. */
   hearsWorker(name: string): boolean | undefined;
   /** Succeeds once this node would admit a command, holding the call while a new leader establishes itself. */

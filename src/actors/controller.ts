@@ -71,6 +71,15 @@ export class RunningController implements Controller {
     return this.leadership?.dispatch !== undefined;
   }
 
+  isCurrent(): boolean {
+    const { replica } = this.lifecycle;
+    return this.isLeading() || (replica?.isTrusted === true && replica.role?.hasCaughtUp === true);
+  }
+
+  announceCommits(): void {
+    this.leadership?.broadcastHeartbeat();
+  }
+
   hearsWorker(name: string): boolean | undefined {
     return this.leadership?.dispatch?.hears(name);
   }

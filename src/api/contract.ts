@@ -1,10 +1,15 @@
 import type { Cancel } from '../ports/clock.js';
 import type { OperationName } from '../protocol/operations.js';
 import type { Reply } from '../protocol/result.js';
+import type { Role } from '../protocol/tokens.js';
+import type { Turns } from './turns.js';
 
 /** Whom a token stands for. */
 export interface Caller {
   readonly owner: string;
+  readonly role: Role;
+  /** Absent for the cluster secret. */
+  readonly tokenId?: string;
 }
 
 export interface Call {
@@ -12,6 +17,8 @@ export interface Call {
   /** As it arrived; the service validates it. */
   readonly input: unknown;
   readonly caller: Caller;
+  /** Stands for the connection, among those that share the controller's time. */
+  readonly line: object;
   /** A command that comes without one is given a fresh key. */
   readonly key?: string;
   readonly stale?: boolean;
@@ -25,6 +32,7 @@ export interface Answer {
 
 /** The table of operations, served by one controller, whatever carried the call there. */
 export interface Service {
+  readonly turns: Turns;
   /**
    * Never throws, and may reply before it returns. On a controller that does not lead, whatever needs the leader is
    * refused with `no_leader`. Cancelling only ends a long poll early; the reply still comes.

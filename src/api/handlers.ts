@@ -8,51 +8,48 @@ import type { Worker } from '../protocol/workers.js';
 import type { Request } from '../state/entries.js';
 import { attemptNumber } from '../state/job.js';
 import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
-import { describeJob, describeQueue, describeWorker, listJobs } from '../state/queries.js';
+import { describeJob, describeQueue, describeToken, describeWorker, listJobs, summarizeJob } from '../state/queries.js';
 import type { Receipt } from '../state/rows.js';
+import type { Exchange } from './exchange.js';
 import { anyEvent } from './long-polls.js';
-
-export interface Context {
-  readonly controller: Controller;
-  readonly key: string;
-  /** Calls `resume` once the topic comes up, or after `waitMs`. */
-  hold(topic: string, waitMs: number, resume: () => void): void;
-}
+import { deriveToken, hashToken } from './tokens.js';
 
 /** An entry, and what to show once it has been applied. */
 export interface CommandHandler<Input, Output> {
-  request(input: Input): Request;
+  request(input: Input, exchange: Exchange): Request;
   /** A refusal that rests on what only the leader knows. A key that has been applied skips it. */
-  objection?(input: Input, context: Context): Refusal | undefined;
-  output(input: Input, context: Context, receipt: Receipt): Result<Output>;
+  objection?(input: Input, exchange: Exchange): Refusal | undefined;
+  output(input: Input, exchange: Exchange, receipt: Receipt): Result<Output>;
 }
 
 /** For a read, called once the state may be read. Most return their answer; one that has to wait uses `reply`. */
 export type DirectHandler<Input, Output> = (
   input: Input,
-  context: Context,
+  exchange: Exchange,
   reply: Reply<Output>,
 ) => Result<Output> | undefined;
 
 export type Handler<Input, Output> = CommandHandler<Input, Output> | DirectHandler<Input, Output>;
 
-function getJob({ id }: { id: string }, { controller: { state } }: Context): Result<Job> {
+function getJob({ id }: { id: string }, exchange: Exchange): Result<Job> {
+  const { state } = exchange.controller;
   const job = state.job(id);
-  return job ? succeed(describeJob(state, job)) : noSuchJob(state, id);
+  if (!job) return noSuchJob(state, id);
+  return succeed(exchange.maySeeInside(job.row.owner) ? describeJob(state, job) : summarizeJob(state, job));
 }
 
-function getQueue({ name }: { name: string }, { controller: { state } }: Context): Result<Queue> {
+function getQueue({ name }: { name: string }, { controller: { state } }: Exchange): Result<Queue> {
   const queue = state.index.queues.get(name);
   return queue ? succeed(describeQueue(queue)) : noSuchQueue(name);
 }
 
-function listWorkers({ controller }: Context): Worker[] {
+function listWorkers({ controller }: Exchange): Worker[] {
   const loads = [...controller.state.index.workers.values()];
   return loads.map((load) => describeWorker(load, controller.hearsWorker(load.row.name) ?? true)).sort(byName);
 }
 
-function getWorker({ name }: { name: string }, context: Context): Result<Worker> {
-  const worker = listWorkers(context).find((listed) => listed.name === name);
+function getWorker({ name }: { name: string }, exchange: Exchange): Result<Worker> {
+  const worker = listWorkers(exchange).find((listed) => listed.name === name);
   return worker ? succeed(worker) : noSuchWorker(name);
 }
 
@@ -61,7 +58,7 @@ function byName(one: { name: string }, other: { name: string }): number {
 }
 
 function controlJob(type: 'jobCancel' | 'jobHold' | 'jobRelease'): CommandHandler<{ id: string }, Job> {
-  return { request: ({ id }) => ({ type, id }), output: getJob };
+  return { request: ({ id }, { caller }) => ({ type, id, isAdmin: caller.role === 'admin' }), output: getJob };
 }
 
 function switchQueue(settings: { closed: boolean } | { paused: boolean }): CommandHandler<{ name: string }, Queue> {
@@ -72,11 +69,13 @@ function withMembers(controller: Controller, reply: Reply<OutputOf<'addMember'>>
   return (result) => reply(result.ok ? succeed({ members: controller.status().members }) : result);
 }
 
-const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, { controller }, reply) => {
+const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, exchange, reply) => {
+  const { controller } = exchange;
   const { id, offset = 0 } = input;
   const job = controller.state.job(id);
   if (!job) return noSuchJob(controller.state, id);
-  const { progress } = job;
+  const { row, progress } = job;
+  if (!exchange.maySeeInside(row.owner)) return refuse('forbidden', `the output of job ${id} is ${row.owner}'s`);
   const attempt = input.attempt ?? progress.attempts.at(-1)?.number ?? 1;
   const made = progress.attempts.find(({ number }) => number === attempt);
   if (!made && attempt !== attemptNumber(progress)) return refuse('not_found', `job ${id} has no attempt ${attempt}`);
@@ -96,14 +95,14 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
 
   submit: {
     request: (spec) => ({ type: 'jobSubmit', spec }),
-    output: (_spec, _context, { id = '', lsn }) => succeed({ id, lsn }),
+    output: (_spec, _exchange, { id = '', lsn }) => succeed({ id, lsn }),
   },
   getJob,
   listJobs: (query, { controller }) => succeed(listJobs(controller.state, query)),
-  awaitJob: ({ id, waitMs = 0 }, context, reply) => {
-    const job = getJob({ id }, context);
+  awaitJob: ({ id, waitMs = 0 }, exchange, reply) => {
+    const job = getJob({ id }, exchange);
     if (!job.ok || hasEnded(job.value.state) || waitMs === 0) return job;
-    context.hold(id, waitMs, () => reply(getJob({ id }, context)));
+    exchange.hold(id, waitMs, () => reply(getJob({ id }, exchange)));
     return undefined;
   },
   readOutput,
@@ -121,7 +120,7 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   resumeQueue: switchQueue({ paused: false }),
   deleteQueue: { request: ({ name }) => ({ type: 'queueDelete', name }), output: succeed },
 
-  listWorkers: (_input, context) => succeed({ workers: listWorkers(context) }),
+  listWorkers: (_input, exchange) => succeed({ workers: listWorkers(exchange) }),
   drainWorker: { request: ({ name }) => ({ type: 'workerDrain', name, draining: true }), output: getWorker },
   resumeWorker: { request: ({ name }) => ({ type: 'workerDrain', name, draining: false }), output: getWorker },
   removeWorker: {
@@ -141,12 +140,33 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     void controller.transferLeadership(name, (result) => reply(result.ok ? succeed({ leader: result.value }) : result)),
   readBackup: (request, { controller }, reply) => void controller.readBackup(request, reply),
 
-  listEvents: ({ from, last = 0, waitMs = 0 }, context, reply) => {
-    const { events } = context.controller;
+  createToken: {
+    request: ({ owner: holder, role }, { key, surroundings: { random, secret } }) => {
+      const id = hashToken(random.id()).slice(0, 16);
+      return { type: 'tokenCreate', holder, role, minted: { id, hash: hashToken(deriveToken(secret, key, id)) } };
+    },
+    output: (_input, { controller, key, surroundings }, { id = '' }) => {
+      const row = controller.state.tokens.get(id);
+      if (!row) return refuse('conflict', `the key was used for the token ${id}, which has been revoked`);
+      controller.announceCommits();
+      return succeed({ ...describeToken(row), token: deriveToken(surroundings.secret, key, id) });
+    },
+  },
+  listTokens: (_input, { controller }) => succeed({ tokens: [...controller.state.tokens.values()].map(describeToken) }),
+  revokeToken: {
+    request: ({ id }) => ({ type: 'tokenRevoke', id }),
+    output: (input, { controller }) => {
+      controller.announceCommits();
+      return succeed(input);
+    },
+  },
+
+  listEvents: ({ from, last = 0, waitMs = 0 }, exchange, reply) => {
+    const { events } = exchange.controller;
     const fromLsn = from ?? events.startOfLast(last);
     const page = events.read(fromLsn);
     if (!page.ok || page.value.events.length > 0 || waitMs === 0) return page;
-    context.hold(anyEvent, waitMs, () => reply(events.read(fromLsn)));
+    exchange.hold(anyEvent, waitMs, () => reply(events.read(fromLsn)));
     return undefined;
   },
 };

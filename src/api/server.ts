@@ -1,22 +1,27 @@
-import type { AddressInfo } from 'node:net';
+import type { IncomingMessage } from 'node:http';
+import type { AddressInfo, Socket } from 'node:net';
 import type { Controller } from '../actors/contract.js';
 import type { Clock } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
 import { messageOf } from '../protocol/errors.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
-import type { Service } from './contract.js';
+import type { Caller, Service } from './contract.js';
 import { createAuthenticator } from './edge/authentication.js';
-import type { Backend, EdgeContext } from './edge/context.js';
+import type { Backend, EdgeContext, Tls } from './edge/context.js';
+import { Doorkeeper } from './edge/doorkeeper.js';
 import { Http } from './edge/http.js';
 import { Sockets } from './edge/sockets.js';
 
 /** How long a closing server waits for replies in flight. */
 const drainMs = 1000;
+/** A revocation that arrives inside a snapshot comes with no event. */
+const revocationSweepMs = 1000;
 
 export interface ServerOptions {
   readonly host: string;
   readonly port: number;
   readonly secret: string;
+  readonly tls?: Tls;
   readonly logger: Logger;
   readonly clock: Clock;
 }
@@ -30,13 +35,26 @@ export interface Server {
 }
 
 /** Binds a controller's one port, for peers, workers, clients and HTTP alike. */
-export async function startServer({ host, port, secret, logger, clock }: ServerOptions): Promise<Server> {
+export async function startServer({ host, port, secret, tls, logger, clock }: ServerOptions): Promise<Server> {
   let backend: Result<Backend> = refuse('not_ready', 'the controller is starting');
   let closing: Promise<void> | undefined;
-  const context: EdgeContext = { clock, logger, authenticate: createAuthenticator(secret), backend: () => backend };
+  const served = (): Controller | undefined => (backend.ok ? backend.value.controller : undefined);
+  const authenticate = createAuthenticator(secret, served);
+  const doorkeeper = new Doorkeeper(clock);
+  const endRevoked = (): void => doorkeeper.endRevoked((tokenId) => served()?.state.tokens.has(tokenId) ?? true);
+  const sweep = setInterval(endRevoked, revocationSweepMs).unref();
+
+  function admit({ headers, socket }: IncomingMessage): Result<Caller> {
+    const caller = authenticate(headers.authorization);
+    const error = caller.ok ? doorkeeper.authenticated(socket, caller.value) : undefined;
+    return error ? { ok: false, error } : caller;
+  }
+
+  const context: EdgeContext = { clock, logger, tls, admit, backend: () => backend };
   const http = new Http(context);
   const sockets = new Sockets(context);
   const { server } = http.app;
+  server.on('connection', (socket: Socket) => doorkeeper.accepted(socket));
   server.on('upgrade', (request, socket, head) => sockets.upgrade({ request, socket, head }));
 
   try {
@@ -50,6 +68,7 @@ export async function startServer({ host, port, secret, logger, clock }: ServerO
 
   async function close(): Promise<void> {
     backend = refuse('not_ready', 'the controller is stopping');
+    clearInterval(sweep);
     const drained = Promise.all([http.answered(), sockets.drainClients()]);
     const closed = http.close();
     await new Promise<void>((resolve) => {
@@ -64,6 +83,10 @@ export async function startServer({ host, port, secret, logger, clock }: ServerO
     port: (server.address() as AddressInfo).port,
     serve(controller, service) {
       if (!closing) backend = succeed({ controller, service });
+      controller.onApplied((batch) => {
+        // Deferred, so that whoever revokes their own token still hears that it worked.
+        if (batch.some(({ events }) => events[0]?.type === 'token.revoked')) clock.defer(endRevoked);
+      });
     },
     close: () => (closing ??= close()),
   };

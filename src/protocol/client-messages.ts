@@ -98,7 +98,7 @@ function decoder<Message extends { type: string }>(checks: Checks<Message>): (te
 export const decodeClientMessage = decoder<ClientMessage>({
   hello: ({ versions }) => isObject(versions) && Number.isInteger(versions.min) && Number.isInteger(versions.max),
   ping: () => true,
-  calls: ({ calls }) => Array.isArray(calls) && calls.every(isCall),
+  calls: ({ calls }) => Array.isArray(calls) && calls.length <= 2 * clientLimits.callsInFlight && calls.every(isCall),
 });
 
 export const decodeControllerMessage = decoder<ControllerMessage>({

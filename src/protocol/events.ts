@@ -41,6 +41,8 @@ export const eventSchema = z.union([
       'worker.draining',
       'worker.resumed',
       'worker.removed',
+      'token.created',
+      'token.revoked',
     ]),
     name: z.string(),
   }),

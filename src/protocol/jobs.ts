@@ -53,7 +53,7 @@ export const jobSchema = z.object({
   cpus: z.int(),
   retries: z.int(),
   attempts: z.array(attemptSchema),
-  /** These two are left out of lists. */
+  /** These two are left out of lists, and shown only to the owner and to administrators. */
   script: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
 });

@@ -12,4 +12,12 @@ export const limits = {
   /** How long a controller holds a call that waits for something to happen. */
   longPollMs: 10_000,
   outputChunkBytes: 256 * 1024,
+  /** Connections to one controller that have not shown a token yet, and how long each has to do so. */
+  strangers: 4096,
+  strangerMs: 10_000,
+  headerBytes: 16 * 1024,
+  connectionsPerToken: 2048,
+  /** HTTP requests sent on one connection ahead of their answers. */
+  pipelinedRequests: 32,
+  callsPerOwner: 32_768,
 } as const;

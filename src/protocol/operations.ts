@@ -9,6 +9,7 @@ import { outputChunkSchema } from './output.js';
 import { queueSchema, queueSettingsSchema } from './queues.js';
 import { memberStatusSchema, statusSchema } from './status.js';
 import { telemetrySchema } from './telemetry.js';
+import { roleSchema, secretOwner, tokenSchema, type Role } from './tokens.js';
 import { workerSchema } from './workers.js';
 
 /**
@@ -19,6 +20,8 @@ export type OperationKind = 'command' | 'read' | 'local';
 
 export interface Operation<Input extends z.ZodType = z.ZodType, Output extends z.ZodType = z.ZodType> {
   readonly kind: OperationKind;
+  /** The least role that may call it. */
+  readonly role: Exclude<Role, 'worker'>;
   /** A method and a path under /v1. Input that is not in the path is the body of a POST, or the query of a GET. */
   readonly route: `${'GET' | 'POST'} /${string}`;
   readonly summary: string;
@@ -28,16 +31,18 @@ export interface Operation<Input extends z.ZodType = z.ZodType, Output extends z
 
 function row(kind: OperationKind) {
   return <Input extends z.ZodType, Output extends z.ZodType>(
+    role: Operation['role'],
     route: Operation['route'],
     summary: string,
     input: Input,
     output: Output,
-  ): Operation<Input, Output> => ({ kind, route, summary, input, output });
+  ): Operation<Input, Output> => ({ kind, role, route, summary, input, output });
 }
 const [command, read, local] = [row('command'), row('read'), row('local')];
 
 const nothing = z.strictObject({});
 const oneJob = z.strictObject({ id: jobIdSchema });
+const oneToken = z.strictObject({ id: z.string().regex(/^[\da-f]{16}$/, 'must be the id of a token') });
 const named = z.strictObject({ name: identifierSchema });
 const configured = named.extend(queueSettingsSchema.shape);
 const members = z.object({ members: z.array(memberStatusSchema) });
@@ -46,18 +51,26 @@ const waitMs = countSchema.max(limits.longPollMs);
 
 /** Every operation, under the one name that it has in every layer. */
 export const operations = {
-  status: local('GET /status', "This controller's own view", nothing, statusSchema),
-  telemetry: local('GET /telemetry', "This controller's counters, latencies and actors", nothing, telemetrySchema),
+  status: local('viewer', 'GET /status', "This controller's own view", nothing, statusSchema),
+  telemetry: local(
+    'viewer',
+    'GET /telemetry',
+    "This controller's counters, latencies and actors",
+    nothing,
+    telemetrySchema,
+  ),
   inspect: local(
+    'admin',
     'GET /inspect',
     "This controller's actors and then, given the last `cursor`, their steps since",
     z.strictObject({ cursor: z.string().max(limits.keyLength).optional() }),
     inspectionSchema,
   ),
 
-  submit: command('POST /jobs', 'Submit a job', jobSpecSchema, z.object({ id: z.string(), lsn: z.int() })),
-  getJob: read('GET /jobs/:id', 'Show a job', oneJob, jobSchema),
+  submit: command('user', 'POST /jobs', 'Submit a job', jobSpecSchema, z.object({ id: z.string(), lsn: z.int() })),
+  getJob: read('viewer', 'GET /jobs/:id', 'Show a job', oneJob, jobSchema),
   listJobs: read(
+    'viewer',
     'GET /jobs',
     'List jobs by id. A page may be short; only a null `next` ends the list',
     z.strictObject({
@@ -71,12 +84,14 @@ export const operations = {
     z.object({ jobs: z.array(jobSchema), next: z.string().nullable() }),
   ),
   awaitJob: read(
+    'viewer',
     'GET /jobs/:id/wait',
     'Show a job once it has ended, or as it is after `waitMs`',
     oneJob.extend({ waitMs: waitMs.optional() }),
     jobSchema,
   ),
   readOutput: read(
+    'viewer',
     'GET /jobs/:id/output',
     'Read a piece of the output of one attempt, by default the latest',
     oneJob.extend({ attempt: z.int().min(1).optional(), offset: countSchema.optional() }),
@@ -86,45 +101,74 @@ export const operations = {
       ended: z.boolean(),
     }),
   ),
-  cancel: command('POST /jobs/:id/cancel', 'Cancel a job', oneJob, jobSchema),
-  hold: command('POST /jobs/:id/hold', 'Keep a pending job from starting', oneJob, jobSchema),
-  release: command('POST /jobs/:id/release', 'Let a held job start', oneJob, jobSchema),
+  cancel: command('user', 'POST /jobs/:id/cancel', 'Cancel a job', oneJob, jobSchema),
+  hold: command('user', 'POST /jobs/:id/hold', 'Keep a pending job from starting', oneJob, jobSchema),
+  release: command('user', 'POST /jobs/:id/release', 'Let a held job start', oneJob, jobSchema),
 
-  listQueues: read('GET /queues', 'List queues', nothing, z.object({ queues: z.array(queueSchema) })),
-  createQueue: command('POST /queues', 'Create a queue', configured, queueSchema),
-  updateQueue: command('POST /queues/:name/update', "Change a queue's priority or limit", configured, queueSchema),
-  openQueue: command('POST /queues/:name/open', 'Accept submits to a queue', named, queueSchema),
-  closeQueue: command('POST /queues/:name/close', 'Refuse submits to a queue', named, queueSchema),
-  pauseQueue: command('POST /queues/:name/pause', 'Start nothing from a queue', named, queueSchema),
-  resumeQueue: command('POST /queues/:name/resume', 'Start jobs from a paused queue', named, queueSchema),
-  deleteQueue: command('POST /queues/:name/delete', 'Delete a queue that has no unfinished job', named, named),
+  listQueues: read('viewer', 'GET /queues', 'List queues', nothing, z.object({ queues: z.array(queueSchema) })),
+  createQueue: command('admin', 'POST /queues', 'Create a queue', configured, queueSchema),
+  updateQueue: command(
+    'admin',
+    'POST /queues/:name/update',
+    "Change a queue's priority or limit",
+    configured,
+    queueSchema,
+  ),
+  openQueue: command('admin', 'POST /queues/:name/open', 'Accept submits to a queue', named, queueSchema),
+  closeQueue: command('admin', 'POST /queues/:name/close', 'Refuse submits to a queue', named, queueSchema),
+  pauseQueue: command('admin', 'POST /queues/:name/pause', 'Start nothing from a queue', named, queueSchema),
+  resumeQueue: command('admin', 'POST /queues/:name/resume', 'Start jobs from a paused queue', named, queueSchema),
+  deleteQueue: command('admin', 'POST /queues/:name/delete', 'Delete a queue that has no unfinished job', named, named),
 
-  listWorkers: read('GET /workers', 'List workers', nothing, z.object({ workers: z.array(workerSchema) })),
-  drainWorker: command('POST /workers/:name/drain', 'Give a worker no new jobs', named, workerSchema),
-  resumeWorker: command('POST /workers/:name/resume', 'Give a drained worker jobs again', named, workerSchema),
-  removeWorker: command('POST /workers/:name/remove', 'Forget a worker that has been stopped', named, named),
+  listWorkers: read('viewer', 'GET /workers', 'List workers', nothing, z.object({ workers: z.array(workerSchema) })),
+  drainWorker: command('admin', 'POST /workers/:name/drain', 'Give a worker no new jobs', named, workerSchema),
+  resumeWorker: command('admin', 'POST /workers/:name/resume', 'Give a drained worker jobs again', named, workerSchema),
+  removeWorker: command('admin', 'POST /workers/:name/remove', 'Forget a worker that has been stopped', named, named),
 
   addMember: command(
+    'admin',
     'POST /members',
     'Add a controller as a learner, which becomes a voter once it has caught up',
     named.extend({ address: addressSchema }),
     members,
   ),
-  removeMember: command('POST /members/:name/remove', 'Remove a controller', named, members),
+  removeMember: command('admin', 'POST /members/:name/remove', 'Remove a controller', named, members),
   transferLeadership: command(
+    'admin',
     'POST /leader',
     'Hand leadership to the named voter, or to the one furthest along',
     named.partial(),
     z.object({ leader: z.string() }),
   ),
   readBackup: read(
+    'admin',
     'GET /backup',
     'Read a consistent backup: first with no input, then with its `handle` and `index` 1, 2, … until `isLast`',
     z.strictObject({ handle: z.string().optional(), index: countSchema.optional() }),
     z.object({ handle: z.string(), data: z.base64(), isLast: z.boolean() }),
   ),
 
+  createToken: command(
+    'admin',
+    'POST /tokens',
+    'Make a token, which is shown only in this answer',
+    z.strictObject({
+      owner: identifierSchema.refine((owner) => owner !== secretOwner, `${secretOwner} stands for the cluster secret`),
+      role: roleSchema,
+    }),
+    tokenSchema.extend({ token: z.string() }),
+  ),
+  listTokens: read('admin', 'GET /tokens', 'List tokens', nothing, z.object({ tokens: z.array(tokenSchema) })),
+  revokeToken: command(
+    'admin',
+    'POST /tokens/:id/revoke',
+    'Revoke a token, and end its connections',
+    oneToken,
+    oneToken,
+  ),
+
   listEvents: read(
+    'viewer',
     'GET /events',
     'List applied events from an LSN on, or the `last` few, or else from now; waits `waitMs` if there is none',
     z.strictObject({ from: countSchema.optional(), last: pageSize.optional(), waitMs: waitMs.optional() }),

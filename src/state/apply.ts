@@ -2,13 +2,14 @@ import assert from 'node:assert/strict';
 import type { ClusterEvent } from '../protocol/events.js';
 import type { LogEntry } from '../protocol/log-entry.js';
 import { succeed, type Refusal, type Result } from '../protocol/result.js';
-import { assign, failAttempt, finishAttempt, recordUsage, startAttempt } from './apply/attempts.js';
+import { assign, finishAttempt, recordUsage, reportFailure, startAttempt } from './apply/attempts.js';
 import { Change } from './apply/change.js';
-import { cancel, setHold, submit } from './apply/jobs.js';
+import { cancel, changeJob, hold, release, submit } from './apply/jobs.js';
 import { findRepeat, remember } from './apply/keys.js';
 import { purge } from './apply/purge.js';
 import { restore } from './apply/restore.js';
 import { createQueue, deleteQueue, updateQueue } from './apply/queues.js';
+import { createToken, revokeToken } from './apply/tokens.js';
 import { drainWorker, joinWorker, loseWorker, removeWorker } from './apply/workers.js';
 import { decodeEntry, isCommand, type Command, type Fact } from './entries.js';
 import type { Receipt } from './rows.js';
@@ -49,10 +50,11 @@ function applyCommand(change: Change, command: Command): Refusal | string | unde
     case 'jobSubmit':
       return submit(change, command);
     case 'jobCancel':
-      return cancel(change, command.id);
+      return changeJob(change, command, cancel);
     case 'jobHold':
+      return changeJob(change, command, hold);
     case 'jobRelease':
-      return setHold(change, command.id, command.type === 'jobHold');
+      return changeJob(change, command, release);
     case 'queueCreate':
       return createQueue(change, command);
     case 'queueUpdate':
@@ -63,6 +65,10 @@ function applyCommand(change: Change, command: Command): Refusal | string | unde
       return drainWorker(change, command);
     case 'workerRemove':
       return removeWorker(change, command.name);
+    case 'tokenCreate':
+      return createToken(change, command);
+    case 'tokenRevoke':
+      return revokeToken(change, command.id);
   }
 }
 
@@ -78,7 +84,7 @@ function applyFact(change: Change, fact: Fact): void {
     case 'jobFinish':
       return finishAttempt(change, fact);
     case 'jobFail':
-      return failAttempt(change, fact);
+      return reportFailure(change, fact);
     case 'workerJoin':
       return joinWorker(change, fact);
     case 'workerLost':

@@ -1,5 +1,6 @@
 import type { JobSpec } from '../protocol/jobs.js';
 import type { QueueSettings } from '../protocol/queues.js';
+import type { Role } from '../protocol/tokens.js';
 import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
 import type { Capacity } from '../protocol/workers.js';
 
@@ -15,12 +16,14 @@ export type Assignment = AttemptKey & WorkerIdentity;
 /** Someone waits to hear how it went. */
 export type Request =
   | { type: 'jobSubmit'; spec: JobSpec }
-  | { type: 'jobCancel' | 'jobHold' | 'jobRelease'; id: string }
+  | { type: 'jobCancel' | 'jobHold' | 'jobRelease'; id: string; isAdmin: boolean }
   | { type: 'queueCreate'; name: string; settings: QueueSettings }
   | { type: 'queueUpdate'; name: string; settings: QueueSettings & { closed?: boolean; paused?: boolean } }
   | { type: 'queueDelete'; name: string }
   | { type: 'workerDrain'; name: string; draining: boolean }
-  | { type: 'workerRemove'; name: string };
+  | { type: 'workerRemove'; name: string }
+  | { type: 'tokenCreate'; holder: string; role: Role; minted: { id: string; hash: string } }
+  | { type: 'tokenRevoke'; id: string };
 
 /** Idempotency keys are per owner. */
 export type Command = Request & { owner: string; key: string };
@@ -49,6 +52,8 @@ export const entryModes = {
   queueDelete: 'WAIT',
   workerDrain: 'WAIT',
   workerRemove: 'WAIT',
+  tokenCreate: 'WAIT',
+  tokenRevoke: 'WAIT',
   jobAssign: 'RETAIN',
   jobStart: 'RETAIN',
   jobUsage: 'RETAIN',

@@ -1,10 +1,11 @@
 import type { Job } from '../protocol/jobs.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { Queue } from '../protocol/queues.js';
+import type { Token } from '../protocol/tokens.js';
 import type { Worker } from '../protocol/workers.js';
 import type { QueueLoad, WorkerLoad } from './indexes.js';
 import { attemptNumber, cpusOf, currentAttempt, nameOf, queueOf, type JobRecord } from './job.js';
-import type { Attempt } from './rows.js';
+import type { Attempt, TokenRow } from './rows.js';
 import type { State } from './state.js';
 import { isoTime } from './time.js';
 import { whyPending } from './waiting.js';
@@ -33,7 +34,7 @@ function describeAttempt({ number, worker, assignedAt, startedAt, usage, end }: 
   };
 }
 
-function summarizeJob(state: State, job: JobRecord): Job {
+export function summarizeJob(state: State, job: JobRecord): Job {
   const { row, progress } = job;
   const attempt = currentAttempt(progress);
   const why = progress.state === 'pending' ? whyPending(state, job) : progress.end;
@@ -93,4 +94,8 @@ export function describeWorker({ row, usedCpus, attempts }: WorkerLoad, isHeard:
   const { name, draining, capacity, joinedAt, isLost } = row;
   const state = isLost ? 'lost' : isHeard ? 'active' : 'silent';
   return { name, state, draining, ...capacity, usedCpus, running: attempts.size, joinedAt: isoTime(joinedAt) };
+}
+
+export function describeToken({ id, owner, role, at }: TokenRow): Token {
+  return { id, owner, role, createdAt: isoTime(at) };
 }

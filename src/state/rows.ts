@@ -1,5 +1,6 @@
 import type { JobState } from '../protocol/job-states.js';
 import type { JobSpec, Usage } from '../protocol/jobs.js';
+import type { Role } from '../protocol/tokens.js';
 import type { Capacity } from '../protocol/workers.js';
 
 // Times are milliseconds since 1970, taken from entries.
@@ -65,6 +66,14 @@ export interface WorkerRow {
   readonly joinedAt: number;
   readonly draining: boolean;
   readonly isLost: boolean;
+}
+
+export interface TokenRow {
+  readonly id: string;
+  readonly hash: string;
+  readonly owner: string;
+  readonly role: Role;
+  readonly at: number;
 }
 
 /** What a command gave. Ids and LSNs are those of the first application. */

@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { defaultQueue } from '../protocol/queues.js';
 import { Indexes, type Sign } from './indexes.js';
 import { initialProgress, type JobRecord } from './job.js';
-import type { EnvironmentRow, JobRow, ProgressRow, QueueRow, ReceiptRow, WorkerRow } from './rows.js';
+import type { EnvironmentRow, JobRow, ProgressRow, QueueRow, ReceiptRow, TokenRow, WorkerRow } from './rows.js';
 import { Table, type AnyTable } from './table.js';
 
 export function receiptKey({ owner, key }: { readonly owner: string; readonly key: string }): string {
@@ -45,6 +45,7 @@ export class State {
     },
   );
   readonly receipts = new Table<string, ReceiptRow>(receiptKey);
+  readonly tokens = new Table<string, TokenRow>((token) => token.id);
 
   /** A table refers only to those before it, and snapshots keep this order. */
   readonly tables: ReadonlyMap<string, AnyTable> = new Map<string, AnyTable>([
@@ -54,6 +55,7 @@ export class State {
     ['jobs', this.jobs],
     ['progress', this.progress],
     ['receipts', this.receipts],
+    ['tokens', this.tokens],
   ]);
 
   constructor() {

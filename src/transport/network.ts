@@ -1,4 +1,5 @@
-import { WebSocket } from 'ws';
+import { createRequire } from 'node:module';
+import type { WebSocket } from 'ws';
 import type { Cancel } from '../ports/clock.js';
 import type { Channel, Connection, Network } from '../ports/network.js';
 import { messageOf } from '../protocol/errors.js';
@@ -8,21 +9,39 @@ import { SocketConnection } from './socket-connection.js';
 
 const dialTimeoutMs = 3000;
 
+// Required rather than imported: ws's module wrapper makes every command start 40 ms later.
+const Socket = createRequire(import.meta.url)('ws') as typeof WebSocket;
+
+export interface Credentials {
+  readonly token: string;
+  /** PEM text. It turns TLS on, and is then the only authority that is trusted. */
+  readonly ca?: string;
+}
+
 function unreachable(address: string, cause: string): Refusal {
   return refuse('no_leader', `cannot reach ${address} (${cause})`);
 }
 
-function refusedUpgrade(address: string, status: number | undefined): Refusal {
+function failedDial(address: string, { code = '', message }: NodeJS.ErrnoException): Refusal {
+  if (/CERT|SIGNATURE/.test(code))
+    return refuse('unauthenticated', `the certificate of ${address} is not trusted: ${message}`);
+  return unreachable(address, code || message);
+}
+
+function refusedUpgrade(address: string, channel: Channel, status: number | undefined): Refusal {
   if (status === 401) return refuse('unauthenticated', `${address} refused the token`);
-  if (status === 503) return refuse('not_ready', `${address} is starting or stopping`);
+  if (status === 403) return refuse('unauthenticated', `${address} does not let this token connect as a ${channel}`);
+  if (status === 429) return refuse('not_ready', `${address} has too many connections with this token`);
+  if (status === 503) return refuse('not_ready', `${address} is starting, stopping or out of touch with its leader`);
   return unreachable(address, `it answered HTTP ${status}, so it may not be a controller`);
 }
 
-function dial(token: string, address: string, channel: Channel, reply: Reply<Connection>): Cancel {
+function dial({ token, ca }: Credentials, address: string, channel: Channel, reply: Reply<Connection>): Cancel {
   const { path, toDialerBytes, sendBufferBytes } = channels[channel];
   let socket: WebSocket;
   try {
-    socket = new WebSocket(`ws://${address}${path}`, {
+    socket = new Socket(`${ca === undefined ? 'ws' : 'wss'}://${address}${path}`, {
+      ca,
       headers: { authorization: `Bearer ${token}` },
       maxPayload: toDialerBytes,
       perMessageDeflate: false,
@@ -45,8 +64,8 @@ function dial(token: string, address: string, channel: Channel, reply: Reply<Con
     cancel();
     reply(refusal);
   }
-  socket.on('error', (error: NodeJS.ErrnoException) => fail(unreachable(address, error.code ?? error.message)));
-  socket.on('unexpected-response', (_request, response) => fail(refusedUpgrade(address, response.statusCode)));
+  socket.on('error', (error: NodeJS.ErrnoException) => fail(failedDial(address, error)));
+  socket.on('unexpected-response', (_request, response) => fail(refusedUpgrade(address, channel, response.statusCode)));
   socket.on('open', () => {
     isPending = false;
     clearTimeout(timer);
@@ -56,6 +75,6 @@ function dial(token: string, address: string, channel: Channel, reply: Reply<Con
 }
 
 /** A dial fails as `no_leader` when no controller answers, and as `not_ready` when one does but is not serving. */
-export function createNetwork({ token }: { token: string }): Network {
-  return { dial: (address, channel, reply) => dial(token, address, channel, reply) };
+export function createNetwork(credentials: Credentials): Network {
+  return { dial: (address, channel, reply) => dial(credentials, address, channel, reply) };
 }

@@ -58,6 +58,15 @@ export class SocketConnection implements Connection {
     }
   }
 
+  /** Stops reading, so that the sender's buffers fill rather than ours. */
+  pause(): void {
+    this.socket.pause();
+  }
+
+  resume(): void {
+    if (this.socket.isPaused) this.socket.resume();
+  }
+
   close(reason: string): void {
     this.listener = undefined;
     this.end(reason);

@@ -3,6 +3,7 @@ import { connect as connectTcp, createServer, type AddressInfo, type Socket } fr
 import type { Controller } from '../../src/actors/contract.js';
 import type { Answer, Call } from '../../src/api/contract.js';
 import { startServer } from '../../src/api/server.js';
+import { Turns } from '../../src/api/turns.js';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { connect, type ConnectOptions } from '../../src/client/index.js';
 import type { Channel, Connection } from '../../src/ports/network.js';
@@ -33,10 +34,11 @@ export async function scriptedNode(context: TestContext, { isLeading = true, isS
     accepted: { peer: [], worker: [] } as Record<string, ReturnType<typeof record>[]>,
     /** May return a function that cancels the call. */
     script: ((call, reply) => reply(answer(call.input))) as Script,
-    serve: () => server.serve(controller as unknown as Controller, { call }),
+    serve: () => server.serve(controller as unknown as Controller, { call, turns: new Turns(systemClock) }),
   };
   const controller = {
     status: () => ({ id: address, ready: node.isLeading || !!node.leader, members: node.members }),
+    onApplied: ignore,
     isLeading: () => node.isLeading,
     leaderAddress: () => node.leader,
     acceptPeer: (connection: Connection) => node.accepted.peer!.push(record(connection)),

@@ -80,6 +80,16 @@ suite('membership', (test) => {
     }
   });
 
+  test('a learner that a dying leader had just listed is brought up by the next', () => {
+    const cluster = SimCluster.formed();
+    const [a, b, c] = cluster.roles();
+    const newcomer = join(cluster, 'c4');
+    a.call('addMember', member('c4'));
+    cluster.until('the entry on both followers', () => [b, c].every(({ status }) => status.members.length === 4));
+    a.pause();
+    cluster.settle([b, c, newcomer], 5000);
+  });
+
   test('a transfer leaves no request in doubt', () => {
     const cluster = SimCluster.formed();
     const [a, , c] = cluster.roles();

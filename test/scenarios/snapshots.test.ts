@@ -85,7 +85,7 @@ suite('snapshots and retention', (test) => {
   test("a purged job's key lives out its hour", () => {
     const ledger = new Ledger();
     const id = ledger.submit({ name: 'a', env: { A: '1' } }, { key: 'k' });
-    ledger.request({ type: 'jobCancel', id });
+    ledger.request({ type: 'jobCancel', id, isAdmin: false });
     ledger.apply({ type: 'purge', jobs: [1], receipts: [] });
     ledger.now += hourMs - 1;
     ledger.apply({ type: 'purge', jobs: [], receipts: ['admin k'] });

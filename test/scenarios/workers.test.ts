@@ -142,6 +142,15 @@ suite('workers through failures', (test) => {
     assert.equal(cluster.do('getJob', { id: first! }).signal, 'SIGTERM');
   });
 
+  test('a cancel that overtakes the launch blames no worker', () => {
+    const cluster = SimCluster.formed({ workers: 1 });
+    const leader = cluster.leader();
+    const { id } = cluster.reply(leader.call('submit', sleep(1000))).value;
+    cluster.reply(leader.call('cancel', { id }));
+    cluster.advance(1000);
+    assert.deepEqual([cluster.executions, leader.jobs()[0]?.attempts.map(({ reason }) => reason)], [[], ['cancelled']]);
+  });
+
   test('a failing job is tried as often as it asked', () => {
     const cluster = SimCluster.formed({ workers: 1 });
     const { id, state, attempt } = cluster.finished(cluster.submit({ ...sleep(1, 9), retries: 2 }));

@@ -84,7 +84,7 @@ export class SimNode {
     };
     const controller = startController(settings, ports);
     this.process = process;
-    this.running = { controller, service: createService({ ...ports, controller, hooks }) };
+    this.running = { controller, service: createService({ ...ports, controller, hooks, secret: 'secret' }) };
     cluster.network.serve(settings.address, process, (channel, connection) =>
       channel === 'peer' ? controller.acceptPeer(connection) : controller.acceptWorker(connection),
     );
@@ -130,8 +130,9 @@ export class SimNode {
     const service = this.running?.service;
     this.process?.run(() => {
       const afterCall = this.cluster.onCall?.(this);
-      service?.call({ operation, input, caller: { owner }, ...options }, (result) =>
-        pending.settle(result.ok ? succeed(result.value.output as OutputOf<Name>) : result),
+      service?.call(
+        { operation, input, caller: { owner, role: owner === 'admin' ? 'admin' : 'user' }, line: pending, ...options },
+        (result) => pending.settle(result.ok ? succeed(result.value.output as OutputOf<Name>) : result),
       );
       afterCall?.();
     });

@@ -39,11 +39,11 @@ suite('the apply seam', (test) => {
   test('a repeated command does not undo what came after it', () => {
     const ledger = new Ledger();
     const id = ledger.submit();
-    ledger.request({ type: 'jobHold', id }, { key: 'h' });
-    ledger.request({ type: 'jobRelease', id });
-    assert.equal(ledger.request({ type: 'jobHold', id }, { key: 'h' }).code, undefined);
+    ledger.request({ type: 'jobHold', id, isAdmin: false }, { key: 'h' });
+    ledger.request({ type: 'jobRelease', id, isAdmin: false });
+    assert.equal(ledger.request({ type: 'jobHold', id, isAdmin: false }, { key: 'h' }).code, undefined);
     assert.notEqual(ledger.job(id).reason, 'held');
-    assert.equal(ledger.request({ type: 'jobCancel', id }, { key: 'h' }).code, 'conflict');
+    assert.equal(ledger.request({ type: 'jobCancel', id, isAdmin: false }, { key: 'h' }).code, 'conflict');
   });
 
   test('no fact moves a job backwards, speaks for another attempt, or lowers usage', () => {

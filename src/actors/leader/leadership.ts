@@ -91,6 +91,8 @@ export class Leadership implements Term {
       onApplied: replica.onApplied.bind(replica),
     };
     this.dispatch = new Dispatch(context, this.supervisor.actor);
+    // A learner that an earlier leader listed may only now be known to have committed.
+    this.refreshStandbys();
   }
 
   end(): void {
@@ -281,7 +283,7 @@ export class Leadership implements Term {
     });
   }
 
-  private broadcastHeartbeat(): void {
+  broadcastHeartbeat(): void {
     for (const standby of this.standbys.values()) standby.sendHeartbeat(this.reads.round);
     this.evaluate();
   }

@@ -94,7 +94,7 @@ export class Lifecycle implements ReplicaHost {
         liftFence: safely(() => this.liftFence()),
         distrustState: safely(() => this.opened().distrust(this.fence ?? '')),
         abandonReplica: safely(() => this.abandonReplica()),
-        probeDisk: safely(() => probeDisk(this.scope.ports.disk, this.then(send('diskWorks')))),
+        probeDisk: safely(() => probeDisk(this.scope.ports.disk, this.unlessFailed(send('diskWorks')))),
         offerNewIncarnation: () => {
           this.newIncarnation = ports.random.id();
           this.offer = new ReplacementOffer(settings, this.newIncarnation, send('replaced'));
@@ -106,7 +106,7 @@ export class Lifecycle implements ReplicaHost {
         setFilesAside: safely(() => {
           const folder = asideFolder(ports.clock.now());
           ports.logger.warn({ folder }, 'the cluster has replaced this member; setting its old files aside');
-          setAside(this.scope.ports.disk, folder, this.then(send('filesSetAside')));
+          setAside(this.scope.ports.disk, folder, this.unlessFailed(send('filesSetAside')));
         }),
         handOver: safely(() => this.opened().role?.handover.begin(undefined, send('handedOver'))),
         sealLog: safely(() => (this.replica ? this.replica.seal(send('sealed')) : send('sealed')())),
@@ -123,7 +123,7 @@ export class Lifecycle implements ReplicaHost {
       return createDirectory(
         disk,
         identity,
-        this.then(() => this.openLog()),
+        this.unlessFailed(() => this.openLog()),
       );
     }
     if (found.kind === 'corrupt') {
@@ -192,7 +192,7 @@ export class Lifecycle implements ReplicaHost {
     return new Scope(this.ports, (error) => this.fail(error));
   }
 
-  private then(next: () => void): Done {
+  private unlessFailed(next: () => void): Done {
     return (error) => (error ? this.fail(error) : next());
   }
 

@@ -20,6 +20,7 @@ export function mergeEntries({ store, commits }: Replica, entries: readonly LogE
 
 /** Following one leader, in one term, over one connection. */
 export class Follower {
+  leaderCommittedLsn: number | undefined;
   /** Our log is known to equal the leader's up to here. */
   private matchedLsn = 0;
   private ackedLsn = 0;
@@ -73,6 +74,7 @@ export class Follower {
 
   /** Beyond the matched prefix our log may hold entries that the leader's does not. */
   private commitThrough(leaderCommittedLsn: number): void {
+    this.leaderCommittedLsn = leaderCommittedLsn;
     this.replica.commits.advanceTo(Math.min(leaderCommittedLsn, this.matchedLsn));
   }
 

@@ -36,6 +36,13 @@ export class Role {
     this.actor = replica.supervisor.spawn(this.logic(), 'role', replica.fail);
   }
 
+  /** It follows a leader, and has applied all that this leader had committed a moment ago. */
+  get hasCaughtUp(): boolean {
+    return (
+      this.leader !== undefined && this.replica.state.appliedLsn >= (this.follower?.leaderCommittedLsn ?? Infinity)
+    );
+  }
+
   send(event: RoleEvent): void {
     this.actor.send(event);
   }

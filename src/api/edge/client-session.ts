@@ -1,5 +1,4 @@
 import type { Cancel, Clock } from '../../ports/clock.js';
-import type { Connection } from '../../ports/network.js';
 import {
   clientLimits,
   decodeClientMessage,
@@ -12,6 +11,7 @@ import {
 import { failure, type Failure } from '../../protocol/errors.js';
 import { operations, type OperationName } from '../../protocol/operations.js';
 import { agreeVersion, describeVersionGap, type VersionRange } from '../../protocol/version.js';
+import type { SocketConnection } from '../../transport/socket-connection.js';
 import type { Caller } from '../contract.js';
 import type { Backend } from './context.js';
 
@@ -26,6 +26,7 @@ const stopping = 'the controller is stopping';
 export class ClientSession {
   private isWelcomed = false;
   private isDraining = false;
+  private isClosed = false;
   private inFlight = 0;
   /** Only reads wait, so only they are worth cancelling. */
   private readonly reads = new Set<Cancel>();
@@ -33,12 +34,12 @@ export class ClientSession {
   private outboxLength = 0;
 
   constructor(
-    private readonly connection: Connection,
+    private readonly connection: SocketConnection,
     private readonly caller: Caller,
     private readonly backend: Backend,
     private readonly clock: Clock,
   ) {
-    connection.listen({ onMessage: (text) => this.receive(text), onClose: () => this.cancelReads() });
+    connection.listen({ onMessage: (text) => this.receiveInTurn(text), onClose: () => this.cancelReads() });
   }
 
   /** Takes no more calls, and closes once those in flight are answered. */
@@ -46,6 +47,16 @@ export class ClientSession {
     this.isDraining = true;
     this.cancelReads();
     this.flush();
+  }
+
+  /** A frame that has to wait for its turn holds up the socket behind it, so a flood stays with its sender. */
+  private receiveInTurn(text: string): void {
+    const { turns } = this.backend.service;
+    if (!turns.isFree) this.connection.pause();
+    turns.take({ owner: this.caller.owner, line: this }, () => {
+      this.connection.resume();
+      if (!this.isClosed) this.receive(text);
+    });
   }
 
   private receive(text: string): void {
@@ -91,7 +102,7 @@ export class ClientSession {
     let isAnswered = false;
     let cancelRead: Cancel | undefined;
     this.inFlight += 1;
-    const call = { operation: operation as OperationName, input, caller: this.caller, key, stale };
+    const call = { operation: operation as OperationName, input, caller: this.caller, line: this, key, stale };
     const cancel = this.backend.service.call(call, (result) => {
       isAnswered = true;
       this.inFlight -= 1;
@@ -124,6 +135,7 @@ export class ClientSession {
   }
 
   private close(reason: string): void {
+    this.isClosed = true;
     this.connection.close(reason);
     this.cancelReads();
   }

@@ -1,9 +1,16 @@
+import type { IncomingMessage } from 'node:http';
 import type { Clock } from '../../ports/clock.js';
 import type { Controller } from '../../actors/contract.js';
 import type { Logger } from '../../ports/logger.js';
 import type { Result } from '../../protocol/result.js';
-import type { Service } from '../contract.js';
-import type { Authenticate } from './authentication.js';
+import type { Caller, Service } from '../contract.js';
+
+/** PEM texts. `ca` verifies the leader when a request is forwarded. */
+export interface Tls {
+  readonly cert: string;
+  readonly key: string;
+  readonly ca?: string;
+}
 
 export interface Backend {
   readonly controller: Controller;
@@ -14,7 +21,9 @@ export interface Backend {
 export interface EdgeContext {
   readonly clock: Clock;
   readonly logger: Logger;
-  readonly authenticate: Authenticate;
+  readonly tls: Tls | undefined;
+  /** Checks the token that a request brings, and counts its connection as that token's. */
+  admit(request: IncomingMessage): Result<Caller>;
   /** Refuses with `not_ready` before the server serves and once it is closing. */
   backend(): Result<Backend>;
 }

@@ -1,9 +1,11 @@
 import { Agent, request as sendRequest, type ClientRequest, type IncomingMessage } from 'node:http';
+import { Agent as SecureAgent } from 'node:https';
 import { json } from 'node:stream/consumers';
 import type { Clock } from '../../ports/clock.js';
 import { errorCodes, messageOf, type Failure } from '../../protocol/errors.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
 import type { Answer } from '../contract.js';
+import type { Tls } from './context.js';
 
 /** Marks a request that has made its one hop. */
 export const forwardedHeader = 'xce-forwarded';
@@ -31,9 +33,15 @@ async function readAnswer(response: IncomingMessage): Promise<Result<Answer>> {
 
 /** Repeats HTTP requests to the leader, under the caller's own token. */
 export class Forwarder {
-  private readonly agent = new Agent({ keepAlive: true, timeout: idleSocketMs });
+  private readonly agent: Agent;
 
-  constructor(private readonly clock: Clock) {}
+  constructor(
+    private readonly clock: Clock,
+    private readonly tls: Tls | undefined,
+  ) {
+    const options = { keepAlive: true, timeout: idleSocketMs };
+    this.agent = tls ? new SecureAgent({ ...options, ca: tls.ca }) : new Agent(options);
+  }
 
   async send(leader: string, forward: Forward, deadlineMs: number, signal?: AbortSignal): Promise<Result<Answer>> {
     const { method, url, authorization, key, body } = forward;
@@ -43,10 +51,14 @@ export class Forwarder {
     const cancelDeadline = this.clock.after(deadlineMs, () => request?.destroy(new Error(`${deadlineMs} ms passed`)));
     try {
       const response = await new Promise<IncomingMessage>((resolve, reject) => {
-        request = sendRequest(`http://${leader}`, { method, path: url, headers, agent: this.agent, signal }, resolve);
+        request = sendRequest(
+          `${this.tls ? 'https' : 'http'}://${leader}`,
+          { method, path: url, headers, agent: this.agent, signal },
+          resolve,
+        );
         request.on('error', reject);
         request.on('socket', (socket) => {
-          if (socket.connecting) socket.once('connect', () => (mayHaveArrived = true));
+          if (socket.connecting) socket.once(this.tls ? 'secureConnect' : 'connect', () => (mayHaveArrived = true));
           else mayHaveArrived = true;
         });
         request.end(body);

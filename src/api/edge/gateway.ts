@@ -3,7 +3,7 @@ import { limits } from '../../protocol/limits.js';
 import { operations } from '../../protocol/operations.js';
 import type { Result } from '../../protocol/result.js';
 import type { Answer, Call, Service } from '../contract.js';
-import type { Backend } from './context.js';
+import type { Backend, EdgeContext } from './context.js';
 import { Forwarder, type Forward } from './forwarder.js';
 
 const leaderWaitMs = 2000;
@@ -33,9 +33,11 @@ function longPollMs({ input: { waitMs } }: Exchange['call']): number {
 /** Gets an HTTP call answered: here if it can be, else by the leader, waiting out a short election. */
 export class Gateway {
   private readonly forwarder: Forwarder;
+  private readonly clock: Clock;
 
-  constructor(private readonly clock: Clock) {
-    this.forwarder = new Forwarder(clock);
+  constructor({ clock, tls }: EdgeContext) {
+    this.clock = clock;
+    this.forwarder = new Forwarder(clock, tls);
   }
 
   async perform({ backend, call, forward, signal }: Exchange): Promise<Result<Answer>> {

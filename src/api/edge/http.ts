@@ -1,7 +1,11 @@
+import { createServer } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
+import type { Socket } from 'node:net';
 import cors from '@fastify/cors';
 import fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { failure, type Failure } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
+import { suffices } from '../../protocol/tokens.js';
 import { Metrics } from '../metrics.js';
 import { openApiDocument } from '../openapi.js';
 import type { EdgeContext } from './context.js';
@@ -10,25 +14,40 @@ import { endWithFailure, sendFailure } from './failure-response.js';
 import { Gateway } from './gateway.js';
 import { addRoutes } from './routes.js';
 
-const maxRequestsInFlight = 10_000;
+const idleConnectionMs = 72_000;
 /** For a request to arrive whole; the answer may take longer. */
 const requestTimeoutMs = 60_000;
 /** Well over any id or name, so that the service is the one to refuse a long one. */
 const maxParamLength = 2048;
 const openPaths = new Set(['/healthz', '/readyz']);
 
+function forViewers({ admission }: FastifyRequest, reply: FastifyReply, done: () => void): void {
+  if (suffices(admission.caller.role, 'viewer')) done();
+  else sendFailure(reply, failure('forbidden', 'metrics need the role viewer'));
+}
+
 /** The HTTP half of a server. */
 export class Http {
   readonly app: FastifyInstance;
   private readonly gateway: Gateway;
+  private readonly unanswered = new WeakMap<Socket, number>();
   private readonly metrics = new Metrics();
   private readonly inFlight = new Map<FastifyReply, AbortController>();
 
   constructor(private readonly context: EdgeContext) {
-    this.gateway = new Gateway(context.clock);
+    this.gateway = new Gateway(context);
     const app = (this.app = fastify({
+      serverFactory: (handler) => {
+        const options = {
+          maxHeaderSize: limits.headerBytes,
+          requestTimeout: requestTimeoutMs,
+          keepAliveTimeout: idleConnectionMs,
+        };
+        return context.tls
+          ? createSecureServer({ ...options, cert: context.tls.cert, key: context.tls.key }, handler)
+          : createServer(options, handler);
+      },
       bodyLimit: limits.requestBytes,
-      requestTimeout: requestTimeoutMs,
       routerOptions: { maxParamLength },
       return503OnClosing: false,
       frameworkErrors: (error, _request, reply) => void this.onError(error, reply),
@@ -49,6 +68,12 @@ export class Http {
       if (error) sendFailure(reply, error);
       else done();
     });
+    app.server.prependListener('request', ({ socket }, response) => {
+      const count = (step: number): number =>
+        this.unanswered.set(socket, (this.unanswered.get(socket) ?? 0) + step).get(socket) ?? 0;
+      if (count(1) > limits.pipelinedRequests) socket.destroy();
+      else response.once('close', () => count(-1));
+    });
     app.setErrorHandler((error: FastifyError, _request, reply) => this.onError(error, reply));
     app.setNotFoundHandler(({ method, url }, reply) =>
       sendFailure(reply, failure('not_found', `there is no route ${method} ${url.slice(0, 200)}`)),
@@ -59,7 +84,7 @@ export class Http {
       if (backend.ok && backend.value.controller.status().ready) return reply.send({ ready: true });
       return sendFailure(reply, failure('not_ready', 'this controller cannot serve requests now'));
     });
-    app.get('/metrics', async ({ admission }, reply) =>
+    app.get('/metrics', { onRequest: forViewers }, async ({ admission }, reply) =>
       reply.type(this.metrics.contentType).send(await this.metrics.render(admission.backend.controller)),
     );
     app.get('/openapi.json', (_request, reply) => reply.send(openApiDocument()));
@@ -87,13 +112,11 @@ export class Http {
   }
 
   private admit(request: FastifyRequest, reply: FastifyReply): Failure | undefined {
-    const caller = this.context.authenticate(request.headers.authorization);
+    const caller = this.context.admit(request.raw);
     if (!caller.ok) return caller.error;
     const backend = this.context.backend();
     if (!backend.ok) return backend.error;
-    if (this.inFlight.size >= maxRequestsInFlight) {
-      return failure('too_many_requests', `a controller serves ${maxRequestsInFlight} HTTP requests at a time`);
-    }
+    if (request.raw.socket.destroyed) return failure('too_many_requests', 'too many requests were pipelined');
     const interrupt = new AbortController();
     this.inFlight.set(reply, interrupt);
     reply.raw.once('close', () => {

@@ -30,7 +30,12 @@ function exchangeFor(request: FastifyRequest, operation: OperationName, given: H
   const key = request.headers['idempotency-key'] as string | undefined;
   const method = request.method === 'POST' ? 'POST' : 'GET';
   const forward = { method, url, authorization, key, body: request.body as Buffer | undefined };
-  return { backend, signal, call: { operation, caller, key, ...given }, forward: isForwarded ? undefined : forward };
+  return {
+    backend,
+    signal,
+    call: { operation, caller, line: request.raw.socket, key, ...given },
+    forward: isForwarded ? undefined : forward,
+  };
 }
 
 async function answer(

@@ -1,12 +1,26 @@
+import type { IncomingMessage } from 'node:http';
+import type { Channel } from '../../ports/network.js';
 import { failure } from '../../protocol/errors.js';
 import { acceptUpgrade, type Upgrade } from '../../transport/acceptor.js';
 import { channelAt } from '../../transport/channels.js';
 import type { SocketConnection } from '../../transport/socket-connection.js';
+import type { Caller } from '../contract.js';
 import { ClientSession } from './client-session.js';
 import type { EdgeContext } from './context.js';
 import { endWithFailure } from './failure-response.js';
 
 const stopping = 'the controller is stopping';
+
+const mayOpen: Record<Channel, (caller: Caller) => boolean> = {
+  peer: ({ tokenId }) => tokenId === undefined,
+  worker: ({ tokenId, role }) => tokenId === undefined || role === 'worker',
+  client: ({ role }) => role !== 'worker',
+};
+
+/** Only browsers send an Origin. */
+function isOwnOrigin({ headers: { origin, host } }: IncomingMessage): boolean {
+  return origin === undefined || origin === `http://${host}` || origin === `https://${host}`;
+}
 
 /** The WebSocket half of a server: authenticates each upgrade and hands the connection to its owner. */
 export class Sockets {
@@ -16,10 +30,15 @@ export class Sockets {
 
   upgrade(upgrade: Upgrade): void {
     const { request, socket } = upgrade;
-    const caller = this.context.authenticate(request.headers.authorization);
+    if (!isOwnOrigin(request))
+      return endWithFailure(socket, failure('forbidden', 'a page of another origin may not connect'));
+    const caller = this.context.admit(request);
     if (!caller.ok) return endWithFailure(socket, caller.error);
     const channel = channelAt(request.url);
     if (!channel) return endWithFailure(socket, failure('not_found', 'this path takes no Upgrade header'));
+    if (!mayOpen[channel](caller.value)) {
+      return endWithFailure(socket, failure('forbidden', `this token may not connect as a ${channel}`));
+    }
     const backend = this.context.backend();
     if (!backend.ok) return endWithFailure(socket, backend.error);
 

@@ -43,6 +43,15 @@ export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
   );
 }
 
+/** A kill that overtakes its launch finds nothing on the worker, which is no fault of the worker's. */
+export function reportFailure(change: Change, fact: FactOf<'jobFail'>): void {
+  about(change, fact, (job, attempt) => {
+    const isForestalled = job.progress.state === 'cancelled' && attempt.startedAt === null;
+    const { reason, message } = isForestalled ? { reason: 'cancelled', message: null } : fact;
+    end(change, job, attempt, { reason, message, exitCode: null, signal: null });
+  });
+}
+
 export function failAttempt(change: Change, fact: Omit<FactOf<'jobFail'>, 'type'>): void {
   const { reason, message } = fact;
   about(change, fact, (job, attempt) => end(change, job, attempt, { reason, message, exitCode: null, signal: null }));

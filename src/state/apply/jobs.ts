@@ -1,7 +1,7 @@
 import { hash } from 'node:crypto';
 import { refuse, type Refusal } from '../../protocol/result.js';
 import type { Command } from '../entries.js';
-import { initialProgress, queueOf } from '../job.js';
+import { initialProgress, queueOf, type JobRecord } from '../job.js';
 import { noSuchJob, noSuchQueue } from '../missing.js';
 import type { JobRow } from '../rows.js';
 import type { Change } from './change.js';
@@ -27,18 +27,35 @@ export function submit(
   return progress.id;
 }
 
-/** A job that has ended already stays as it ended. */
-export function cancel(change: Change, id: string): Refusal | undefined {
+type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
+
+/** Ownership is checked here, since a request can name a job whose submit is still ahead of it in the log. */
+export function changeJob(
+  change: Change,
+  { id, owner, isAdmin }: { id: string; owner: string; isAdmin: boolean },
+  act: JobChange,
+): Refusal | undefined {
   const job = change.state.job(id);
   if (!job) return noSuchJob(change.state, id);
+  return isAdmin || job.row.owner === owner
+    ? act(change, job)
+    : refuse('forbidden', `job ${id} belongs to ${job.row.owner}`);
+}
+
+/** A job that has ended already stays as it ended. */
+export const cancel: JobChange = (change, job) => {
   const end = { at: change.at, reason: 'cancelled', message: null, exitCode: null, signal: null };
   change.move(job, 'cancel', { isHeld: false, end });
   return undefined;
-}
+};
 
-export function setHold(change: Change, id: string, isHeld: boolean): Refusal | undefined {
-  const job = change.state.job(id);
-  if (!job) return noSuchJob(change.state, id);
-  if (job.progress.isHeld === isHeld || change.move(job, isHeld ? 'hold' : 'release', { isHeld })) return undefined;
-  return refuse('conflict', `job ${id} is ${job.progress.state}, and only a pending job can be held`);
-}
+export const hold: JobChange = (change, job) => {
+  const { id, isHeld, state } = job.progress;
+  if (isHeld || change.move(job, 'hold', { isHeld: true })) return undefined;
+  return refuse('conflict', `job ${id} is ${state}, and only a pending job can be held`);
+};
+
+export const release: JobChange = (change, job) => {
+  if (job.progress.isHeld) change.move(job, 'release', { isHeld: false });
+  return undefined;
+};

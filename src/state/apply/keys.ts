@@ -49,7 +49,9 @@ function differingField(first: JobSpec, again: JobSpec): string | undefined {
 /** Of a submit, it covers just what `differingField` compares. */
 export function fingerprint(command: Command): string {
   const spec = command.type === 'jobSubmit' && { ...implied, ...command.spec, env: undefined, cwd: undefined };
-  const request = spec ? Object.entries(spec).sort(([a], [b]) => (a < b ? -1 : 1)) : { ...command, at: undefined };
+  const request = spec
+    ? Object.entries(spec).sort(([a], [b]) => (a < b ? -1 : 1))
+    : { ...command, at: undefined, minted: undefined };
   return hash('sha256', JSON.stringify(request), 'base64url').slice(0, 16);
 }
 

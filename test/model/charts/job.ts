@@ -19,11 +19,11 @@ const moves: Record<JobMove, { announces: string; ask(job: Job): unknown }> = {
   succeed: { announces: 'job.done', ask: (job) => job.finish(job.id, 0) },
   fail: { announces: 'job.failed', ask: (job) => job.finish(job.id, 1) },
   requeue: { announces: 'job.requeued', ask: (job) => job.finish(job.id, 1) },
-  cancel: { announces: 'job.cancelled', ask: (job) => job.request({ type: 'jobCancel', id: job.id }) },
-  hold: { announces: 'job.held', ask: (job) => job.request({ type: 'jobHold', id: job.id }) },
+  cancel: { announces: 'job.cancelled', ask: (job) => job.request({ type: 'jobCancel', id: job.id, isAdmin: false }) },
+  hold: { announces: 'job.held', ask: (job) => job.request({ type: 'jobHold', id: job.id, isAdmin: false }) },
   release: {
     announces: 'job.released',
-    ask: (job) => [moves.hold.ask(job), job.request({ type: 'jobRelease', id: job.id })],
+    ask: (job) => [moves.hold.ask(job), job.request({ type: 'jobRelease', id: job.id, isAdmin: false })],
   },
 };
 

@@ -1,0 +1,49 @@
+import type { Clock } from '../ports/clock.js';
+import { limits } from '../protocol/limits.js';
+import { refuse, type Refusal } from '../protocol/result.js';
+import type { Party } from './turns.js';
+
+/** With no more calls than this in flight, a party is not what fills a cap. */
+const modestCalls = 16;
+const givingWayMs = 2000;
+
+const overLimit = refuse('too_many_requests', `an owner may have ${limits.callsPerOwner} calls in flight`);
+const giveWay = refuse(
+  'not_ready',
+  'the controller is full, and this caller has many calls in flight while others wait',
+);
+
+/** The leader's caps are first come, first served. Once a modest caller meets one, those who fill it give way. */
+export class Shares {
+  private readonly byOwner = new Map<string, number>();
+  private readonly byLine = new WeakMap<object, number>();
+  private slighted: { readonly owner: string; readonly until: number } | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Unless it refuses, `leave` must follow. */
+  enter(party: Party): Refusal | undefined {
+    const { owner, line } = party;
+    const owned = this.byOwner.get(owner) ?? 0;
+    if (owned >= limits.callsPerOwner) return overLimit;
+    if (this.slighted && this.clock.monotonic() > this.slighted.until) this.slighted = undefined;
+    if (this.slighted && (owner === this.slighted.owner ? (this.byLine.get(line) ?? 0) : owned) >= modestCalls)
+      return giveWay;
+    this.count(party, 1);
+    return undefined;
+  }
+
+  leave(party: Party, metCap: boolean): void {
+    this.count(party, -1);
+    const calls = this.byOwner.size > 1 ? this.byOwner.get(party.owner) : this.byLine.get(party.line);
+    if (metCap && (calls ?? 0) < modestCalls)
+      this.slighted = { owner: party.owner, until: this.clock.monotonic() + givingWayMs };
+  }
+
+  private count({ owner, line }: Party, step: 1 | -1): void {
+    const owned = (this.byOwner.get(owner) ?? 0) + step;
+    if (owned > 0) this.byOwner.set(owner, owned);
+    else this.byOwner.delete(owner);
+    this.byLine.set(line, (this.byLine.get(line) ?? 0) + step);
+  }
+}

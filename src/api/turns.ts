@@ -1,0 +1,74 @@
+import type { Clock } from '../ports/clock.js';
+
+/** How long callers may keep the event loop from heartbeats and acknowledgements, give or take one task. */
+const sliceMs = 6;
+
+type Task = () => void;
+
+/** Whose work it is. `line` stands for one connection. */
+export interface Party {
+  readonly owner: string;
+  readonly line: object;
+}
+
+/** Moves a map's first entry to its end, and returns it. */
+function rotate<Key, Value>(map: Map<Key, Value>): [Key, Value] | undefined {
+  const [first] = map;
+  if (first && map.size > 1 && map.delete(first[0])) map.set(...first);
+  return first;
+}
+
+/**
+ * Shares the event loop. Work runs at once while the present turn has time left; the rest waits for later turns, which
+ * go round the owners, and round each owner's connections. The limits on calls in flight bound what waits.
+ */
+export class Turns {
+  private readonly waiting = new Map<string, Map<object, Task[]>>();
+  private spentMs = 0;
+  private isTurnOpen = false;
+  /** When the outermost task that is running began. A task may give rise to many more. */
+  private startedAt: number | undefined;
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Whether `take` would run a task at once. */
+  get isFree(): boolean {
+    if (this.startedAt !== undefined) return this.spentMs + this.clock.monotonic() - this.startedAt < sliceMs;
+    return this.spentMs < sliceMs && this.waiting.size === 0;
+  }
+
+  take({ owner, line }: Party, task: Task): void {
+    if (this.isFree) return this.run(task);
+    const lines = this.waiting.get(owner) ?? new Map<object, Task[]>();
+    const tasks = lines.get(line) ?? [];
+    tasks.push(task);
+    this.waiting.set(owner, lines.set(line, tasks));
+  }
+
+  private run(task: Task): void {
+    if (!this.isTurnOpen) {
+      this.isTurnOpen = true;
+      this.clock.defer(() => this.nextTurn());
+    }
+    if (this.startedAt !== undefined) return task();
+    const startedAt = (this.startedAt = this.clock.monotonic());
+    try {
+      task();
+    } finally {
+      this.startedAt = undefined;
+      this.spentMs += this.clock.monotonic() - startedAt;
+    }
+  }
+
+  private nextTurn(): void {
+    this.isTurnOpen = false;
+    this.spentMs = 0;
+    for (let first = rotate(this.waiting); first; first = this.spentMs < sliceMs ? rotate(this.waiting) : undefined) {
+      const [owner, lines] = first;
+      const [line, tasks] = rotate(lines) ?? [{}, []];
+      const task = tasks.shift();
+      if (tasks.length === 0 && lines.delete(line) && lines.size === 0) this.waiting.delete(owner);
+      if (task) this.run(task);
+    }
+  }
+}
