@@ -1,14 +1,12 @@
 import type { Command } from 'commander';
 import { connect, XceError, type Client } from '../client/index.js';
 import { exitCodes, reportFailure } from './failure.js';
-import { givenToken } from './input/token.js';
+import { givenAccess, type Access, type AccessFlags } from './input/access.js';
 import { addresses, duration, nonEmpty } from './input/values.js';
 import { exitWhenOutputFails, note, print, printJson } from './terminal/output.js';
 import { quoted } from './terminal/printable.js';
 
-export interface ClientFlags {
-  readonly controllers?: string[];
-  readonly tokenFile?: string;
+export interface ClientFlags extends AccessFlags {
   readonly retryFor?: number;
   readonly json?: boolean;
   readonly stale?: boolean;
@@ -19,7 +17,7 @@ export interface ClientFlags {
 const quietRetryMs = 2000;
 
 const nextSteps: Partial<Record<XceError['code'], string>> = {
-  unauthenticated: "Give the cluster's token in XCE_TOKEN or --token-file.",
+  unauthenticated: 'Check the token (XCE_TOKEN or --token-file) and, with TLS, the CA (XCE_TLS_CA or --tls-ca).',
   no_leader: 'Check the addresses, and that a majority of the controllers is up.',
   no_quorum: 'Bring back a majority of the controllers: `xce status` shows which are missing.',
   not_ready: 'Try again, or allow longer with --retry-for.',
@@ -34,6 +32,7 @@ export function clientCommand(parent: Command, usage: string, summary: string): 
     .optionsGroup('Cluster options:')
     .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
     .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
+    .option('--tls-ca <file>', 'use TLS, and trust this CA alone (default: XCE_TLS_CA)')
     .option('--retry-for <duration>', 'how long to keep trying through an outage (default: 30s)', duration)
     .optionsGroup('Options:')
     .option('--json', 'print what the API returns');
@@ -57,6 +56,8 @@ export class Session {
 
   constructor(
     readonly client: Client,
+    /** For a further connection: a token file may be a pipe, which can be read only once. */
+    readonly access: Access,
     private readonly flags: ClientFlags,
   ) {}
 
@@ -109,7 +110,7 @@ export async function withSession(
   work: (session: Session) => Promise<void>,
   { waits = false } = {},
 ): Promise<void> {
-  const token = givenToken(flags.tokenFile);
+  const access = givenAccess(flags);
   const failureCode = waits ? exitCodes.failedWhileWaiting : exitCodes.failed;
   let session: Session | undefined;
   if (waits) process.exitCode = failureCode;
@@ -119,8 +120,11 @@ export async function withSession(
     process.exit(exitCodes.interrupted);
   });
   try {
-    const { controllers, retryFor: retryForMs } = flags;
-    session = new Session(await connect({ controllers, token, retryForMs, onRetry: outageReporter() }), flags);
+    session = new Session(
+      await connect({ ...access, retryForMs: flags.retryFor, onRetry: outageReporter() }),
+      access,
+      flags,
+    );
     await work(session);
   } catch (error) {
     const code = reportCallFailure(error, session?.key);

@@ -20,6 +20,8 @@ export interface ConnectOptions {
   readonly controllers?: readonly string[];
   /** By default XCE_TOKEN, else the secret of `xce dev` if the controllers are its own. */
   readonly token?: string;
+  /** PEM text of the CA that the controllers' certificates must come from; turns TLS on. By default the file XCE_TLS_CA. */
+  readonly ca?: string;
   /** How long a call is resent after its first failure; 30 s by default. */
   readonly retryForMs?: number;
   /** Called with the cause on each round of retries. */
@@ -65,6 +67,12 @@ export interface Client {
   /** To the named voter, or else to the one that is furthest along. */
   transferLeadership(name?: string, options?: CallOptions): Promise<OutputOf<'transferLeadership'>>;
 
+  /** The answer is the only place where the token itself appears. */
+  createToken(grant: InputOf<'createToken'>, options?: CallOptions): Promise<OutputOf<'createToken'>>;
+  listTokens(options?: CallOptions): Promise<OutputOf<'listTokens'>>;
+  /** Also closes the connections that use it. */
+  revokeToken(id: string, options?: CallOptions): Promise<OutputOf<'revokeToken'>>;
+
   /** Fails the calls that are unanswered, and lets the process exit. */
   close(): Promise<void>;
 }
@@ -102,6 +110,10 @@ function createClient(invoke: Invoke, close: () => void): Client {
     removeMember: (name, options) => invoke('removeMember', { name }, options),
     transferLeadership: (name, options) => invoke('transferLeadership', { name }, options),
 
+    createToken: (grant, options) => invoke('createToken', grant, options),
+    listTokens: (options) => invoke('listTokens', {}, options),
+    revokeToken: (id, options) => invoke('revokeToken', { id }, options),
+
     close: () => Promise.resolve(close()),
   };
 }
@@ -110,8 +122,8 @@ function createClient(invoke: Invoke, close: () => void): Client {
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const { retryForMs = defaultRetryForMs, onRetry } = options;
   if (!(retryForMs >= 0)) throw new XceError(failure('invalid', 'retryForMs: must be zero or more'));
-  const { controllers, token } = discover(options);
-  const dispatcher = new Dispatcher(controllers, createNetwork({ token }), onRetry);
+  const { controllers, token, ca } = discover(options);
+  const dispatcher = new Dispatcher(controllers, createNetwork({ token, ca }), onRetry);
   const invoke = createInvoke(dispatcher, retryForMs);
   // Knowing every member, the client survives the loss of the controllers that it was given.
   const learnMembers = async (): Promise<void> => {

@@ -2,6 +2,7 @@ import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { failure, messageOf, type ErrorCode } from '../protocol/errors.js';
+import { parseCertificates } from './certificates.js';
 import { XceError } from './error.js';
 
 interface DevCluster {
@@ -55,10 +56,23 @@ function checkAddress(address: string): void {
   }
 }
 
-/** Fills in what is not given: from XCE_CONTROLLERS and XCE_TOKEN, else from the `xce dev` cluster. */
-export function discover(given: { controllers?: readonly string[]; token?: string }): {
+function authority(given: string | undefined): string | undefined {
+  const path = process.env.XCE_TLS_CA;
+  try {
+    const pem = given ?? (path ? readFileSync(path, 'utf8') : undefined);
+    if (pem !== undefined) parseCertificates(pem);
+    return pem;
+  } catch (error) {
+    const source = given === undefined ? `the XCE_TLS_CA file ${path}` : 'the text given as ca';
+    return fail('invalid', `cannot use ${source}: ${messageOf(error)}`);
+  }
+}
+
+/** Fills in what is not given: from XCE_CONTROLLERS, XCE_TOKEN and XCE_TLS_CA, else from the `xce dev` cluster. */
+export function discover(given: { controllers?: readonly string[]; token?: string; ca?: string }): {
   controllers: string[];
   token: string;
+  ca: string | undefined;
 } {
   const controllers = [...(given.controllers ?? controllersFromEnvironment() ?? readDevCluster()?.controllers ?? [])];
   if (controllers.length === 0) {
@@ -67,5 +81,5 @@ export function discover(given: { controllers?: readonly string[]; token?: strin
   controllers.forEach(checkAddress);
   const token = (given.token ?? (process.env.XCE_TOKEN || devToken(controllers))).trim();
   if (!/^[ -~]+$/.test(token)) fail('unauthenticated', 'the token must be one line of printable ASCII');
-  return { controllers, token };
+  return { controllers, token, ca: authority(given.ca) };
 }

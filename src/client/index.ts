@@ -10,4 +10,5 @@ export type { Job, JobSpec, Usage } from '../protocol/jobs.js';
 export type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 export type { Queue, QueueSettings } from '../protocol/queues.js';
 export type { MemberStatus, Status } from '../protocol/status.js';
+export type { Role, Token } from '../protocol/tokens.js';
 export type { Worker } from '../protocol/workers.js';

@@ -32,6 +32,10 @@ export function register(program: Command): void {
         .conflicts('peers'),
     )
     .option('--token-file <file>', 'a file that holds the cluster secret (default: XCE_TOKEN)')
+    .option('--tls-cert <file>', 'serve TLS with this certificate, which must cover the advertised host')
+    .option('--tls-key <file>', "the certificate's private key")
+    .option('--tls-ca <file>', "the CA of the controllers' certificates (default: XCE_TLS_CA, or --tls-cert itself)")
+    .option('--insecure', 'allow listening beyond loopback without TLS')
     .option('--vcpus <n>', 'admit 1,024 pending commits for each (default: all CPUs)', cpuCount)
     .option('--commit-timeout <duration>', 'how long to wait for a majority (default: 500ms)', positiveDuration)
     .option('--worker-grace <duration>', 'how long a worker may be silent (default: 30s)', positiveDuration)
@@ -50,6 +54,7 @@ export function register(program: Command): void {
     .option('--cpus <n>', 'CPUs to offer (default: all)', cpuCount)
     .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
     .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
+    .option('--tls-ca <file>', 'use TLS, and trust this CA alone (default: XCE_TLS_CA)')
     .addOption(tethered())
     .action(async (flags: WorkerFlags) => (await import('../daemon/worker.js')).runWorker(flags));
 }

@@ -1,6 +1,5 @@
 import { once } from 'node:events';
 import { InvalidArgumentError, type Command } from 'commander';
-import { givenToken } from '../input/token.js';
 import { address, integer, maxPort } from '../input/values.js';
 import { NodeReader } from '../inspect/node-reader.js';
 import { startRelay } from '../inspect/relay.js';
@@ -32,7 +31,7 @@ async function leaderAddress({ client }: Session): Promise<string> {
 async function serve(session: Session, flags: Flags): Promise<void> {
   const { port = 0, inspectorUrl: inspector = new URL(hostedInspector), retryFor = retryForMs } = flags;
   const node = flags.node ?? (await leaderAddress(session));
-  const reader = new NodeReader({ controllers: [node], token: givenToken(flags.tokenFile), retryForMs: retryFor });
+  const reader = new NodeReader({ ...session.access, controllers: [node], retryForMs: retryFor });
   try {
     const { node: name } = await reader.read(undefined);
     const { page, server } = await startRelay({ port, inspector, read: (cursor) => reader.read(cursor) });

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { connect } from '../../client/index.js';
 import type { Status } from '../../protocol/status.js';
-import { givenToken } from '../input/token.js';
+import type { Access } from '../input/access.js';
 import { address } from '../input/values.js';
 import { clientCommand, withSession, type ClientFlags } from '../session.js';
 import { memberTable } from '../terminal/member-table.js';
@@ -27,11 +27,11 @@ function statusView(status: Status): string[] {
 }
 
 /** Only the leader knows how far each member has got. If it cannot be asked, the view in hand will do. */
-async function leaderView(view: Status, token: string | undefined): Promise<Status> {
+async function leaderView(view: Status, access: Access): Promise<Status> {
   const leader = view.members.find(({ id }) => id === view.leader && id !== view.id);
   if (!leader) return view;
   try {
-    const client = await connect({ controllers: [leader.address], token, retryForMs: nodeRetryForMs });
+    const client = await connect({ ...access, controllers: [leader.address], retryForMs: nodeRetryForMs });
     return await client.status().finally(() => client.close());
   } catch {
     return view;
@@ -44,7 +44,7 @@ export function register(program: Command): void {
     .action(({ node, ...flags }: ClientFlags & { node?: string }) =>
       withSession(node ? { retryFor: nodeRetryForMs, ...flags, controllers: [node] } : flags, async (session) => {
         const view = await session.client.status();
-        session.show(node ? view : await leaderView(view, givenToken(flags.tokenFile)), statusView);
+        session.show(node ? view : await leaderView(view, session.access), statusView);
       }),
     );
 }

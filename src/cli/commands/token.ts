@@ -1,10 +1,48 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
+import type { InputOf } from '../../client/index.js';
+import { roleSchema } from '../../protocol/tokens.js';
 import { freshSecret } from '../daemon/secret.js';
 import { exitCodes } from '../failure.js';
-import { exitWhenOutputFails, print, printJson } from '../terminal/output.js';
+import { nonEmpty } from '../input/values.js';
+import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { exitWhenOutputFails, note, print, printJson } from '../terminal/output.js';
+import { table } from '../terminal/table.js';
 
 export function register(program: Command): void {
-  const token = program.command('token').description('Make tokens');
+  const token = program.command('token').description('Make, list and revoke tokens');
+
+  writeCommand(token, 'create', 'Make a token and print it, this once')
+    .requiredOption('--owner <name>', 'whose it is; a root worker runs their jobs under this Unix account', nonEmpty)
+    .addOption(new Option('--role <role>', 'what it may do').choices(roleSchema.options).makeOptionMandatory())
+    .action(({ owner, role, ...flags }: ClientFlags & InputOf<'createToken'>) =>
+      withSession(flags, async (session) => {
+        const created = await session.change((key) => session.client.createToken({ owner, role }, { key }));
+        session.show(created, () => [created.token]);
+        if (!flags.json)
+          note(`Made ${role} token ${created.id} for ${owner}. Keep it: \`xce token list\` will not show it.`);
+      }),
+    );
+
+  readCommand(token, 'list', 'List tokens by id, owner and role').action((flags: ClientFlags) =>
+    withSession(flags, async (session) => {
+      session.show(await session.client.listTokens({ stale: flags.stale }), ({ tokens }) =>
+        table(tokens, {
+          ID: ({ id }) => id,
+          OWNER: ({ owner }) => owner,
+          ROLE: ({ role }) => role,
+          CREATED: ({ createdAt }) => createdAt,
+        }),
+      );
+    }),
+  );
+
+  writeCommand(token, 'revoke <id>', 'End a token, and close its connections').action(
+    (id: string, flags: ClientFlags) =>
+      withSession(flags, async (session) => {
+        const answer = await session.change((key) => session.client.revokeToken(id, { key }));
+        session.show(answer, () => [`revoked token ${id}`]);
+      }),
+  );
 
   token
     .command('secret')

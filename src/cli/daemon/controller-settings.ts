@@ -4,8 +4,9 @@ import { UsageError } from '../failure.js';
 import { endpoint, type Endpoint } from '../input/values.js';
 import type { DaemonFlags } from './lifetime.js';
 import { checkedName } from './names.js';
+import type { TlsFlags } from './tls.js';
 
-export interface ControllerFlags extends DaemonFlags {
+export interface ControllerFlags extends DaemonFlags, TlsFlags {
   readonly data: string;
   readonly id?: string;
   readonly listen?: string;

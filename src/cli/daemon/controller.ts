@@ -9,24 +9,28 @@ import { lockDirectory } from '../../wal/lock.js';
 import { openSystemDisk } from '../../wal/system-disk.js';
 import { UsageError } from '../failure.js';
 import { givenToken } from '../input/token.js';
+import { endpoint } from '../input/values.js';
 import { settingsFrom, type ControllerFlags } from './controller-settings.js';
 import { runDaemon, type Stop } from './lifetime.js';
 import { createLogger } from './logger.js';
 import { freshSecret, savedSecret, saveSecret, secretFile } from './secret.js';
 import { systemClock as clock, systemRandom as random } from './system-ports.js';
+import { tlsFrom } from './tls.js';
 
 async function start(flags: ControllerFlags): Promise<Stop> {
   const { settings, listen } = settingsFrom(flags);
+  const hasPeers = settings.peers.length > 1 || settings.join !== null;
   const dataDir = resolve(flags.data);
   const secretPath = join(dataDir, secretFile);
   const given = givenToken(flags.tokenFile);
   const known = given ?? savedSecret(secretPath);
-  if (known === undefined && (settings.peers.length > 1 || settings.join !== null)) {
+  if (known === undefined && hasPeers) {
     throw new UsageError(
       'controllers must share a secret: make one with `xce token secret`, and give it to each in XCE_TOKEN or --token-file',
     );
   }
   const secret = known ?? freshSecret();
+  const tls = tlsFrom(flags, { listenHost: listen.host, advertisedHost: endpoint(settings.address).host, hasPeers });
 
   const logger = createLogger(settings.name);
   // A hooks module may throw from a timer or a promise of its own, and that must not cost the cluster a member.
@@ -34,14 +38,14 @@ async function start(flags: ControllerFlags): Promise<Stop> {
   const hooks = flags.hooks === undefined ? undefined : await loadHooks(resolve(flags.hooks));
 
   lockDirectory(dataDir, `controller ${settings.name}`);
-  const server = await startServer({ ...listen, secret, logger, clock });
-  const network = createNetwork({ token: secret });
+  const server = await startServer({ ...listen, tls, secret, logger, clock });
+  const network = createNetwork({ token: secret, ca: tls?.ca });
   const controller = startController(settings, { clock, random, disk: openSystemDisk(dataDir), network, logger });
   // Only now is the directory known to be ours.
   if (known === undefined) saveSecret(secretPath, secret);
   if (given === undefined) logger.info({ tokenFile: secretPath }, `the cluster secret is in ${secretPath}`);
-  server.serve(controller, createService({ controller, clock, random, logger, hooks }));
-  logger.info({ ...listen, address: settings.address, dataDir }, 'listening');
+  server.serve(controller, createService({ controller, clock, random, logger, hooks, secret }));
+  logger.info({ ...listen, address: settings.address, tls: tls !== undefined, dataDir }, 'listening');
 
   return async (cause) => {
     logger.info({ cause }, 'stopping');

@@ -4,28 +4,26 @@ import { discover } from '../../client/discovery.js';
 import { createNetwork } from '../../transport/network.js';
 import { startWorkerDaemon } from '../../worker/daemon.js';
 import { killJobs } from '../../worker/kill-jobs.js';
-import { givenToken } from '../input/token.js';
+import { givenAccess, type AccessFlags } from '../input/access.js';
 import { runDaemon, type DaemonFlags, type Stop } from './lifetime.js';
 import { createLogger } from './logger.js';
 import { checkedName } from './names.js';
 import { systemClock as clock, systemRandom as random } from './system-ports.js';
 
-export interface WorkerFlags extends DaemonFlags {
+export interface WorkerFlags extends DaemonFlags, AccessFlags {
   readonly data: string;
   readonly name?: string;
   readonly cpus?: number;
-  readonly controllers?: string[];
-  readonly tokenFile?: string;
 }
 
 async function start(flags: WorkerFlags): Promise<Stop> {
   const name = checkedName(flags.name ?? hostname(), '--name');
-  const { controllers, token } = discover({ controllers: flags.controllers, token: givenToken(flags.tokenFile) });
+  const { controllers, token, ca } = discover(givenAccess(flags));
   const dataDir = resolve(flags.data);
   const capacity = { cpus: flags.cpus ?? availableParallelism() };
   const logger = createLogger(name);
 
-  const network = createNetwork({ token });
+  const network = createNetwork({ token, ca });
   const worker = startWorkerDaemon({ dataDir, name, capacity, controllers, network, clock, random, logger });
 
   return async (cause) => {

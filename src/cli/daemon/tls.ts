@@ -1,0 +1,86 @@
+import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
+import { BlockList, isIP, isIPv6 } from 'node:net';
+import { parseCertificates } from '../../client/certificates.js';
+import { messageOf } from '../../protocol/errors.js';
+import { UsageError } from '../failure.js';
+import { givenAuthority, readCertificateFile } from '../input/certificate.js';
+import { readTextFile } from '../input/text-file.js';
+
+export interface TlsFlags {
+  readonly tlsCert?: string;
+  readonly tlsKey?: string;
+  readonly tlsCa?: string;
+  readonly insecure?: boolean;
+}
+
+/** PEM texts. */
+interface Tls {
+  readonly cert: string;
+  readonly key: string;
+  readonly ca: string;
+}
+
+interface Place {
+  readonly listenHost: string;
+  readonly advertisedHost: string;
+  readonly hasPeers: boolean;
+}
+
+const loopback = new BlockList();
+loopback.addSubnet('127.0.0.0', 8);
+loopback.addAddress('::1', 'ipv6');
+
+function isLoopback(host: string): boolean {
+  return host === 'localhost' || loopback.check(host, isIPv6(host) ? 'ipv6' : 'ipv4');
+}
+
+function parseKey(pem: string, path: string): KeyObject {
+  try {
+    return createPrivateKey(pem);
+  } catch (error) {
+    throw new UsageError(`the --tls-key file ${path} must hold an unencrypted PEM private key: ${messageOf(error)}`);
+  }
+}
+
+function checkValidity(certificate: X509Certificate, path: string, host: string): void {
+  const { validFrom, validTo, subjectAltName = 'no subjectAltName' } = certificate;
+  if (Date.now() < Date.parse(validFrom) || Date.now() > Date.parse(validTo)) {
+    throw new UsageError(`the certificate ${path} is valid only from ${validFrom} to ${validTo}`);
+  }
+  if (!(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host))) {
+    throw new UsageError(
+      `the certificate ${path} does not cover the advertised host ${host} (it has ${subjectAltName}); reissue it, or change --advertise`,
+    );
+  }
+}
+
+/** What a controller serves and dials with, or nothing for plain text. Refuses what others would refuse later. */
+export function tlsFrom({ tlsCert, tlsKey, tlsCa, insecure }: TlsFlags, place: Place): Tls | undefined {
+  if ((tlsCert ?? tlsKey ?? tlsCa) === undefined) {
+    if (insecure || isLoopback(place.listenHost)) return undefined;
+    throw new UsageError(
+      `listening on ${place.listenHost} without TLS would show tokens and jobs to the network; give --tls-cert and --tls-key, or --insecure`,
+    );
+  }
+  if (tlsCert === undefined || tlsKey === undefined) {
+    throw new UsageError('TLS on a controller needs both --tls-cert and --tls-key');
+  }
+  const cert = readCertificateFile(tlsCert, '--tls-cert');
+  const key = readTextFile(tlsKey, '--tls-key file');
+  const authority = givenAuthority(tlsCa);
+  const ca = authority ?? cert;
+
+  const chain = parseCertificates(cert);
+  if (!chain[0].checkPrivateKey(parseKey(key, tlsKey))) {
+    throw new UsageError(`the key ${tlsKey} does not belong to the certificate ${tlsCert}`);
+  }
+  checkValidity(chain[0], tlsCert, place.advertisedHost);
+  const isTrusted = parseCertificates(ca).some(({ publicKey }) => chain.some((link) => link.verify(publicKey)));
+  if (!isTrusted && authority !== undefined) {
+    throw new UsageError(`the certificate ${tlsCert} was not issued by the CA in ${tlsCa ?? process.env.XCE_TLS_CA}`);
+  }
+  if (!isTrusted && place.hasPeers) {
+    throw new UsageError(`to verify its peers, a controller needs the CA that issued ${tlsCert}; give --tls-ca`);
+  }
+  return { cert, key, ca };
+}
