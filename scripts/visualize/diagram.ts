@@ -7,6 +7,9 @@ interface Arrow {
   readonly lines: readonly string[];
 }
 
+/** A longer search for fewer crossings untangles this chart, and makes others worse. */
+const layoutHints: Record<string, string> = { standby: 'mclimit=8 nodesep=0.45 ranksep=0.45' };
+
 const childrenOf = (node: AnyStateNode): AnyStateNode[] => Object.values<AnyStateNode>(node.states);
 const descendantsOf = (node: AnyStateNode): AnyStateNode[] => [node, ...childrenOf(node).flatMap(descendantsOf)];
 const isGroup = (node: AnyStateNode): boolean => childrenOf(node).length > 0;
@@ -105,5 +108,9 @@ function arrowStatement({ source, target, lines }: Arrow): string {
 export function drawChart({ id, root }: AnyStateMachine): string {
   const arrows = descendantsOf(root).flatMap(arrowsFrom);
   const between = arrows.filter((arrow) => !isInward(arrow));
-  return draw(`The ${id} chart`, [...stateStatements(root, arrows), ...between.map(arrowStatement)]);
+  return draw(`The ${id} chart`, [
+    layoutHints[id] ?? '',
+    ...stateStatements(root, arrows),
+    ...between.map(arrowStatement),
+  ]);
 }

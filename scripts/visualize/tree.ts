@@ -22,5 +22,5 @@ export function drawTree(): string {
     `${name} [label=${card([tinted(colours.detail, note)], chart ?? name)} ${chart ? '' : 'style="rounded,dashed"'}]`,
     ...(parent ? [`${parent} -> ${name} [arrowhead=none]`] : []),
   ]);
-  return draw('The supervision tree', ['rankdir=LR nodesep=0.2 ranksep=0.3', ...statements]);
+  return draw('The supervision tree', ['nodesep=0.2', ...statements]);
 }
