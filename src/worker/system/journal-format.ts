@@ -18,7 +18,13 @@ export function encodeLine(value: object): string {
 
 function decodeLine(line: string): unknown {
   const json = line.slice(9);
-  return line.startsWith(`${checksum(json)} `) ? JSON.parse(json) : undefined;
+  if (!line.startsWith(`${checksum(json)} `)) return undefined;
+  try {
+    return JSON.parse(json);
+  } catch {
+    // A checksum can hold by chance, as that of nothing does in `00000000 `.
+    return undefined;
+  }
 }
 
 export function encodeJournal(name: string, memory: Memory): string {
