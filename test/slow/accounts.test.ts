@@ -1,7 +1,7 @@
 // A worker that runs as root, with the accounts `daemon` and `nobody` that Debian has.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, chownSync, existsSync, mkdirSync, statSync, writeFileSync } from 'node:fs';
+import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { eventually } from '../support/eventually.js';
 import { suite, type TestContext } from '../support/suite.js';
@@ -20,6 +20,9 @@ function openBench(context: TestContext) {
   mkdirSync(bench.dataDir, { mode: 0o755 });
   return bench;
 }
+
+/** A worker that stopped sooner would leave scripts in the temporary folder. */
+const tidied = (dataDir: string) => eventually('the run files to go', () => readdirSync(`${dataDir}/run`).length === 0);
 
 suite('accounts', (test) => {
   test("a job has its owner's ids, groups, home and output, and nothing of root's", async (context) => {
@@ -59,6 +62,7 @@ suite('accounts', (test) => {
       assert.equal(end.reason, 'launch-failed');
       assert.match(end.message, message);
     }
+    await tidied(dataDir);
   });
 
   test('a script runs, hidden from other accounts, outlives its worker and is then removed', async (context) => {
@@ -87,6 +91,7 @@ suite('accounts', (test) => {
     assert.equal((await leader.end(1)).exitCode, 3);
     // Any child has the descriptors that this test was itself started with.
     assert.equal(await leader.output(1), execFileSync('ls', ['/proc/self/fd'], { encoding: 'utf8' }));
+    await tidied(dataDir);
   });
 
   test("the user's variables act on the job alone", async (context) => {
