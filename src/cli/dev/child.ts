@@ -41,6 +41,8 @@ export class Child {
     // Its own process group keeps the terminal's Ctrl-C from it; the tether stops it however we end.
     const child = spawn(process.execPath, [process.argv[1] ?? '', ...this.commandLine, '--tethered'], {
       detached: true,
+      // The user's CA is for some other cluster; this one has no TLS.
+      env: { ...process.env, XCE_TLS_CA: undefined },
       stdio: ['pipe', log, log],
     });
     closeSync(log);
