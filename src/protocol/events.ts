@@ -8,6 +8,8 @@ export const jobEventTypes = [
   'job.submitted',
   'job.held',
   'job.released',
+  'job.updated',
+  'job.retried',
   'job.assigned',
   'job.started',
   'job.requeued',

@@ -1,9 +1,56 @@
 import { z } from 'zod';
-import { countSchema, identifierSchema, textSchema, timeSchema } from './fields.js';
+import { TaskIndexes } from './array-range.js';
+import {
+  countSchema,
+  durationMsSchema,
+  identifierSchema,
+  jobIdSchema,
+  prioritySchema,
+  resourcesSchema,
+  textSchema,
+  timeSchema,
+} from './fields.js';
 import { jobStates } from './job-states.js';
 import { limits } from './limits.js';
 
 const variableNameSchema = z.string().regex(/^[^=\0]+$/);
+
+const maxRunningSchema = z.int().min(1);
+const dependenciesSchema = z.array(jobIdSchema).max(limits.dependencies).optional();
+
+const arraySchema = z
+  .strictObject({
+    range: z
+      .string()
+      .superRefine((range, context) => {
+        const indexes = TaskIndexes.parse(range);
+        if (typeof indexes === 'string') context.addIssue(indexes);
+      })
+      .optional(),
+    lines: z
+      .array(z.string())
+      .min(1)
+      .max(limits.tasks)
+      .refine((lines) => !lines.some((line) => line.includes('\0')), 'must not hold a NUL character')
+      .optional(),
+    maxRunning: maxRunningSchema.optional(),
+  })
+  .refine(({ range, lines }) => (range === undefined) !== (lines === undefined), 'needs either a range or lines');
+
+const outputSchema = textSchema
+  .min(1)
+  .max(4096)
+  .refine(
+    (pattern) => !/\{(?!(id|task|attempt|name)\})\w*\}/.test(pattern),
+    'knows only {id}, {task}, {attempt} and {name}',
+  );
+
+/** What can be changed after the submit. Null lifts a limit. */
+export const jobUpdateSchema = z.strictObject({
+  priority: prioritySchema.optional(),
+  timeLimitMs: durationMsSchema.nullable().optional(),
+  maxRunning: maxRunningSchema.nullable().optional(),
+});
 
 export const jobSpecSchema = z
   .strictObject({
@@ -15,8 +62,23 @@ export const jobSpecSchema = z
     env: z.record(variableNameSchema, textSchema).optional(),
     hold: z.boolean().optional(),
     cpus: z.int().min(1).max(65_536).optional(),
+    memoryBytes: z.int().min(1).optional(),
+    gpus: countSchema.max(1024).optional(),
+    resources: resourcesSchema.optional(),
+    priority: prioritySchema.optional(),
+    timeLimitMs: durationMsSchema.optional(),
     retries: countSchema.max(limits.retries).optional(),
+    array: arraySchema.optional(),
+    afterOk: dependenciesSchema,
+    afterFail: dependenciesSchema,
+    afterAny: dependenciesSchema,
+    output: outputSchema.optional(),
   })
+  .refine(
+    ({ afterOk, afterFail, afterAny }) =>
+      (afterOk?.length ?? 0) + (afterFail?.length ?? 0) + (afterAny?.length ?? 0) <= limits.dependencies,
+    `a job has at most ${limits.dependencies} dependencies`,
+  )
   .refine(({ command, script }) => !command !== !script, 'a job needs either a command or a script')
   .refine(({ command }) => command?.[0] !== '', { path: ['command'], message: 'the program name is empty' });
 
@@ -51,7 +113,21 @@ export const jobSchema = z.object({
   ...outcomeFields,
   cwd: z.string().nullable(),
   cpus: z.int(),
+  memoryBytes: z.int().nullable(),
+  gpus: z.int(),
+  resources: z.record(z.string(), z.int()),
+  priority: z.int(),
+  timeLimitMs: z.int().nullable(),
   retries: z.int(),
+  output: z.string().nullable(),
+  afterOk: z.array(z.string()),
+  afterFail: z.array(z.string()),
+  afterAny: z.array(z.string()),
+  /** These two only for an array. Its exit code, signal and reason are those of the first task to fail. */
+  array: z.object({ size: z.int(), range: z.string().nullable(), maxRunning: z.int().nullable() }).optional(),
+  tasks: z.record(z.enum(jobStates), countSchema).optional(),
+  /** Only for a task of an array of lines. */
+  line: z.string().optional(),
   attempts: z.array(attemptSchema),
   /** These two are left out of lists, and shown only to the owner and to administrators. */
   script: z.string().optional(),
@@ -59,5 +135,6 @@ export const jobSchema = z.object({
 });
 
 export type JobSpec = z.infer<typeof jobSpecSchema>;
+export type JobUpdate = z.infer<typeof jobUpdateSchema>;
 export type Job = z.infer<typeof jobSchema>;
 export type Usage = z.infer<typeof usageSchema>;

@@ -3,6 +3,10 @@ const mebibyte = 1024 * 1024;
 /** Past one of these a request is refused by name. Whatever is within them can be replicated and read back. */
 export const limits = {
   requestBytes: mebibyte,
+  /** A submit with array lines; the rest of it keeps to `requestBytes`. */
+  linesRequestBytes: 16 * mebibyte,
+  tasks: 1_000_000,
+  dependencies: 10_000,
   /** One message between controllers, or from a leader to a worker. */
   peerMessageBytes: 64 * mebibyte,
   keyLength: 256,
@@ -21,3 +25,16 @@ export const limits = {
   pipelinedRequests: 32,
   callsPerOwner: 32_768,
 } as const;
+
+export const sizeLimit = `a request may be at most ${limits.requestBytes} bytes, or ${limits.linesRequestBytes} with array lines`;
+
+/** What is wrong with the size of a request of `bytes`, if anything. Cheap unless the request is large. */
+export function describeExcess(input: unknown, bytes: number): string | undefined {
+  if (bytes <= limits.requestBytes) return undefined;
+  const { array, ...rest } = Object(input) as { array?: { lines?: unknown } };
+  const isWithin =
+    Array.isArray(array?.lines) &&
+    bytes <= limits.linesRequestBytes &&
+    Buffer.byteLength(JSON.stringify(rest)) <= limits.requestBytes;
+  return isWithin ? undefined : sizeLimit;
+}

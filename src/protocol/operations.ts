@@ -1,9 +1,9 @@
 import { z } from 'zod';
 import { eventSchema } from './events.js';
-import { addressSchema, countSchema, identifierSchema, jobIdSchema } from './fields.js';
+import { addressSchema, countSchema, identifierSchema, idSchema, jobIdSchema } from './fields.js';
 import { inspectionSchema } from './inspection.js';
 import { jobStates } from './job-states.js';
-import { jobSchema, jobSpecSchema } from './jobs.js';
+import { jobSchema, jobSpecSchema, jobUpdateSchema } from './jobs.js';
 import { limits } from './limits.js';
 import { outputChunkSchema } from './output.js';
 import { queueSchema, queueSettingsSchema } from './queues.js';
@@ -41,11 +41,12 @@ function row(kind: OperationKind) {
 const [command, read, local] = [row('command'), row('read'), row('local')];
 
 const nothing = z.strictObject({});
-const oneJob = z.strictObject({ id: jobIdSchema });
+const oneJob = z.strictObject({ id: idSchema });
 const oneToken = z.strictObject({ id: z.string().regex(/^[\da-f]{16}$/, 'must be the id of a token') });
 const named = z.strictObject({ name: identifierSchema });
 const configured = named.extend(queueSettingsSchema.shape);
 const members = z.object({ members: z.array(memberStatusSchema) });
+const jobPage = z.object({ jobs: z.array(jobSchema), next: z.string().nullable() });
 const pageSize = z.int().min(1).max(limits.pageSize);
 const waitMs = countSchema.max(limits.longPollMs);
 
@@ -81,7 +82,19 @@ export const operations = {
       limit: pageSize.optional(),
       after: jobIdSchema.optional(),
     }),
-    z.object({ jobs: z.array(jobSchema), next: z.string().nullable() }),
+    jobPage,
+  ),
+  listTasks: read(
+    'viewer',
+    'GET /jobs/:id/tasks',
+    "List an array's tasks by index, whether or not they have started",
+    z.strictObject({
+      id: jobIdSchema,
+      state: z.enum(jobStates).optional(),
+      limit: pageSize.optional(),
+      after: idSchema.optional(),
+    }),
+    jobPage,
   ),
   awaitJob: read(
     'viewer',
@@ -104,6 +117,44 @@ export const operations = {
   cancel: command('user', 'POST /jobs/:id/cancel', 'Cancel a job', oneJob, jobSchema),
   hold: command('user', 'POST /jobs/:id/hold', 'Keep a pending job from starting', oneJob, jobSchema),
   release: command('user', 'POST /jobs/:id/release', 'Let a held job start', oneJob, jobSchema),
+  retry: command(
+    'user',
+    'POST /jobs/:id/retry',
+    "Run a failed or cancelled job again, or an array's failed tasks",
+    oneJob,
+    jobSchema,
+  ),
+  update: command(
+    'user',
+    'POST /jobs/:id/update',
+    "Change a job's priority, time limit or throttle",
+    jobUpdateSchema.extend({ id: jobIdSchema }),
+    jobSchema,
+  ),
+  usage: read(
+    'viewer',
+    'GET /usage',
+    'Sum what ended attempts held, by owner and queue, over the whole hours that a period touches',
+    z.strictObject({
+      since: z.iso.datetime({ offset: true }).optional(),
+      until: z.iso.datetime({ offset: true }).optional(),
+      owner: identifierSchema.optional(),
+      queue: identifierSchema.optional(),
+    }),
+    z.object({
+      usage: z.array(
+        z.object({
+          owner: z.string(),
+          queue: z.string(),
+          attempts: countSchema,
+          /** Held, whether or not they were busy. */
+          cpuHours: z.number(),
+          busyCpuHours: z.number(),
+          gpuHours: z.number(),
+        }),
+      ),
+    }),
+  ),
 
   listQueues: read('viewer', 'GET /queues', 'List queues', nothing, z.object({ queues: z.array(queueSchema) })),
   createQueue: command('admin', 'POST /queues', 'Create a queue', configured, queueSchema),

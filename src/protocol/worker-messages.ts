@@ -20,6 +20,8 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     ...attemptKey,
     exitCode: z.int().nullable(),
     signal: z.string().max(32).nullable(),
+    /** The worker ended it for this, so it has failed whatever its exit code. */
+    exceeded: z.enum(['time-limit', 'memory-limit']).optional(),
     usage: usageSchema,
   }),
   // There is no process to speak of: it could not be started, or it vanished without a result.
@@ -58,6 +60,15 @@ export const launchSchema = z.object({
   script: z.string().optional(),
   cwd: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
+  /** For a task, whose id is its array's, an underscore and this. */
+  taskIndex: z.int().optional(),
+  taskLine: z.string().optional(),
+  memoryBytes: z.int().optional(),
+  /** The indexes that it may use. */
+  gpus: z.array(z.int()).optional(),
+  timeLimitMs: z.int().optional(),
+  /** A pattern, as submitted. */
+  output: z.string().optional(),
 });
 
 export const toWorkerSchema = z.discriminatedUnion('type', [
@@ -73,6 +84,8 @@ export const toWorkerSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('launch'), launch: launchSchema }),
   // Always answered by a fact that ends the attempt, even for one that the worker never heard of.
   z.object({ type: z.literal('kill'), ...attemptKey }),
+  // Replaces the limit, which still counts from the start. It may be repeated, and may name an attempt that has ended.
+  z.object({ type: z.literal('timeLimit'), ...attemptKey, timeLimitMs: z.int().nullable() }),
   z.object({ type: z.literal('applied') }),
   z.object({ type: z.literal('readOutput'), request: z.int(), ...outputRequestSchema.shape }),
 ]);

@@ -1,7 +1,12 @@
 import { z } from 'zod';
-import { countSchema, timeSchema } from './fields.js';
+import { countSchema, resourcesSchema, timeSchema } from './fields.js';
 
-export const capacitySchema = z.object({ cpus: z.int().min(1).max(65_536) });
+export const capacitySchema = z.object({
+  cpus: z.int().min(1).max(65_536),
+  memoryBytes: countSchema.optional(),
+  gpus: countSchema.max(1024).optional(),
+  resources: resourcesSchema.optional(),
+});
 
 export const workerSchema = z.object({
   name: z.string(),
@@ -9,8 +14,11 @@ export const workerSchema = z.object({
   state: z.enum(['active', 'silent', 'lost']),
   /** A draining worker is given no new jobs. */
   draining: z.boolean(),
-  ...capacitySchema.shape,
+  ...capacitySchema.required().shape,
   usedCpus: countSchema,
+  usedMemoryBytes: countSchema,
+  usedGpus: countSchema,
+  usedResources: resourcesSchema,
   /** How many attempts it holds. */
   running: countSchema,
   joinedAt: timeSchema,

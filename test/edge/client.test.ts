@@ -61,7 +61,8 @@ suite('client', (test) => {
       const client = await clientOf(context, [relay]);
       assert.deepEqual(await client.submit(spec), spec);
       assert.ok(old.calls[0]!.key);
-      assert.deepEqual(next.calls, old.calls);
+      const [first, again] = [old, next].map(({ calls }) => calls.map(({ key, input }) => ({ key, input })));
+      assert.deepEqual(again, first);
     });
   }
 
@@ -196,12 +197,12 @@ suite('client', (test) => {
     mkdirSync(devHome());
     writeFileSync(tokenFile, 'dev\n');
     writeFileSync(join(devHome(), 'dev.json'), JSON.stringify({ version: 1, controllers, tokenFile }));
-    assert.deepEqual(discover({}), { controllers, token: 'dev' });
+    assert.deepEqual(discover({}), { controllers, token: 'dev', ca: undefined });
     assert.equal(discover({ controllers: ['127.0.0.1:2'] }).token, 'dev');
     process.env.XCE_CONTROLLERS = '127.0.0.1:1, [::1]:3';
     assert.throws(() => discover({}), { code: 'unauthenticated' });
     process.env.XCE_TOKEN = 'mine';
-    assert.deepEqual(discover({}), { controllers: ['127.0.0.1:1', '[::1]:3'], token: 'mine' });
+    assert.deepEqual(discover({}), { controllers: ['127.0.0.1:1', '[::1]:3'], token: 'mine', ca: undefined });
     assert.throws(() => discover({ controllers: ['http://host:1'] }), /HOST:PORT/);
   });
 
@@ -218,7 +219,8 @@ suite('client', (test) => {
       ...{ bundle: true, packages: 'external', platform: 'node', format: 'esm', write: false, metafile: true },
     });
     const imports = Object.values(metafile.outputs).flatMap(({ imports }) => imports.map(({ path }) => path));
-    assert.deepEqual([...new Set(imports.filter((path) => !path.startsWith('node:')))], ['ws']);
+    const required = [...outputFiles[0]!.text.matchAll(/createRequire\(.*?\)\("(.*?)"\)/g)].map(([, name]) => name!);
+    assert.deepEqual([...new Set([...imports, ...required].filter((path) => !path.startsWith('node:')))], ['ws']);
     const { stdout } = await promisify(execFile)(
       process.execPath,
       ['--input-type=module', '-e', outputFiles[0]!.text],

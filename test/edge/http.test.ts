@@ -53,7 +53,7 @@ suite('http', (test) => {
       const headers = { 'content-type': type, 'idempotency-key': 'k' };
       const update = await ask(node, `POST /v1/queues/${name}/update`, '{"priority":3}', headers);
       const { key, caller } = node.calls.at(-1)!;
-      assert.deepEqual([update.json, key, caller], [{ name, priority: 3 }, 'k', { owner: 'admin' }]);
+      assert.deepEqual([update.json, key, caller], [{ name, priority: 3 }, 'k', { owner: 'admin', role: 'admin' }]);
     }
     assert.equal((await ask(node, 'POST /v1/jobs/1/hold', '', { 'content-type': 'application/json' })).status, 200);
   });
