@@ -1,7 +1,7 @@
 import type { ClusterEvent } from '../protocol/events.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Applied } from '../state/apply.js';
-import { firstIndex } from '../state/id-set.js';
+import { firstIndex } from '../state/indexes/id-set.js';
 
 const maxKeptEvents = 100_000;
 const trimmedEvents = 20_000;

@@ -6,9 +6,10 @@ import type { Queue } from '../protocol/queues.js';
 import { refuse, succeed, type Refusal, type Reply, type Result } from '../protocol/result.js';
 import type { Worker } from '../protocol/workers.js';
 import type { Request } from '../state/entries.js';
+import { describeJob, listJobs, listTasks, summarizeJob } from '../state/job-queries.js';
 import { attemptNumber } from '../state/job.js';
 import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
-import { describeJob, describeQueue, describeToken, describeWorker, listJobs, summarizeJob } from '../state/queries.js';
+import { describeQueue, describeToken, describeWorker, sumUsage } from '../state/queries.js';
 import type { Receipt } from '../state/rows.js';
 import type { Exchange } from './exchange.js';
 import { anyEvent } from './long-polls.js';
@@ -57,7 +58,7 @@ function byName(one: { name: string }, other: { name: string }): number {
   return one.name < other.name ? -1 : 1;
 }
 
-function controlJob(type: 'jobCancel' | 'jobHold' | 'jobRelease'): CommandHandler<{ id: string }, Job> {
+function controlJob(type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'): CommandHandler<{ id: string }, Job> {
   return { request: ({ id }, { caller }) => ({ type, id, isAdmin: caller.role === 'admin' }), output: getJob };
 }
 
@@ -76,6 +77,7 @@ const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> =
   if (!job) return noSuchJob(controller.state, id);
   const { row, progress } = job;
   if (!exchange.maySeeInside(row.owner)) return refuse('forbidden', `the output of job ${id} is ${row.owner}'s`);
+  if (progress.array) return refuse('invalid', `job ${id} is an array, and each of its tasks has its own output`);
   const attempt = input.attempt ?? progress.attempts.at(-1)?.number ?? 1;
   const made = progress.attempts.find(({ number }) => number === attempt);
   if (!made && attempt !== attemptNumber(progress)) return refuse('not_found', `job ${id} has no attempt ${attempt}`);
@@ -99,6 +101,13 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   },
   getJob,
   listJobs: (query, { controller }) => succeed(listJobs(controller.state, query)),
+  listTasks: (query, { controller: { state } }) => {
+    const job = state.job(query.id);
+    if (!job) return noSuchJob(state, query.id);
+    return job.progress.array
+      ? succeed(listTasks(state, job, query))
+      : refuse('invalid', `job ${query.id} is not an array`);
+  },
   awaitJob: ({ id, waitMs = 0 }, exchange, reply) => {
     const job = getJob({ id }, exchange);
     if (!job.ok || hasEnded(job.value.state) || waitMs === 0) return job;
@@ -109,6 +118,12 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   cancel: controlJob('jobCancel'),
   hold: controlJob('jobHold'),
   release: controlJob('jobRelease'),
+  retry: controlJob('jobRetry'),
+  update: {
+    request: ({ id, ...updates }, { caller }) => ({ type: 'jobUpdate', id, isAdmin: caller.role === 'admin', updates }),
+    output: getJob,
+  },
+  usage: (period, { controller }) => succeed(sumUsage(controller.state, period)),
 
   listQueues: (_input, { controller }) =>
     succeed({ queues: [...controller.state.index.queues.values()].map(describeQueue).sort(byName) }),

@@ -2,6 +2,7 @@ import type { Controller } from '../actors/contract.js';
 import type { Cancel, Clock } from '../ports/clock.js';
 import { hasEnded } from '../protocol/job-states.js';
 import type { Applied } from '../state/apply.js';
+import { splitId } from '../state/job.js';
 
 const maxLongPolls = 100_000;
 
@@ -48,6 +49,10 @@ export class LongPolls {
         if ('state' in event && hasEnded(event.state)) topics.add(event.id);
       }
     }
+    // A task that has no row ends with its array, and has no event of its own.
+    const hasCancel = batch.some(({ events }) => events.some(({ type }) => type === 'job.cancelled'));
+    if (hasCancel)
+      for (const topic of this.byTopic.keys()) if (topics.has(String(splitId(topic).job))) topics.add(topic);
     for (const topic of topics) for (const release of [...(this.byTopic.get(topic) ?? [])]) release();
   }
 }

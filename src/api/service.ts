@@ -89,6 +89,9 @@ class OperationService implements Service {
   private command(exchange: Exchange, handler: CommandHandler<unknown, unknown>, input: unknown): void {
     const { owner, key, controller } = exchange;
     const command: Command = Object.assign(handler.request(input, exchange), { owner, key });
+    // Spares the log a second copy of a large submit whose answer was lost. What is applied here has committed.
+    const repeat = command.type === 'jobSubmit' && controller.isLeading() && findRepeat(controller.state, command);
+    if (repeat) return exchange.answer(repeat.ok ? handler.output(input, exchange, repeat.value) : repeat, true);
     const propose = (): void =>
       controller.propose(
         command,

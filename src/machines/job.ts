@@ -1,6 +1,6 @@
 import { createMachine } from 'xstate';
 
-export type JobMove = 'hold' | 'release' | 'assign' | 'start' | 'succeed' | 'fail' | 'requeue' | 'cancel';
+export type JobMove = 'hold' | 'release' | 'assign' | 'start' | 'succeed' | 'fail' | 'requeue' | 'cancel' | 'retry';
 
 /** The life of a job. Jobs are plain records: this chart is read once into the table that guards every change. */
 export const jobChart = createMachine({
@@ -18,7 +18,7 @@ export const jobChart = createMachine({
       on: { succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' },
     },
     done: {},
-    failed: {},
-    cancelled: {},
+    failed: { on: { retry: 'pending' } },
+    cancelled: { on: { retry: 'pending' } },
   },
 });

@@ -7,7 +7,7 @@ import type { VersionRange } from './version.js';
 
 export const clientLimits = {
   /** The largest call, with room for the frame around it. */
-  callFrameBytes: limits.requestBytes + 1024,
+  callFrameBytes: limits.linesRequestBytes + 1024,
   replyFrameBytes: 64 * 1024 * 1024,
   callsInFlight: 8192,
 } as const;

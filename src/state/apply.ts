@@ -4,11 +4,13 @@ import type { LogEntry } from '../protocol/log-entry.js';
 import { succeed, type Refusal, type Result } from '../protocol/result.js';
 import { assign, finishAttempt, recordUsage, reportFailure, startAttempt } from './apply/attempts.js';
 import { Change } from './apply/change.js';
-import { cancel, changeJob, hold, release, submit } from './apply/jobs.js';
+import { doChores, upkeep } from './apply/chores.js';
+import { cancel, changeJob, hold, release, submit, update } from './apply/jobs.js';
 import { findRepeat, remember } from './apply/keys.js';
 import { purge } from './apply/purge.js';
 import { restore } from './apply/restore.js';
 import { createQueue, deleteQueue, updateQueue } from './apply/queues.js';
+import { retry } from './apply/retry.js';
 import { createToken, revokeToken } from './apply/tokens.js';
 import { drainWorker, joinWorker, loseWorker, removeWorker } from './apply/workers.js';
 import { decodeEntry, isCommand, type Command, type Fact } from './entries.js';
@@ -40,6 +42,7 @@ export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEnt
   let result: Result<Receipt> = nothing.result;
   if (isCommand(entry)) result = findRepeat(state, entry) ?? remember(change, entry, applyCommand(change, entry));
   else applyFact(change, entry);
+  if (change.hasAddedChore && entry.type !== 'upkeep') doChores(change);
   state.appliedLsn = lsn;
   return { lsn, result, events: change.events };
 }
@@ -55,6 +58,10 @@ function applyCommand(change: Change, command: Command): Refusal | string | unde
       return changeJob(change, command, hold);
     case 'jobRelease':
       return changeJob(change, command, release);
+    case 'jobRetry':
+      return changeJob(change, command, retry);
+    case 'jobUpdate':
+      return changeJob(change, command, update(command.updates));
     case 'queueCreate':
       return createQueue(change, command);
     case 'queueUpdate':
@@ -89,6 +96,8 @@ function applyFact(change: Change, fact: Fact): void {
       return joinWorker(change, fact);
     case 'workerLost':
       return loseWorker(change, fact);
+    case 'upkeep':
+      return upkeep(change, fact.due);
     case 'purge':
       return purge(change, fact);
     case 'clusterRestore':

@@ -1,4 +1,4 @@
-import type { JobSpec } from '../protocol/jobs.js';
+import type { JobSpec, JobUpdate } from '../protocol/jobs.js';
 import type { QueueSettings } from '../protocol/queues.js';
 import type { Role } from '../protocol/tokens.js';
 import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
@@ -16,7 +16,8 @@ export type Assignment = AttemptKey & WorkerIdentity;
 /** Someone waits to hear how it went. */
 export type Request =
   | { type: 'jobSubmit'; spec: JobSpec }
-  | { type: 'jobCancel' | 'jobHold' | 'jobRelease'; id: string; isAdmin: boolean }
+  | { type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'; id: string; isAdmin: boolean }
+  | { type: 'jobUpdate'; id: string; isAdmin: boolean; updates: JobUpdate }
   | { type: 'queueCreate'; name: string; settings: QueueSettings }
   | { type: 'queueUpdate'; name: string; settings: QueueSettings & { closed?: boolean; paused?: boolean } }
   | { type: 'queueDelete'; name: string }
@@ -34,12 +35,12 @@ export type Fact =
   | { type: 'jobAssign'; assignments: readonly Assignment[] }
   | ({ type: 'workerJoin'; capacity: Capacity } & WorkerIdentity)
   | ({ type: 'workerLost' } & WorkerIdentity)
+  | { type: 'upkeep'; due: readonly string[] }
   | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[] }
   | { type: 'clusterRestore'; idGap: number };
 
 /** `at` is the leader's wall time. */
 export type Entry = (Command | Fact) & { at: number };
-export type EntryOf<Type extends Entry['type']> = Entry & { type: Type };
 
 /** WAIT entries get a registration and a reply. RETAIN entries get neither, and stay until they commit. */
 export const entryModes = {
@@ -47,6 +48,8 @@ export const entryModes = {
   jobCancel: 'WAIT',
   jobHold: 'WAIT',
   jobRelease: 'WAIT',
+  jobRetry: 'WAIT',
+  jobUpdate: 'WAIT',
   queueCreate: 'WAIT',
   queueUpdate: 'WAIT',
   queueDelete: 'WAIT',
@@ -61,6 +64,7 @@ export const entryModes = {
   jobFail: 'RETAIN',
   workerJoin: 'RETAIN',
   workerLost: 'RETAIN',
+  upkeep: 'RETAIN',
   purge: 'RETAIN',
   clusterRestore: 'RETAIN',
 } as const satisfies Record<Command['type'], 'WAIT'> & Record<Fact['type'], 'RETAIN'>;

@@ -1,16 +1,21 @@
+import assert from 'node:assert/strict';
 import { transition } from 'xstate';
 import { jobChart, type JobMove } from '../machines/job.js';
+import { TaskIndexes } from '../protocol/array-range.js';
 import { jobStates, type JobState } from '../protocol/job-states.js';
+import type { JobUpdate } from '../protocol/jobs.js';
 import { defaultQueue } from '../protocol/queues.js';
-import type { Attempt, JobRow, ProgressRow } from './rows.js';
+import type { ArrayProgress, Attempt, JobRow, ProgressRow } from './rows.js';
 
-/** A job's two rows, read together. */
+/** A job's two rows, read together. A task shares its array's `row`, and has the array's progress as `parent`. */
 export interface JobRecord {
   readonly row: JobRow;
   readonly progress: ProgressRow;
+  readonly parent?: ProgressRow;
 }
 
 const moves = new Map(jobStates.map((state) => [state, movesFrom(state)]));
+const parsedIndexes = new WeakMap<JobRow, TaskIndexes>();
 
 function movesFrom(value: JobState): Map<JobMove, JobState> {
   const from = jobChart.resolveState({ value });
@@ -23,25 +28,86 @@ export function stateAfter(state: JobState, move: JobMove): JobState | undefined
   return moves.get(state)?.get(move);
 }
 
-export function initialProgress({ id, spec }: JobRow): ProgressRow {
-  return { id: String(id), state: 'pending', isHeld: spec.hold ?? false, retriesUsed: 0, attempts: [], end: null };
+export function splitId(id: string): { job: number; task: number | undefined } {
+  const [job, task] = id.split('_');
+  return { job: Number(job), task: task === undefined ? undefined : Number(task) };
+}
+
+export function taskIndexesOf(row: JobRow): TaskIndexes {
+  const { range = '', lines } = row.spec.array ?? {};
+  const indexes = parsedIndexes.get(row) ?? (lines ? TaskIndexes.ofLines(lines.length) : TaskIndexes.parse(range));
+  assert(typeof indexes !== 'string', 'a job has no range of tasks');
+  parsedIndexes.set(row, indexes);
+  return indexes;
+}
+
+function untouched(id: string, isHeld: boolean): ProgressRow {
+  return { id, state: 'pending', isHeld, retriesUsed: 0, attempts: [], end: null };
+}
+
+export function initialProgress(row: JobRow): ProgressRow {
+  const progress = untouched(String(row.id), row.spec.hold ?? false);
+  if (!row.spec.array) return progress;
+  const indexes = taskIndexesOf(row);
+  const array: ArrayProgress = {
+    next: indexes.after(-1) ?? null,
+    unexpanded: indexes.size,
+    areUnexpandedCancelled: false,
+    counts: { pending: 0, starting: 0, running: 0, done: 0, failed: 0, cancelled: 0 },
+    delayed: 0,
+    live: 0,
+    startedAt: null,
+    usage: { cpuMs: 0, maxRssBytes: 0 },
+    failure: null,
+  };
+  return { ...progress, array };
+}
+
+/** What a task that has no row of its own is like. */
+export function unexpandedTask(id: string, { array, end }: ProgressRow): ProgressRow {
+  const task = untouched(id, false);
+  return array?.areUnexpandedCancelled ? { ...task, state: 'cancelled', end } : task;
+}
+
+export function taskCounts({ counts, unexpanded, areUnexpandedCancelled }: ArrayProgress): Record<JobState, number> {
+  const state = areUnexpandedCancelled ? 'cancelled' : 'pending';
+  return { ...counts, [state]: counts[state] + unexpanded };
 }
 
 export function queueOf({ spec }: JobRow): string {
   return spec.queue ?? defaultQueue;
 }
 
-export function cpusOf({ spec }: JobRow): number {
-  return spec.cpus ?? 1;
-}
-
 export function nameOf({ spec }: JobRow): string {
   return spec.name ?? spec.command?.[0]?.split('/').at(-1)?.slice(0, 256) ?? 'script';
+}
+
+export function lineOf({ row, progress }: JobRecord): string | undefined {
+  return row.spec.array?.lines?.[(splitId(progress.id).task ?? 0) - 1];
+}
+
+/** As submitted, or as updated since. */
+export function termsOf({ row: { spec }, progress, parent }: JobRecord): Required<JobUpdate> {
+  const { priority = 0, timeLimitMs = null } = spec;
+  return { priority, timeLimitMs, maxRunning: spec.array?.maxRunning ?? null, ...(parent ?? progress).updates };
+}
+
+/** How many attempts the job itself would let start now: of a task, of a plain job, or of an array's tasks. */
+export function startable(job: JobRecord): number {
+  const { state, isHeld, isBlocked, notBefore, end, array } = job.progress;
+  if (isHeld || isBlocked || end) return 0;
+  if (!array) return state === 'pending' && notBefore === undefined ? 1 : 0;
+  return Math.min(taskCounts(array).pending - array.delayed, (termsOf(job).maxRunning ?? Infinity) - array.live);
 }
 
 export function liveAttempt({ attempts }: ProgressRow): Attempt | undefined {
   const last = attempts.at(-1);
   return last?.end === null ? last : undefined;
+}
+
+/** Whether it, or a task of it, still holds a share of a worker. */
+export function isLive(progress: ProgressRow): boolean {
+  return liveAttempt(progress) !== undefined || (progress.array?.live ?? 0) > 0;
 }
 
 /** The attempt that is under way or was the last; for a pending job, the one to come. */

@@ -1,8 +1,11 @@
 import { refuse, type Refusal } from '../protocol/result.js';
+import { splitId } from './job.js';
 import type { State } from './state.js';
 
 export function noSuchJob(state: State, id: string): Refusal {
-  const wasIssued = Number(id) < state.nextJobId;
+  const { job } = splitId(id);
+  if (state.jobs.has(job)) return refuse('not_found', `job ${job} has no task ${id}`);
+  const wasIssued = job < state.nextJobId;
   return refuse(
     'not_found',
     wasIssued ? `job ${id} is not on record; finished jobs are purged after a while` : `there is no job ${id}`,

@@ -1,10 +1,15 @@
-import type { WorkerLoad } from './indexes.js';
+import { addTo, type Amounts } from './amounts.js';
+import type { WorkerLoad } from './indexes/indexes.js';
 import type { State } from './state.js';
 
 // The scheduler plans by these, and apply checks its plan by them.
 
-export function freeCpus({ row, usedCpus }: WorkerLoad): number {
-  return row.isLost || row.draining ? 0 : row.capacity.cpus - usedCpus;
+export function takesJobs({ row }: WorkerLoad): boolean {
+  return !row.isLost && !row.draining;
+}
+
+export function freeRoom({ capacity, used }: WorkerLoad): Amounts {
+  return addTo(new Map(capacity), used, -1);
 }
 
 /** How many more attempts a queue may start. */

@@ -1,5 +1,5 @@
 import type { JobState } from '../protocol/job-states.js';
-import type { JobSpec, Usage } from '../protocol/jobs.js';
+import type { JobSpec, JobUpdate, Usage } from '../protocol/jobs.js';
 import type { Role } from '../protocol/tokens.js';
 import type { Capacity } from '../protocol/workers.js';
 
@@ -23,6 +23,7 @@ export interface EnvironmentRow {
 }
 
 export interface Ending {
+  readonly at: number;
   readonly reason: string | null;
   readonly message: string | null;
   readonly exitCode: number | null;
@@ -34,13 +35,15 @@ export interface Attempt {
   readonly number: number;
   readonly worker: string;
   readonly incarnation: string;
+  readonly gpus: readonly number[];
+  readonly timeLimitMs: number | null;
   readonly assignedAt: number;
   readonly startedAt: number | null;
   readonly usage: Usage;
-  readonly end: (Ending & { readonly at: number }) | null;
+  readonly end: Ending | null;
 }
 
-/** What has become of a job. One to which nothing has happened has no such row. */
+/** What has become of a job, an array or a task. One to which nothing has happened has no such row. */
 export interface ProgressRow {
   readonly id: string;
   readonly state: JobState;
@@ -48,7 +51,55 @@ export interface ProgressRow {
   readonly retriesUsed: number;
   /** Oldest first. */
   readonly attempts: readonly Attempt[];
-  readonly end: (Ending & { readonly at: number }) | null;
+  readonly end: Ending | null;
+  /** It has a dependency that is not met yet. */
+  readonly isBlocked?: true;
+  /** It is backing off, until an entry says that this time has come. */
+  readonly notBefore?: number;
+  readonly updates?: JobUpdate;
+  readonly array?: ArrayProgress;
+}
+
+/** An array's tasks, summed up. A task is expanded, which is to say given a row, when something first happens to it. */
+export interface ArrayProgress {
+  /** The least index that has no row. */
+  readonly next: number | null;
+  readonly unexpanded: number;
+  readonly areUnexpandedCancelled: boolean;
+  /** These three are of expanded tasks. */
+  readonly counts: Readonly<Record<JobState, number>>;
+  readonly delayed: number;
+  readonly live: number;
+  readonly startedAt: number | null;
+  readonly usage: Usage;
+  /** How the first task to fail did so. */
+  readonly failure: Ending | null;
+}
+
+export interface DependencyRow {
+  readonly job: number;
+  readonly on: number;
+  readonly acceptsSuccess: boolean;
+  readonly acceptsFailure: boolean;
+}
+
+/** Work on a job's dependants or tasks that is spread over several entries. */
+export interface ChoreRow {
+  readonly kind: 'tellDependants' | 'cancelTasks' | 'retryFailed' | 'retryAll' | 'forgetTasks';
+  readonly job: number;
+  /** The last dependant or task that it has dealt with. */
+  readonly after: number;
+}
+
+/** What ended attempts held during one hour since 1970. */
+export interface UsageRow {
+  readonly hour: number;
+  readonly owner: string;
+  readonly queue: string;
+  readonly attempts: number;
+  readonly cpuMs: number;
+  readonly busyCpuMs: number;
+  readonly gpuMs: number;
 }
 
 export interface QueueRow {

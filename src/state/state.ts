@@ -1,16 +1,37 @@
 import assert from 'node:assert/strict';
 import { defaultQueue } from '../protocol/queues.js';
-import { Indexes, type Sign } from './indexes.js';
-import { initialProgress, type JobRecord } from './job.js';
-import type { EnvironmentRow, JobRow, ProgressRow, QueueRow, ReceiptRow, TokenRow, WorkerRow } from './rows.js';
+import type { Sign } from './indexes/id-set.js';
+import { Indexes } from './indexes/indexes.js';
+import { initialProgress, splitId, taskIndexesOf, unexpandedTask, type JobRecord } from './job.js';
+import type * as rows from './rows.js';
 import { Table, type AnyTable } from './table.js';
 
-export function receiptKey({ owner, key }: { readonly owner: string; readonly key: string }): string {
+export function receiptKey({ owner, key }: Pick<rows.ReceiptRow, 'owner' | 'key'>): string {
   return `${owner} ${key}`;
 }
 
-export function newQueue(name: string): QueueRow {
+export function dependencyKey({ job, on }: Pick<rows.DependencyRow, 'job' | 'on'>): string {
+  return `${job} ${on}`;
+}
+
+export function choreKey({ kind, job }: Pick<rows.ChoreRow, 'kind' | 'job'>): string {
+  return `${kind} ${job}`;
+}
+
+export function usageKey({ hour, owner, queue }: Pick<rows.UsageRow, 'hour' | 'owner' | 'queue'>): string {
+  return `${hour} ${owner} ${queue}`;
+}
+
+export function newQueue(name: string): rows.QueueRow {
   return { name, priority: 0, maxRunning: null, closed: false, paused: false };
+}
+
+/** For an index that takes the old row out and puts the new one in. */
+function recount<Row>(count: (row: Row, sign: Sign) => void): (before?: Row, after?: Row) => void {
+  return (before, after) => {
+    if (before) count(before, -1);
+    if (after) count(after, 1);
+  };
 }
 
 /** What the log comes to. Only the apply seam changes it. */
@@ -19,60 +40,91 @@ export class State {
   nextJobId = 1;
   readonly index = new Indexes();
 
-  readonly queues = new Table<string, QueueRow>(
+  readonly queues = new Table<string, rows.QueueRow>(
     (queue) => queue.name,
     (before, after) => this.index.countQueue((after ?? before)?.name ?? '', after),
   );
-  readonly workers = new Table<string, WorkerRow>(
+  readonly workers = new Table<string, rows.WorkerRow>(
     (worker) => worker.name,
     (before, after) => this.index.countWorker((after ?? before)?.name ?? '', after),
   );
-  readonly environments = new Table<string, EnvironmentRow>((environment) => environment.hash);
-  readonly jobs = new Table<number, JobRow>(
+  readonly environments = new Table<string, rows.EnvironmentRow>((environment) => environment.hash);
+  readonly jobs = new Table<number, rows.JobRow>(
     (job) => job.id,
-    (before, after) => {
-      if (before) this.countJob(before, -1);
-      if (after) this.countJob(after, 1);
-    },
+    recount((row, sign) => {
+      this.index.countSubmission(row, sign);
+      this.index.countJob({ row, progress: initialProgress(row) }, sign);
+    }),
   );
-  readonly progress = new Table<string, ProgressRow>(
+  readonly progress = new Table<string, rows.ProgressRow>(
     (progress) => progress.id,
     (before, after) => {
       const row = this.jobs.get(Number((after ?? before)?.id));
       assert(row, 'there is progress without a job');
-      this.index.countProgress({ row, progress: before ?? initialProgress(row) }, -1);
-      this.index.countProgress({ row, progress: after ?? initialProgress(row) }, 1);
+      this.index.countJob({ row, progress: before ?? initialProgress(row) }, -1);
+      this.index.countJob({ row, progress: after ?? initialProgress(row) }, 1);
     },
   );
-  readonly receipts = new Table<string, ReceiptRow>(receiptKey);
-  readonly tokens = new Table<string, TokenRow>((token) => token.id);
+  readonly tasks = new Table<string, rows.ProgressRow>(
+    (task) => task.id,
+    recount((task, sign) => this.index.countTask(this.jobs.get(splitId(task.id).job), task, sign)),
+  );
+  readonly dependencies = new Table<string, rows.DependencyRow>(
+    dependencyKey,
+    recount((row, sign) => this.index.countDependency(row, sign)),
+  );
+  readonly chores = new Table<string, rows.ChoreRow>(choreKey);
+  readonly usage = new Table<string, rows.UsageRow>(
+    usageKey,
+    recount((row, sign) => this.index.recentUse.countPast(row, sign)),
+  );
+  readonly receipts = new Table<string, rows.ReceiptRow>(receiptKey);
+  readonly tokens = new Table<string, rows.TokenRow>((token) => token.id);
 
   /** A table refers only to those before it, and snapshots keep this order. */
-  readonly tables: ReadonlyMap<string, AnyTable> = new Map<string, AnyTable>([
-    ['queues', this.queues],
-    ['workers', this.workers],
-    ['environments', this.environments],
-    ['jobs', this.jobs],
-    ['progress', this.progress],
-    ['receipts', this.receipts],
-    ['tokens', this.tokens],
-  ]);
+  readonly tables: ReadonlyMap<string, AnyTable> = new Map(
+    (
+      [
+        'queues',
+        'workers',
+        'environments',
+        'jobs',
+        'progress',
+        'tasks',
+        'dependencies',
+        'chores',
+        'usage',
+        'receipts',
+        'tokens',
+      ] as const
+    ).map((name) => [name, this[name]]),
+  );
 
   constructor() {
     this.queues.put(newQueue(defaultQueue));
   }
 
-  job(id: string): JobRecord | undefined {
-    const row = this.jobs.get(Number(id));
-    return row && { row, progress: this.progress.get(id) ?? initialProgress(row) };
+  /** What `--max-jobs` limits. */
+  get recordCount(): number {
+    return this.jobs.size + this.tasks.size;
   }
 
-  environmentOf({ environment }: JobRow): EnvironmentRow['variables'] | undefined {
+  /** A job, an array or a task. */
+  job(id: string | number): JobRecord | undefined {
+    const { job, task } = splitId(String(id));
+    const row = this.jobs.get(job);
+    if (!row) return undefined;
+    const progress = this.progress.get(String(job)) ?? initialProgress(row);
+    return task === undefined ? { row, progress } : this.task({ row, progress }, task);
+  }
+
+  task({ row, progress: parent }: JobRecord, index: number): JobRecord | undefined {
+    if (!parent.array || !taskIndexesOf(row).has(index)) return undefined;
+    const id = `${row.id}_${index}`;
+    return { row, parent, progress: this.tasks.get(id) ?? unexpandedTask(id, parent) };
+  }
+
+  environmentOf({ environment }: rows.JobRow): rows.EnvironmentRow['variables'] | undefined {
     return environment === undefined ? undefined : this.environments.get(environment)?.variables;
-  }
-
-  private countJob(row: JobRow, sign: Sign): void {
-    this.index.countSubmission(row, sign);
-    this.index.countProgress({ row, progress: initialProgress(row) }, sign);
   }
 }

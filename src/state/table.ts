@@ -1,5 +1,8 @@
 import { hash } from 'node:crypto';
 
+const largeRowLength = 4096;
+const maxParsedRows = 64;
+
 /** A sum of row hashes, so it takes rows in any order and can give them back. */
 export class Checksum {
   private high = 0;
@@ -40,6 +43,8 @@ export interface AnyTable {
 export class Table<Key, Row> implements AnyTable {
   readonly checksum = new Checksum();
   private readonly rows = new Map<Key, string>();
+  /** The large rows read last, such as an array's lines, which are read again for every task. */
+  private readonly parsed = new Map<Key, Row>();
 
   /** `onChange` keeps the indexes, which are derived and never stored. */
   constructor(
@@ -62,7 +67,13 @@ export class Table<Key, Row> implements AnyTable {
 
   get(key: Key): Row | undefined {
     const text = this.rows.get(key);
-    return text === undefined ? undefined : (JSON.parse(text) as Row);
+    if (text === undefined) return undefined;
+    if (text.length < largeRowLength) return JSON.parse(text) as Row;
+    const row = this.parsed.get(key) ?? (JSON.parse(text) as Row);
+    const [leastRecent] = this.parsed.keys();
+    if (!this.parsed.delete(key) && this.parsed.size === maxParsedRows) this.parsed.delete(leastRecent as Key);
+    this.parsed.set(key, row);
+    return row;
   }
 
   /** In the order in which they were first put. */
@@ -98,7 +109,9 @@ export class Table<Key, Row> implements AnyTable {
   private retire(key: Key): Row | undefined {
     const text = this.rows.get(key);
     if (text === undefined) return undefined;
+    const row = this.get(key);
     this.checksum.add(text, -1);
-    return JSON.parse(text) as Row;
+    this.parsed.delete(key);
+    return row;
   }
 }

@@ -1,3 +1,5 @@
+export const hourMs = 3_600_000;
+
 let latest = { timeMs: NaN, text: '' };
 
 /** Remembers its last answer, since entries of one batch share a time and formatting costs as much as applying. */

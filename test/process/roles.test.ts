@@ -10,8 +10,9 @@ import type { ProcessCluster } from '../support/process-cluster.js';
 import { clusterSuite } from './cluster-suite.js';
 
 // Written out, so that a change to the table of operations has to be made twice.
-const forViewers = 'status telemetry getJob listJobs awaitJob readOutput listQueues listWorkers listEvents'.split(' ');
-const forUsers = [...forViewers, ...'submit cancel hold release'.split(' ')];
+const forViewers =
+  'status telemetry getJob listJobs listTasks usage awaitJob readOutput listQueues listWorkers listEvents'.split(' ');
+const forUsers = [...forViewers, ...'submit cancel hold release retry update'.split(' ')];
 const allowed: Record<Role, string[]> = {
   worker: [],
   viewer: forViewers,
@@ -89,7 +90,7 @@ clusterSuite('tokens and roles', {}, (test) => {
       (({ owner, script, env }) => [owner, script, env])(await client.getJob(id));
     assert.deepEqual(await inside(bob), ['ann', undefined, undefined]);
     for (const client of [ann, boss]) assert.deepEqual(await inside(client), ['ann', spec.script, spec.env]);
-    for (const name of ['cancel', 'hold', 'release', 'readOutput'] as const)
+    for (const name of ['cancel', 'hold', 'release', 'retry', 'update', 'readOutput'] as const)
       await assert.rejects(bob.call(name, { id }), { code: 'forbidden' });
     assert.doesNotMatch(
       JSON.stringify([await bob.listJobs({}), await bob.call('listEvents', { from: 1 })]),

@@ -1,6 +1,6 @@
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { encodeEntry, type Command, type Fact, type Request } from '../../src/state/entries.js';
-import { describeJob } from '../../src/state/queries.js';
+import { describeJob } from '../../src/state/job-queries.js';
 import { StateLoader, StateView } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
 import { plan } from '../../src/scheduler/plan.js';
@@ -49,9 +49,21 @@ export class Ledger {
 
   /** One pass of the scheduler; returns the ids that it started. */
   schedule() {
-    const assignments = plan(this.state, this.state.index.workers.keys());
+    const assignments = plan(this.state, this.state.index.workers.keys(), this.now);
     this.apply({ type: 'jobAssign', assignments });
     return assignments.map(({ id }) => id);
+  }
+
+  /** What a leader does unasked: ends backoffs that are due, and finishes the chores. Returns how many entries it took. */
+  upkeep() {
+    let entries = 0;
+    do this.apply({ type: 'upkeep', due: [...this.state.index.delayed.keys()] });
+    while (++entries && this.state.chores.size > 0);
+    return entries;
+  }
+
+  change(type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry', id: string) {
+    return this.request({ type, id, isAdmin: true });
   }
 
   attemptOf(id: string) {

@@ -3,8 +3,8 @@ import fc from 'fast-check';
 import { EventFeed } from '../../src/actors/event-feed.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { witnessOf } from '../../src/state/digest.js';
-import { IdSet } from '../../src/state/id-set.js';
-import { listJobs } from '../../src/state/queries.js';
+import { IdSet } from '../../src/state/indexes/id-set.js';
+import { listJobs } from '../../src/state/job-queries.js';
 import { copyThroughSnapshot, Ledger } from '../support/ledger.js';
 import { holds } from '../support/properties.js';
 import { suite } from '../support/suite.js';
@@ -53,6 +53,7 @@ suite('the apply seam', (test) => {
     const first = ledger.attemptOf(id);
     ledger.finish(id, 1);
     ledger.now += 60_000;
+    ledger.upkeep();
     ledger.apply({ type: 'jobAssign', assignments: [first] });
     assert.equal(ledger.job(id).state, 'pending');
     ledger.schedule();

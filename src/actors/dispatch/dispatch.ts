@@ -14,6 +14,7 @@ import { Supervisor } from '../supervision.js';
 import { Retention } from './retention.js';
 import { Scheduler } from './scheduler.js';
 import { refuseWorker, Session, workerHeartbeatMs } from './session.js';
+import { Upkeep } from './upkeep.js';
 
 const maxWorkers = 10_000;
 const helloTimeoutMs = 5000;
@@ -23,6 +24,7 @@ export class Dispatch {
   private readonly supervisor: Supervisor;
   private readonly scheduler: Scheduler;
   private readonly retention: Retention;
+  private readonly upkeep: Upkeep;
   private readonly sessions = new Map<string, Session>();
   /** Connections that have not said hello yet, and how to stop waiting for it. */
   private readonly strangers = new Map<Connection, Cancel>();
@@ -35,6 +37,7 @@ export class Dispatch {
   ) {
     this.supervisor = new Supervisor(parent, 'dispatch');
     this.scheduler = new Scheduler(context, this.supervisor, () => this.activeWorkers());
+    this.upkeep = new Upkeep(context);
     this.retention = new Retention(context);
     for (const { row } of context.state.index.workers.values()) if (!row.isLost) this.sessionOf(row.name);
     this.stopListening = context.onApplied((batch) => this.react(batch));
@@ -106,6 +109,7 @@ export class Dispatch {
       }
     }
     for (const worker of concerned) this.sessions.get(worker)?.activeLine?.sendOrders();
+    this.upkeep.maybeDoChores();
     if (this.sessions.size > 0) this.scheduler.wake();
   }
 
@@ -143,6 +147,7 @@ export class Dispatch {
     this.cancelTick = this.context.clock.after(workerHeartbeatMs(this.context.settings), () => {
       this.scheduleTick();
       for (const session of this.sessions.values()) session.tick();
+      this.upkeep.maybeEndBackoffs();
       this.retention.maybePurge();
     });
   }

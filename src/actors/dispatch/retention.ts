@@ -12,11 +12,14 @@ const crowdedShare = 0.9;
 
 /** Checked before the append, since members may be given different limits. Every command in flight might be a submit. */
 export function objectionToSubmit({ state, settings, store }: Replica, command: Command): Refusal | undefined {
+  if (command.type !== 'jobSubmit') return undefined;
   const { maxJobs } = settings;
-  if (command.type !== 'jobSubmit' || state.jobs.size + store.log.lastLsn - state.appliedLsn < maxJobs)
-    return undefined;
-  if (findRepeat(state, command)) return undefined;
-  return refuse('too_many_requests', `the cluster holds ${maxJobs} job records, the most that --max-jobs allows`);
+  const { afterOk, afterFail, afterAny } = command.spec;
+  const isFull = state.recordCount + store.log.lastLsn - state.appliedLsn >= maxJobs;
+  const isTangled = (afterOk ?? afterFail ?? afterAny) && state.dependencies.size >= maxJobs;
+  if ((!isFull && !isTangled) || findRepeat(state, command)) return undefined;
+  const what = isFull ? 'job records' : 'unmet dependencies';
+  return refuse('too_many_requests', `the cluster holds ${maxJobs} ${what}, the most that --max-jobs allows`);
 }
 
 /** Purges through the log, oldest first, one entry at a time. */
@@ -26,7 +29,7 @@ export class Retention {
   constructor(private readonly context: DispatchContext) {}
 
   maybePurge(): void {
-    if (this.isPurging) return;
+    if (this.isPurging || this.context.state.chores.size > 0) return;
     const now = this.context.clock.now();
     const [jobs, receipts] = [this.dueJobs(now), this.dueReceipts(now)];
     if (jobs.length + receipts.length === 0) return;
@@ -39,11 +42,12 @@ export class Retention {
 
   private dueJobs(now: number): number[] {
     const { state, settings } = this.context;
-    const excess = state.jobs.size - Math.floor(settings.maxJobs * crowdedShare);
+    let excess = state.recordCount - Math.floor(settings.maxJobs * crowdedShare);
     const ids: number[] = [];
     for (const [id, endedAt] of state.index.ended) {
-      if (ids.length === maxPurgedPerEntry || (ids.length >= excess && endedAt + settings.retentionMs > now)) break;
+      if (ids.length === maxPurgedPerEntry || (excess <= 0 && endedAt + settings.retentionMs > now)) break;
       ids.push(id);
+      excess -= 1 + state.index.tasks.sizeOf(id);
     }
     return ids;
   }

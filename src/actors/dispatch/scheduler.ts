@@ -16,7 +16,7 @@ export class Scheduler {
       guards: { isEmptyPlan: ({ event }) => event.type === 'planned' && event.count === 0 },
       actions: {
         proposePlan: ({ self }) => {
-          const assignments = plan(context.state, availableWorkers());
+          const assignments = plan(context.state, availableWorkers(), context.clock.now());
           if (assignments.length > 0)
             context.propose({ type: 'jobAssign', assignments }, () => self.send({ type: 'planApplied' }));
           self.send({ type: 'planned', count: assignments.length });

@@ -2,19 +2,21 @@ import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, succeed, type Reply, type Result } from '../../protocol/result.js';
-import type {
-  AttemptKey,
-  FromWorker,
-  Launch,
-  ToWorker,
-  WorkerFact,
-  WorkerHello,
-} from '../../protocol/worker-messages.js';
-import { nameOf } from '../../state/job.js';
+import type { FromWorker, Launch, ToWorker, WorkerFact, WorkerHello } from '../../protocol/worker-messages.js';
+import type { HeldAttempt } from '../../state/indexes/indexes.js';
+import { lineOf, nameOf, splitId } from '../../state/job.js';
+import type { Attempt } from '../../state/rows.js';
 import type { DispatchContext } from '../contract.js';
 
 const maxOutputReads = 64;
 const outputTimeoutMs = 5000;
+
+/** What a worker has been told of an attempt. After a new connection its time limit is not known. */
+interface Told {
+  readonly attempt: number;
+  readonly isKilled?: true;
+  readonly timeLimitMs?: number | null;
+}
 
 export function tellWorker(connection: Connection, message: ToWorker): void {
   connection.send(JSON.stringify(message));
@@ -22,8 +24,8 @@ export function tellWorker(connection: Connection, message: ToWorker): void {
 
 /** What passes between the leader and a worker over one connection. */
 export class WorkerLine {
-  /** The last thing that the worker was told of each attempt that it holds, by job id. */
-  private readonly told = new Map<string, { readonly attempt: number; readonly order: 'launch' | 'kill' }>();
+  /** By the id of each job or task that the worker holds. */
+  private readonly told = new Map<string, Told>();
   private readonly outputReads = new Map<
     number,
     { readonly reply: Reply<OutputChunk>; readonly cancelTimeout: Cancel }
@@ -50,24 +52,25 @@ export class WorkerLine {
 
   /** Kills what the worker has and the state has not, and what the state says has run but the worker has forgotten. */
   reconcile(): void {
-    const held = this.context.state.index.workers.get(this.hello.name)?.attempts;
+    const held = this.held();
     for (const { id, attempt } of this.hello.attempts) {
-      if (held?.get(id)?.attempt === attempt) this.told.set(id, { attempt, order: 'launch' });
+      if (held.get(id)?.attempt.number === attempt) this.told.set(id, { attempt });
       else this.send({ type: 'kill', id, attempt });
     }
-    for (const [id, { attempt, hasStarted }] of held ?? [])
-      if (hasStarted && !this.told.has(id)) this.kill({ id, attempt });
+    for (const [id, { attempt }] of held) if (attempt.startedAt !== null && !this.told.has(id)) this.kill(id, attempt);
     this.sendOrders();
   }
 
   /** Brings the worker into line with the applied state. */
   sendOrders(): void {
-    const held = this.context.state.index.workers.get(this.hello.name)?.attempts;
-    for (const [id, { attempt }] of this.told) if (held?.get(id)?.attempt !== attempt) this.told.delete(id);
-    for (const [id, { attempt, isWanted }] of held ?? []) {
-      const order = this.told.get(id)?.order;
-      if (isWanted && order === undefined) this.launch({ id, attempt });
-      else if (!isWanted && order !== 'kill') this.kill({ id, attempt });
+    const held = this.held();
+    for (const [id, { attempt }] of this.told) if (held.get(id)?.attempt.number !== attempt) this.told.delete(id);
+    for (const [id, { attempt, isWanted }] of held) {
+      const told = this.told.get(id);
+      if (told?.isKilled) continue;
+      if (!isWanted) this.kill(id, attempt);
+      else if (!told) this.launch(id, attempt);
+      else if (told.timeLimitMs !== attempt.timeLimitMs) this.limit(id, attempt);
     }
   }
 
@@ -118,11 +121,16 @@ export class WorkerLine {
       this.context.propose({ ...fact, worker, incarnation }, fact === facts.at(-1) ? confirm : undefined);
   }
 
-  private launch({ id, attempt }: AttemptKey): void {
+  private held(): ReadonlyMap<string, HeldAttempt> {
+    return this.context.state.index.workers.get(this.hello.name)?.attempts ?? new Map();
+  }
+
+  private launch(id: string, { number: attempt, gpus, timeLimitMs }: Attempt): void {
     const { state } = this.context;
-    const row = state.job(id)?.row;
-    if (!row) return;
-    const { command, script, cwd } = row.spec;
+    const job = state.job(id);
+    if (!job) return;
+    const { row } = job;
+    const { command, script, cwd, memoryBytes, output } = row.spec;
     const launch: Launch = {
       id,
       attempt,
@@ -132,13 +140,24 @@ export class WorkerLine {
       script,
       cwd,
       env: state.environmentOf(row),
+      taskIndex: splitId(id).task,
+      taskLine: lineOf(job),
+      memoryBytes,
+      gpus: [...gpus],
+      timeLimitMs: timeLimitMs ?? undefined,
+      output,
     };
-    this.told.set(id, { attempt, order: 'launch' });
+    this.told.set(id, { attempt, timeLimitMs });
     this.send({ type: 'launch', launch });
   }
 
-  private kill({ id, attempt }: AttemptKey): void {
-    this.told.set(id, { attempt, order: 'kill' });
+  private limit(id: string, { number: attempt, timeLimitMs }: Attempt): void {
+    this.told.set(id, { attempt, timeLimitMs });
+    this.send({ type: 'timeLimit', id, attempt, timeLimitMs });
+  }
+
+  private kill(id: string, { number: attempt }: Attempt): void {
+    this.told.set(id, { attempt, isKilled: true });
     this.send({ type: 'kill', id, attempt });
   }
 

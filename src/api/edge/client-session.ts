@@ -9,6 +9,7 @@ import {
   type WireCall,
 } from '../../protocol/client-messages.js';
 import { failure, type Failure } from '../../protocol/errors.js';
+import { describeExcess, limits } from '../../protocol/limits.js';
 import { operations, type OperationName } from '../../protocol/operations.js';
 import { agreeVersion, describeVersionGap, type VersionRange } from '../../protocol/version.js';
 import type { SocketConnection } from '../../transport/socket-connection.js';
@@ -61,11 +62,12 @@ export class ClientSession {
 
   private receive(text: string): void {
     const message = decodeClientMessage(text);
+    const isLarge = Buffer.byteLength(text) > limits.requestBytes;
     if (!message) this.close('a malformed message was received');
     else if (message.type === 'hello') this.greet(message.versions);
     else if (!this.isWelcomed) this.close('the first message must be hello');
     else if (message.type === 'ping') this.send({ type: 'pong', ...this.view() });
-    else for (const call of message.calls) this.start(call);
+    else for (const call of message.calls) this.start(call, isLarge);
   }
 
   private greet(versions: VersionRange): void {
@@ -95,8 +97,9 @@ export class ClientSession {
     return undefined;
   }
 
-  private start({ id, operation, input, key, stale }: WireCall): void {
-    const error = this.objectionTo(operation);
+  private start({ id, operation, input, key, stale }: WireCall, isInLargeFrame: boolean): void {
+    const excess = isInLargeFrame ? describeExcess(input, Buffer.byteLength(JSON.stringify(input ?? {}))) : undefined;
+    const error = excess === undefined ? this.objectionTo(operation) : failure('too_large', excess);
     if (error) return this.enqueue(JSON.stringify({ id, error }));
 
     let isAnswered = false;

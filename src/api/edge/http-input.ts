@@ -1,6 +1,7 @@
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { messageOf } from '../../protocol/errors.js';
+import { describeExcess, limits, sizeLimit } from '../../protocol/limits.js';
 import type { Operation } from '../../protocol/operations.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
 
@@ -32,8 +33,11 @@ function parseBody(body: Buffer | undefined): Result<Fields> {
   try {
     parsed = JSON.parse(body.toString());
   } catch (error) {
+    if (body.length > limits.requestBytes) return refuse('too_large', sizeLimit);
     return refuse('invalid', `the body is not JSON: ${messageOf(error)}`);
   }
+  const excess = describeExcess(parsed, body.length);
+  if (excess !== undefined) return refuse('too_large', excess);
   const isObject = typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed);
   return isObject ? succeed(parsed as Fields) : refuse('invalid', 'the body must be a JSON object');
 }

@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import cors from '@fastify/cors';
 import fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { failure, type Failure } from '../../protocol/errors.js';
-import { limits } from '../../protocol/limits.js';
+import { limits, sizeLimit } from '../../protocol/limits.js';
 import { suffices } from '../../protocol/tokens.js';
 import { Metrics } from '../metrics.js';
 import { openApiDocument } from '../openapi.js';
@@ -132,7 +132,7 @@ export class Http {
     if (statusCode === 413) {
       // Closing on a caller who is still sending would reset the connection before the answer is read.
       reply.removeHeader('connection');
-      return sendFailure(reply, failure('too_large', `a request may be at most ${limits.requestBytes} bytes`));
+      return sendFailure(reply, failure('too_large', sizeLimit));
     }
     if (statusCode < 500) return sendFailure(reply, failure('invalid', error.message));
     this.context.logger.error({ err: error }, 'an HTTP request failed');

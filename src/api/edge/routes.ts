@@ -1,5 +1,6 @@
 import { Readable } from 'node:stream';
 import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
+import { limits } from '../../protocol/limits.js';
 import { operations, type OperationName, type OutputOf } from '../../protocol/operations.js';
 import { succeed, type Result } from '../../protocol/result.js';
 import type { Caller } from '../contract.js';
@@ -89,7 +90,13 @@ async function streamLogs(gateway: Gateway, request: FastifyRequest, reply: Fast
 export function addRoutes(app: FastifyInstance, gateway: Gateway): void {
   for (const operation of Object.keys(operations) as OperationName[]) {
     const [method, path] = operations[operation].route.split(' ') as [string, string];
-    app.route({ method, url: `/v1${path}`, handler: (request, reply) => answer(gateway, operation, request, reply) });
+    const bodyLimit = operation === 'submit' ? limits.linesRequestBytes : limits.requestBytes;
+    app.route({
+      method,
+      bodyLimit,
+      url: `/v1${path}`,
+      handler: (request, reply) => answer(gateway, operation, request, reply),
+    });
   }
   app.get('/v1/jobs/:id/logs', (request, reply) => streamLogs(gateway, request, reply));
 }

@@ -1,45 +1,63 @@
 import type { Usage } from '../../protocol/jobs.js';
-import type { Assignment, EntryOf, Fact } from '../entries.js';
-import { attemptNumber, cpusOf, liveAttempt, queueOf, type JobRecord } from '../job.js';
-import { freeCpus, queueRoom } from '../room.js';
+import { amountsOf, fits } from '../amounts.js';
+import type { Assignment, Fact } from '../entries.js';
+import type { WorkerLoad } from '../indexes/indexes.js';
+import { attemptNumber, liveAttempt, queueOf, startable, termsOf, type JobRecord } from '../job.js';
+import { freeRoom, queueRoom, takesJobs } from '../room.js';
 import type { Attempt, Ending } from '../rows.js';
 import type { Change } from './change.js';
+import { charge } from './usage.js';
 
-type FactOf<Type extends Fact['type']> = Omit<Extract<EntryOf<Type>, { type: Type }>, 'at'>;
+type FactOf<Type extends Fact['type']> = Extract<Fact, { type: Type }>;
 
-const noUsage: Usage = { cpuMs: 0, maxRssBytes: 0 };
+const firstBackoffMs = 1000;
+const longestBackoffMs = 60_000;
+/** Manual retries have no limit, so the oldest attempts drop out of the record. */
+const maxRecordedAttempts = 128;
 
 /** The scheduler decided on an older state, so everything is checked again. */
-export function assign(change: Change, { id, attempt, worker, incarnation }: Assignment): void {
+export function assign(change: Change, { id, attempt: number, worker, incarnation }: Assignment): void {
   const { state, at } = change;
   const job = state.job(id);
   const load = state.index.workers.get(worker);
-  if (!job || job.progress.isHeld || attemptNumber(job.progress) !== attempt) return;
-  if (load?.row.incarnation !== incarnation || freeCpus(load) < cpusOf(job.row)) return;
-  if (queueRoom(state, queueOf(job.row)) < 1) return;
-  const made = { number: attempt, worker, incarnation, assignedAt: at, startedAt: null, usage: noUsage, end: null };
-  change.move(job, 'assign', { attempts: [...job.progress.attempts, made] });
+  if (!job || job.progress.array || attemptNumber(job.progress) !== number) return;
+  const { row, progress, parent } = job;
+  if (startable(job) < 1 || (parent && startable({ row, progress: parent }) < 1) || queueRoom(state, queueOf(row)) < 1)
+    return;
+  if (load?.row.incarnation !== incarnation || !takesJobs(load) || !fits(amountsOf(row.spec), freeRoom(load))) return;
+  const attempt: Attempt = {
+    number,
+    worker,
+    incarnation,
+    gpus: freeGpus(load, row.spec.gpus ?? 0),
+    timeLimitMs: termsOf(job).timeLimitMs,
+    assignedAt: at,
+    startedAt: null,
+    usage: { cpuMs: 0, maxRssBytes: 0 },
+    end: null,
+  };
+  change.move(job, 'assign', { attempts: [...progress.attempts, attempt].slice(-maxRecordedAttempts) });
 }
 
 export function startAttempt(change: Change, fact: Assignment): void {
   about(change, fact, (job, attempt) => {
     if (attempt.startedAt !== null) return;
     const attempts = replacing(job, { ...attempt, startedAt: change.at });
-    if (!change.move(job, 'start', { attempts })) change.state.progress.put({ ...job.progress, attempts });
+    if (!change.move(job, 'start', { attempts })) change.amend(job, { attempts });
   });
 }
 
 export function recordUsage(change: Change, fact: FactOf<'jobUsage'>): void {
-  about(change, fact, (job, attempt) => {
-    change.state.progress.put({ ...job.progress, attempts: replacing(job, withUsage(attempt, fact.usage)) });
-  });
+  about(change, fact, (job, attempt) =>
+    change.amend(job, { attempts: replacing(job, withUsage(attempt, fact.usage)) }),
+  );
 }
 
 export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
-  const { exitCode, signal, usage } = fact;
-  const reason = exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal';
+  const { exitCode, signal, usage, exceeded } = fact;
+  const reason = exceeded ?? (exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal');
   about(change, fact, (job, attempt) =>
-    end(change, job, withUsage(attempt, usage), { reason, message: null, exitCode, signal }),
+    endAttempt(change, job, withUsage(attempt, usage), { ...change.ending(reason), exitCode, signal }),
   );
 }
 
@@ -47,14 +65,37 @@ export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
 export function reportFailure(change: Change, fact: FactOf<'jobFail'>): void {
   about(change, fact, (job, attempt) => {
     const isForestalled = job.progress.state === 'cancelled' && attempt.startedAt === null;
-    const { reason, message } = isForestalled ? { reason: 'cancelled', message: null } : fact;
-    end(change, job, attempt, { reason, message, exitCode: null, signal: null });
+    endAttempt(
+      change,
+      job,
+      attempt,
+      isForestalled ? change.ending('cancelled') : change.ending(fact.reason, fact.message),
+    );
   });
 }
 
-export function failAttempt(change: Change, fact: Omit<FactOf<'jobFail'>, 'type'>): void {
-  const { reason, message } = fact;
-  about(change, fact, (job, attempt) => end(change, job, attempt, { reason, message, exitCode: null, signal: null }));
+/** Every attempt that a worker holds, in an order that does not depend on how its index was built. */
+export function forEachHeld(change: Change, worker: string, act: (job: JobRecord, attempt: Attempt) => void): void {
+  for (const id of [...(change.state.index.workers.get(worker)?.attempts.keys() ?? [])].sort()) {
+    const job = change.state.job(id);
+    const attempt = job && liveAttempt(job.progress);
+    if (job && attempt) act(job, attempt);
+  }
+}
+
+/** A job that will be tried again goes straight back to pending, and never shows as failed in between. */
+export function endAttempt(change: Change, job: JobRecord, attempt: Attempt, end: Ending): void {
+  const { row, progress } = job;
+  const { retriesUsed } = progress;
+  const attempts = replacing(job, { ...attempt, end });
+  const notBefore = change.at + Math.min(firstBackoffMs * 2 ** retriesUsed, longestBackoffMs);
+  const hasMoved =
+    end.reason !== null && retriesUsed < (row.spec.retries ?? 0)
+      ? change.move(job, 'requeue', { attempts, retriesUsed: retriesUsed + 1, notBefore })
+      : change.move(job, end.reason === null ? 'succeed' : 'fail', { attempts, end });
+  // A cancelled job stays cancelled, and only now gives back its share of the worker.
+  if (!hasMoved) change.amend(job, { attempts });
+  charge(change, row, attempt);
 }
 
 /** A fact counts only for the attempt that is under way, and only from the worker that holds it. */
@@ -65,17 +106,11 @@ function about(change: Change, fact: Assignment, act: (job: JobRecord, attempt: 
   if (attempt.worker === fact.worker && attempt.incarnation === fact.incarnation) act(job, attempt);
 }
 
-/** A job that will be tried again goes straight back to pending, and never shows as failed in between. */
-function end(change: Change, job: JobRecord, attempt: Attempt, ending: Ending): void {
-  const { row, progress } = job;
-  const end = { ...ending, at: change.at };
-  const attempts = replacing(job, { ...attempt, end });
-  const isRetried = ending.reason !== null && progress.retriesUsed < (row.spec.retries ?? 0);
-  const hasMoved = isRetried
-    ? change.move(job, 'requeue', { attempts, retriesUsed: progress.retriesUsed + 1 })
-    : change.move(job, ending.reason === null ? 'succeed' : 'fail', { attempts, end });
-  // A cancelled job stays cancelled, and only now gives back its share of the worker.
-  if (!hasMoved) change.state.progress.put({ ...progress, attempts });
+function freeGpus({ attempts }: WorkerLoad, count: number): number[] {
+  const taken = new Set(count > 0 ? [...attempts.values()].flatMap(({ attempt }) => attempt.gpus) : []);
+  const chosen = [];
+  for (let gpu = 0; chosen.length < count; gpu++) if (!taken.has(gpu)) chosen.push(gpu);
+  return chosen;
 }
 
 function replacing({ progress }: JobRecord, last: Attempt): Attempt[] {

@@ -1,9 +1,12 @@
 import type { JobMove } from '../../machines/job.js';
 import type { ClusterEvent, JobEvent } from '../../protocol/events.js';
 import { attemptNumber, currentAttempt, queueOf, stateAfter, type JobRecord } from '../job.js';
-import type { ProgressRow } from '../rows.js';
+import type { ChoreRow, Ending, ProgressRow } from '../rows.js';
 import type { State } from '../state.js';
 import { isoTime } from '../time.js';
+import { followTask } from './arrays.js';
+
+export type ProgressChanges = Partial<Omit<ProgressRow, 'id' | 'state'>>;
 
 const eventOfMove: Record<JobMove, JobEvent['type']> = {
   hold: 'job.held',
@@ -14,11 +17,13 @@ const eventOfMove: Record<JobMove, JobEvent['type']> = {
   fail: 'job.failed',
   requeue: 'job.requeued',
   cancel: 'job.cancelled',
+  retry: 'job.retried',
 };
 
-/** The application of one entry. */
+/** The application of one entry. A record is out of date once it, or a task of its array, has been changed. */
 export class Change {
   readonly events: ClusterEvent[] = [];
+  hasAddedChore = false;
 
   constructor(
     readonly state: State,
@@ -27,13 +32,31 @@ export class Change {
   ) {}
 
   /** The only way in which a job's state changes. False, with nothing done, if the job chart has no such move. */
-  move({ row, progress }: JobRecord, move: JobMove, changes: Partial<Omit<ProgressRow, 'id' | 'state'>>): boolean {
+  move(job: JobRecord, move: JobMove, changes: ProgressChanges = {}): boolean {
+    const { row, progress, parent } = job;
     const state = stateAfter(progress.state, move);
     if (state === undefined) return false;
     const moved = { ...progress, ...changes, state };
-    this.state.progress.put(moved);
-    this.announceJob(eventOfMove[move], { row, progress: moved });
+    const isNews = !parent && (moved.end === null) !== (progress.end === null);
+    if (isNews && this.state.index.dependants.sizeOf(row.id) > 0) this.addChore('tellDependants', row.id);
+    this.save(job, moved, eventOfMove[move]);
     return true;
+  }
+
+  /** Changes anything but the state. */
+  amend(job: JobRecord, changes: ProgressChanges, event?: JobEvent['type']): void {
+    this.save(job, { ...job.progress, ...changes }, event);
+  }
+
+  /** One that is under way starts over. */
+  addChore(kind: ChoreRow['kind'], job: number): void {
+    this.state.chores.put({ kind, job, after: -1 });
+    this.hasAddedChore = true;
+  }
+
+  /** An end that no process gave. */
+  ending(reason: string | null, message: string | null = null): Ending {
+    return { at: this.at, reason, message, exitCode: null, signal: null };
   }
 
   announceJob(type: JobEvent['type'], { row, progress }: JobRecord): void {
@@ -54,5 +77,13 @@ export class Change {
 
   announce(type: Exclude<ClusterEvent, JobEvent>['type'], name: string): void {
     this.events.push({ lsn: this.lsn, at: isoTime(this.at), type, name });
+  }
+
+  private save({ row, progress: before, parent }: JobRecord, progress: ProgressRow, event?: JobEvent['type']): void {
+    const { tasks } = this.state;
+    const wasExpanded = parent !== undefined && tasks.has(progress.id);
+    (parent ? tasks : this.state.progress).put(progress);
+    if (event) this.announceJob(event, { row, progress });
+    if (parent) followTask(this, { row, progress: parent }, wasExpanded ? before : undefined, progress);
   }
 }

@@ -1,11 +1,27 @@
 import { hash } from 'node:crypto';
+import type { JobUpdate } from '../../protocol/jobs.js';
 import { refuse, type Refusal } from '../../protocol/result.js';
 import type { Command } from '../entries.js';
-import { initialProgress, queueOf, type JobRecord } from '../job.js';
+import { initialProgress, liveAttempt, queueOf, type JobRecord } from '../job.js';
 import { noSuchJob, noSuchQueue } from '../missing.js';
 import type { JobRow } from '../rows.js';
+import type { State } from '../state.js';
 import type { Change } from './change.js';
+import { addDependencies, objectionToDependencies } from './dependencies.js';
+import { cancelJob, heldBy } from './endings.js';
 
+export type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
+
+export function objectionToQueue(state: State, row: JobRow): Refusal | undefined {
+  const name = queueOf(row);
+  const queue = state.index.queues.get(name)?.row;
+  if (!queue) return noSuchQueue(name);
+  return queue.closed
+    ? refuse('conflict', `the queue ${name} is closed; \`xce queues open ${name}\` opens it`)
+    : undefined;
+}
+
+/** An array is one row too, whatever its size. */
 export function submit(
   change: Change,
   { owner, key, spec: { env, ...spec } }: Command & { type: 'jobSubmit' },
@@ -13,21 +29,19 @@ export function submit(
   const { state, lsn, at } = change;
   const environment = env && hash('sha256', JSON.stringify(env), 'base64url');
   const row: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec, environment };
-  const queue = state.index.queues.get(queueOf(row))?.row;
-  if (!queue) return noSuchQueue(queueOf(row));
-  if (queue.closed)
-    return refuse('conflict', `the queue ${queue.name} is closed; \`xce queues open ${queue.name}\` opens it`);
+  const hasDependencies = spec.afterOk ?? spec.afterFail ?? spec.afterAny;
+  const objection = objectionToQueue(state, row) ?? (hasDependencies && objectionToDependencies(state, row));
+  if (objection) return objection;
 
   if (env && environment && !state.environments.has(environment))
     state.environments.put({ hash: environment, variables: env });
   state.nextJobId++;
   state.jobs.put(row);
-  const progress = initialProgress(row);
-  change.announceJob('job.submitted', { row, progress });
-  return progress.id;
+  const job = { row, progress: initialProgress(row) };
+  change.announceJob('job.submitted', job);
+  if (hasDependencies) addDependencies(change, job);
+  return job.progress.id;
 }
-
-type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
 
 /** Ownership is checked here, since a request can name a job whose submit is still ahead of it in the log. */
 export function changeJob(
@@ -43,19 +57,41 @@ export function changeJob(
 }
 
 /** A job that has ended already stays as it ended. */
-export const cancel: JobChange = (change, job) => {
-  const end = { at: change.at, reason: 'cancelled', message: null, exitCode: null, signal: null };
-  change.move(job, 'cancel', { isHeld: false, end });
-  return undefined;
-};
+export const cancel: JobChange = (change, job) => void cancelJob(change, job, change.ending('cancelled'));
 
-export const hold: JobChange = (change, job) => {
-  const { id, isHeld, state } = job.progress;
-  if (isHeld || change.move(job, 'hold', { isHeld: true })) return undefined;
-  return refuse('conflict', `job ${id} is ${state}, and only a pending job can be held`);
-};
+export const hold: JobChange = (change, job) => setHold(change, job, true);
+export const release: JobChange = (change, job) => setHold(change, job, false);
 
-export const release: JobChange = (change, job) => {
-  if (job.progress.isHeld) change.move(job, 'release', { isHeld: false });
+/** An array that is under way can be held too: its running tasks go on, and no more start. */
+function setHold(change: Change, job: JobRecord, isHeld: boolean): Refusal | undefined {
+  const { id, state, array, end } = job.progress;
+  if (job.parent)
+    return refuse('invalid', `${id} is a task; only its whole array, ${job.row.id}, can be held or released`);
+  if (job.progress.isHeld === isHeld || change.move(job, isHeld ? 'hold' : 'release', { isHeld })) return undefined;
+  if (!array || end) return refuse('conflict', `job ${id} is ${state}, and only a pending job can be held`);
+  change.amend(job, { isHeld }, isHeld ? 'job.held' : 'job.released');
   return undefined;
-};
+}
+
+/** A job that has ended can be updated too, for its retry. */
+export function update(updates: JobUpdate): JobChange {
+  return (change, job) => {
+    const { row, progress } = job;
+    if (updates.maxRunning !== undefined && !progress.array)
+      return refuse('invalid', `job ${row.id} is not an array, so it has no throttle`);
+    change.amend(job, { updates: { ...progress.updates, ...updates } }, 'job.updated');
+    const { timeLimitMs } = updates;
+    if (timeLimitMs === undefined) return undefined;
+    for (const id of heldBy(change.state, job)) {
+      const running = change.state.job(id);
+      const attempt = running && liveAttempt(running.progress);
+      if (!running || !attempt) continue;
+      change.amend(
+        running,
+        { attempts: running.progress.attempts.with(-1, { ...attempt, timeLimitMs }) },
+        running.parent && 'job.updated',
+      );
+    }
+    return undefined;
+  };
+}

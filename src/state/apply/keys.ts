@@ -8,7 +8,7 @@ import type { Receipt } from '../rows.js';
 import { receiptKey, type State } from '../state.js';
 import type { Change } from './change.js';
 
-const implied: JobSpec = { queue: defaultQueue, hold: false, cpus: 1, retries: 0 };
+const implied: JobSpec = { queue: defaultQueue, hold: false, cpus: 1, gpus: 0, priority: 0, retries: 0 };
 
 /** The answer to a command whose key has been applied before: the first one's receipt, if it is the same command. */
 export function findRepeat(state: State, command: Command): Result<Receipt> | undefined {

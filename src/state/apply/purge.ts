@@ -1,4 +1,5 @@
 import type { Fact } from '../entries.js';
+import { dependencyKey } from '../state.js';
 import type { Change } from './change.js';
 import { fingerprint } from './keys.js';
 
@@ -6,14 +7,18 @@ import { fingerprint } from './keys.js';
 export const minKeyLifeMs = 3_600_000;
 
 /** The leader chose what to purge; whether each may go is checked again here. */
-export function purge({ state, at }: Change, { jobs, receipts }: Fact & { type: 'purge' }): void {
+export function purge(change: Change, { jobs, receipts }: Fact & { type: 'purge' }): void {
+  const { state, at } = change;
   for (const key of receipts) if ((state.receipts.get(key)?.at ?? at) + minKeyLifeMs <= at) state.receipts.delete(key);
-  for (const id of jobs) {
+  // A chore may still need to know how one of them ended.
+  for (const id of state.chores.size > 0 ? [] : jobs) {
     const row = state.index.ended.has(id) ? state.jobs.get(id) : undefined;
     if (!row) continue;
     const { owner, key, spec, lsn, environment } = row;
     state.progress.delete(String(id));
     state.jobs.delete(id);
+    for (const on of state.index.prerequisites.of(id)) state.dependencies.delete(dependencyKey({ job: id, on }));
+    if (state.index.tasks.sizeOf(id) > 0) change.addChore('forgetTasks', id);
     if (environment !== undefined && !state.index.environmentUses.has(environment))
       state.environments.delete(environment);
     if (row.at + minKeyLifeMs <= at) continue;

@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { refuse, type Refusal } from '../../protocol/result.js';
 import type { Fact, Request, WorkerIdentity } from '../entries.js';
 import { noSuchWorker } from '../missing.js';
-import { failAttempt } from './attempts.js';
+import { endAttempt, forEachHeld } from './attempts.js';
 import type { Change } from './change.js';
 
 /** A drain belongs to the name, and so outlasts restarts and replacement. */
@@ -13,8 +13,7 @@ export function joinWorker(
   const known = change.state.workers.get(name);
   const isSame = known?.incarnation === incarnation;
   if (isSame && !known.isLost && isDeepStrictEqual(known.capacity, capacity)) return;
-  if (known && !isSame)
-    loseAttempts(change, { worker: name, incarnation: known.incarnation }, 'came back without its data');
+  if (known && !isSame) loseAttempts(change, name, 'came back without its data');
   const draining = known?.draining ?? false;
   change.state.workers.put({ name, incarnation, capacity, joinedAt: change.at, draining, isLost: false });
   change.announce('worker.joined', name);
@@ -25,7 +24,7 @@ export function loseWorker(change: Change, identity: WorkerIdentity): void {
   if (known?.incarnation !== identity.incarnation || known.isLost) return;
   change.state.workers.put({ ...known, isLost: true });
   change.announce('worker.lost', known.name);
-  loseAttempts(change, identity, 'stayed silent for longer than its grace');
+  loseAttempts(change, known.name, 'stayed silent for longer than its grace');
 }
 
 export function drainWorker(
@@ -54,10 +53,7 @@ export function removeWorker(change: Change, name: string): Refusal | undefined 
   return undefined;
 }
 
-function loseAttempts(change: Change, { worker, incarnation }: WorkerIdentity, cause: string): void {
-  // Sorted, because an index's order depends on whether it was built live or from a snapshot.
-  const held = [...(change.state.index.workers.get(worker)?.attempts ?? [])].sort(([a], [b]) => (a < b ? -1 : 1));
-  const message = `the worker ${worker} ${cause}`;
-  for (const [id, { attempt }] of held)
-    failAttempt(change, { id, attempt, worker, incarnation, reason: 'worker-lost', message });
+function loseAttempts(change: Change, worker: string, cause: string): void {
+  const end = change.ending('worker-lost', `the worker ${worker} ${cause}`);
+  forEachHeld(change, worker, (job, attempt) => endAttempt(change, job, attempt, end));
 }

@@ -21,6 +21,11 @@ export class IdSet {
   /** None is empty. */
   private readonly blocks: number[][] = [];
 
+  count(id: number, sign: Sign): void {
+    if (sign > 0) this.add(id);
+    else this.delete(id);
+  }
+
   add(id: number): void {
     const last = this.blocks.at(-1);
     if (!last || id > (last.at(-1) ?? 0)) {
@@ -62,5 +67,30 @@ export class IdSet {
 
   private blockFor(id: number): number {
     return firstIndex(this.blocks.length, (index) => (this.blocks[index]?.at(-1) ?? Infinity) >= id);
+  }
+}
+
+/** Whether a row is being counted in or out. */
+export type Sign = 1 | -1;
+
+/** A sorted set for each key that has any members. */
+export class IdSets<Key> {
+  private readonly sets = new Map<Key, IdSet>();
+
+  count(key: Key, id: number, sign: Sign): void {
+    const ids = this.sets.get(key) ?? new IdSet();
+    ids.count(id, sign);
+    if (ids.size > 0) this.sets.set(key, ids);
+    else this.sets.delete(key);
+  }
+
+  sizeOf(key: Key): number {
+    return this.sets.get(key)?.size ?? 0;
+  }
+
+  /** The members above `id`, in order. The set may change meanwhile. */
+  *of(key: Key, id = -1): Generator<number, undefined> {
+    for (let next = this.sets.get(key)?.after(id); next !== undefined; next = this.sets.get(key)?.after(next))
+      yield next;
   }
 }

@@ -1,0 +1,43 @@
+/** How much a job asks for, or a worker has or holds, by kind. Named resources have a prefix, so no name can clash. */
+export type Amounts = Map<string, number>;
+
+const namedPrefix = 'resource ';
+
+export interface Sizes {
+  readonly cpus?: number;
+  readonly memoryBytes?: number;
+  readonly gpus?: number;
+  readonly resources?: Readonly<Record<string, number>>;
+}
+
+export function amountsOf({ cpus = 1, memoryBytes = 0, gpus = 0, resources = {} }: Sizes): Amounts {
+  const named = Object.entries(resources).map(([name, count]) => [namedPrefix + name, count] as const);
+  const all = [...Object.entries({ cpus, memoryBytes, gpus }), ...named];
+  return new Map(all.filter(([, amount]) => amount > 0));
+}
+
+export function sizesOf(amounts: Amounts): Required<Sizes> {
+  const [cpus = 0, memoryBytes = 0, gpus = 0] = ['cpus', 'memoryBytes', 'gpus'].map((kind) => amounts.get(kind));
+  const named = [...amounts].filter(([kind, count]) => kind.startsWith(namedPrefix) && count > 0);
+  return {
+    cpus,
+    memoryBytes,
+    gpus,
+    resources: Object.fromEntries(named.map(([kind, count]) => [kind.slice(namedPrefix.length), count])),
+  };
+}
+
+export function fits(need: Amounts, room: Amounts): boolean {
+  for (const [kind, amount] of need) if (amount > (room.get(kind) ?? 0)) return false;
+  return true;
+}
+
+export function addTo(total: Amounts, amounts: Amounts, sign: 1 | -1): Amounts {
+  for (const [kind, amount] of amounts) total.set(kind, (total.get(kind) ?? 0) + sign * amount);
+  return total;
+}
+
+export function describeAmounts(amounts: Amounts): string {
+  const units: Record<string, string> = { cpus: 'CPUs', memoryBytes: 'bytes of memory', gpus: 'GPUs' };
+  return [...amounts].map(([kind, amount]) => `${amount} ${units[kind] ?? kind.slice(namedPrefix.length)}`).join(', ');
+}

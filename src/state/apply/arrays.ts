@@ -1,0 +1,61 @@
+import assert from 'node:assert/strict';
+import { liveAttempt, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
+import type { ArrayProgress, ProgressRow } from '../rows.js';
+import { choreKey } from '../state.js';
+import type { Change } from './change.js';
+
+/** Brings an array up to date with one of its tasks, which has no `before` if it has only now been given a row. */
+export function followTask(change: Change, job: JobRecord, before: ProgressRow | undefined, after: ProgressRow): void {
+  const { row, progress } = job;
+  assert(progress.array, 'a task has no array');
+  const array = counted(before ? counted(progress.array, before, -1) : expanded(change, job, progress.array), after, 1);
+  const failure =
+    array.failure ??
+    (after.state === 'failed' && after.end ? { ...after.end, message: `task ${after.id} failed first` } : null);
+  const startedAt = array.startedAt ?? after.attempts.at(-1)?.startedAt ?? null;
+  const changes = { array: { ...array, failure, startedAt } };
+  const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
+  if (!move || !change.move(job, move, changes)) change.amend(job, changes);
+  if (after.end) maybeConclude(change, row.id);
+}
+
+/** An array ends with its last task, and is done only if every task is. */
+export function maybeConclude(change: Change, id: number): void {
+  const { state } = change;
+  const job = state.job(id);
+  const array = job?.progress.array;
+  if (!job || !array || job.progress.end) return;
+  const { pending, starting, running, failed, cancelled } = taskCounts(array);
+  const isBeingRetried = (['retryFailed', 'retryAll'] as const).some((kind) =>
+    state.chores.has(choreKey({ kind, job: id })),
+  );
+  if (pending + starting + running > 0 || isBeingRetried) return;
+  const failure = array.failure ?? change.ending('task-failed');
+  const hasMoved =
+    failed > 0
+      ? change.move(job, 'fail', { isHeld: false, end: { ...failure, at: change.at } })
+      : cancelled === 0 && change.move(job, 'succeed', { isHeld: false, end: { ...change.ending(null), exitCode: 0 } });
+  if (!hasMoved) change.move(job, 'cancel', { isHeld: false, end: change.ending('cancelled') });
+}
+
+/** Tasks can be given rows out of turn, by a cancel. */
+function expanded({ state }: Change, { row }: JobRecord, array: ArrayProgress): ArrayProgress {
+  let { next } = array;
+  while (next !== null && state.tasks.has(`${row.id}_${next}`)) next = taskIndexesOf(row).after(next) ?? null;
+  return { ...array, next, unexpanded: array.unexpanded - 1 };
+}
+
+function counted(array: ArrayProgress, task: ProgressRow, sign: 1 | -1): ArrayProgress {
+  let { cpuMs, maxRssBytes } = array.usage;
+  for (const { usage } of task.attempts) {
+    cpuMs += sign * usage.cpuMs;
+    maxRssBytes = Math.max(maxRssBytes, usage.maxRssBytes);
+  }
+  return {
+    ...array,
+    counts: { ...array.counts, [task.state]: array.counts[task.state] + sign },
+    delayed: array.delayed + (task.notBefore === undefined ? 0 : sign),
+    live: array.live + (liveAttempt(task) ? sign : 0),
+    usage: { cpuMs, maxRssBytes },
+  };
+}

@@ -1,0 +1,77 @@
+import { refuse, type Refusal } from '../../protocol/result.js';
+import { queueOf, type JobRecord } from '../job.js';
+import type { DependencyRow, JobRow } from '../rows.js';
+import { dependencyKey, type State } from '../state.js';
+import type { Change } from './change.js';
+import { cancelJob, retryJob } from './endings.js';
+
+// Only unmet dependencies have rows. A met one is deleted, so its answer outlasts a purge or retry of that job.
+
+type Verdict = 'open' | 'met' | 'broken';
+
+const dependencyFailed = 'dependency-failed';
+
+function dependenciesOf({ id: job, spec }: JobRow): DependencyRow[] {
+  const [ok, fail] = [new Set(spec.afterOk), new Set(spec.afterFail)];
+  const ids = new Set([...ok, ...fail, ...(spec.afterAny ?? [])]);
+  return [...ids].map((on) => ({ job, on: Number(on), acceptsSuccess: !fail.has(on), acceptsFailure: !ok.has(on) }));
+}
+
+/** Any end but `done` is a failure. A job that has been purged can never meet anything. */
+function verdictOn(state: State, { on, acceptsSuccess, acceptsFailure }: DependencyRow): Verdict {
+  if (!state.jobs.has(on)) return 'broken';
+  const progress = state.progress.get(String(on));
+  if (!progress?.end) return 'open';
+  return (progress.state === 'done' ? acceptsSuccess : acceptsFailure) ? 'met' : 'broken';
+}
+
+export function objectionToDependencies(state: State, row: JobRow): Refusal | undefined {
+  const on = dependenciesOf(row).find((dependency) => !state.jobs.has(dependency.on))?.on;
+  if (on === undefined) return undefined;
+  const why = on < state.nextJobId ? 'it has been purged, so how it ended is no longer known' : 'there is no such job';
+  return refuse('not_found', `cannot depend on job ${on}: ${why}`);
+}
+
+export function addDependencies(change: Change, job: JobRecord): void {
+  const { state } = change;
+  const unmet = dependenciesOf(job.row).filter((dependency) => verdictOn(state, dependency) !== 'met');
+  for (const dependency of unmet) state.dependencies.put(dependency);
+  const broken = brokenPrerequisite(state, job.row.id);
+  if (broken !== undefined) abandon(change, job, broken);
+  else if (unmet.length > 0) change.amend(job, { isBlocked: true });
+}
+
+export function brokenPrerequisite(state: State, job: number): number | undefined {
+  for (const on of state.index.prerequisites.of(job)) {
+    const dependency = state.dependencies.get(dependencyKey({ job, on }));
+    if (dependency && verdictOn(state, dependency) === 'broken') return on;
+  }
+  return undefined;
+}
+
+/** Tells one dependant that the job `on` has ended, or has been retried. */
+export function tellDependant(change: Change, on: number, id: number): void {
+  const { state } = change;
+  const key = dependencyKey({ job: id, on });
+  const dependency = state.dependencies.get(key);
+  const job = state.job(id);
+  if (!dependency || !job) return;
+  const verdict = verdictOn(state, dependency);
+  if (verdict === 'broken') return abandon(change, job, on);
+  if (verdict === 'met') state.dependencies.delete(key);
+  if (job.progress.end?.reason === dependencyFailed) {
+    if (brokenPrerequisite(state, id) === undefined && state.queues.has(queueOf(job.row))) retryJob(change, job);
+  } else if (job.progress.isBlocked && state.index.prerequisites.sizeOf(id) === 0) {
+    change.amend(job, { isBlocked: undefined });
+  }
+}
+
+/** A hold is kept, since a revival must not start what its owner had held. */
+function abandon(change: Change, job: JobRecord, on: number): void {
+  cancelJob(
+    change,
+    job,
+    change.ending(dependencyFailed, `job ${on} did not end as this one needs`),
+    job.progress.isHeld,
+  );
+}

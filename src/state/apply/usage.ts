@@ -1,0 +1,27 @@
+import { queueOf } from '../job.js';
+import type { Attempt, JobRow } from '../rows.js';
+import { usageKey } from '../state.js';
+import { hourMs } from '../time.js';
+import type { Change } from './change.js';
+
+/** Only a clock that has jumped makes an attempt longer. */
+const longestAttemptMs = 366 * 24 * hourMs;
+
+/** Charges an attempt that ends now to each hour in which it held its share. These rows outlive the job. */
+export function charge({ state, at }: Change, row: JobRow, { assignedAt, usage }: Attempt): void {
+  const { cpus = 1, gpus = 0 } = row.spec;
+  const from = Math.max(Math.min(assignedAt, at), at - longestAttemptMs);
+  const lastHour = Math.floor(at / hourMs);
+  for (let hour = Math.floor(from / hourMs); hour <= lastHour; hour++) {
+    const heldMs = Math.min(at, (hour + 1) * hourMs) - Math.max(from, hour * hourMs);
+    const account = { hour, owner: row.owner, queue: queueOf(row) };
+    const sum = state.usage.get(usageKey(account)) ?? { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
+    state.usage.put({
+      ...account,
+      attempts: sum.attempts + (hour === lastHour ? 1 : 0),
+      cpuMs: sum.cpuMs + cpus * heldMs,
+      busyCpuMs: sum.busyCpuMs + (at > from ? Math.round((usage.cpuMs * heldMs) / (at - from)) : usage.cpuMs),
+      gpuMs: sum.gpuMs + gpus * heldMs,
+    });
+  }
+}

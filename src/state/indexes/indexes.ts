@@ -1,0 +1,133 @@
+import { jobStates, type JobState } from '../../protocol/job-states.js';
+import { addTo, amountsOf, fits, type Amounts } from '../amounts.js';
+import { isLive, liveAttempt, queueOf, splitId, startable, taskCounts, type JobRecord } from '../job.js';
+import type { Attempt, DependencyRow, JobRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
+import { IdSet, IdSets, type Sign } from './id-set.js';
+import { Lanes } from './lanes.js';
+import { RecentUse } from './recent-use.js';
+
+export interface QueueLoad {
+  row: QueueRow;
+  pending: number;
+  running: number;
+}
+
+export interface HeldAttempt {
+  readonly attempt: Attempt;
+  readonly need: Amounts;
+  /** False once the job has been cancelled. */
+  readonly isWanted: boolean;
+}
+
+export interface WorkerLoad {
+  row: WorkerRow;
+  capacity: Amounts;
+  readonly used: Amounts;
+  /** By the id of the job or task. */
+  readonly attempts: Map<string, HeldAttempt>;
+}
+
+/** What can be worked out from the tables, kept so that nothing has to scan them. */
+export class Indexes {
+  readonly jobs = new IdSet();
+  readonly jobsByState = Object.fromEntries(jobStates.map((state) => [state, new IdSet()])) as Record<JobState, IdSet>;
+  readonly lanes = new Lanes((need) => this.isSatisfiable(need));
+  readonly queues = new Map<string, QueueLoad>();
+  readonly workers = new Map<string, WorkerLoad>();
+  readonly recentUse = new RecentUse();
+  /** How many jobs use each environment. */
+  readonly environmentUses = new Map<string, number>();
+  /** By array: the tasks that have a row, and those of them that could start. */
+  readonly tasks = new IdSets<number>();
+  readonly readyTasks = new IdSets<number>();
+  /** Unmet dependencies, from either end. */
+  readonly dependants = new IdSets<number>();
+  readonly prerequisites = new IdSets<number>();
+  /** When the backoff of each job or task ends. */
+  readonly delayed = new Map<string, number>();
+  /** When each job that may be purged ended, earliest first. */
+  ended = new Map<number, number>();
+  private readonly jobsByKey = new Map<string, Map<string, number>>();
+
+  jobWithKey(owner: string, key: string): number | undefined {
+    return this.jobsByKey.get(owner)?.get(key);
+  }
+
+  isSatisfiable(need: Amounts): boolean {
+    for (const { row, capacity } of this.workers.values()) if (!row.isLost && fits(need, capacity)) return true;
+    return false;
+  }
+
+  /** A snapshot holds jobs in the order in which they began. */
+  sortEnded(): void {
+    this.ended = new Map([...this.ended].sort(([, a], [, b]) => a - b));
+  }
+
+  countQueue(name: string, row: QueueRow | undefined): void {
+    if (row) this.queues.set(name, { pending: 0, running: 0, ...this.queues.get(name), row });
+    else this.queues.delete(name);
+  }
+
+  countWorker(name: string, row: WorkerRow | undefined): void {
+    if (!row) return void this.workers.delete(name);
+    const capacity = amountsOf(row.capacity);
+    this.workers.set(name, { used: new Map(), attempts: new Map(), ...this.workers.get(name), row, capacity });
+    this.lanes.unpark(capacity);
+  }
+
+  countDependency({ job, on }: DependencyRow, sign: Sign): void {
+    this.dependants.count(on, job, sign);
+    this.prerequisites.count(job, on, sign);
+  }
+
+  countSubmission({ id, owner, key, environment }: JobRow, sign: Sign): void {
+    this.jobs.count(id, sign);
+    const keys = this.jobsByKey.get(owner) ?? new Map<string, number>();
+    if (sign > 0) this.jobsByKey.set(owner, keys.set(key, id));
+    else keys.delete(key);
+    if (environment === undefined) return;
+    const uses = (this.environmentUses.get(environment) ?? 0) + sign;
+    if (uses > 0) this.environmentUses.set(environment, uses);
+    else this.environmentUses.delete(environment);
+  }
+
+  /** For a plain job or an array. */
+  countJob(job: JobRecord, sign: Sign): void {
+    const { row, progress } = job;
+    const { state, end, array } = progress;
+    this.jobsByState[state].count(row.id, sign);
+    const queue = this.queues.get(queueOf(row));
+    if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
+    if (startable(job) > 0) this.lanes.count(job, sign);
+    if (end && sign < 0) this.ended.delete(row.id);
+    else if (end && !isLive(progress)) this.ended.set(row.id, end.at);
+    this.countAttempts(row, progress, sign);
+  }
+
+  /** A task outlasts its array's row for a while after a purge, but has no attempt under way then. */
+  countTask(row: JobRow | undefined, progress: ProgressRow, sign: Sign): void {
+    const { job, task = 0 } = splitId(progress.id);
+    this.tasks.count(job, task, sign);
+    if (progress.state === 'pending' && progress.notBefore === undefined) this.readyTasks.count(job, task, sign);
+    if (row) this.countAttempts(row, progress, sign);
+  }
+
+  private countAttempts(row: JobRow, progress: ProgressRow, sign: Sign): void {
+    const { id, notBefore, end } = progress;
+    if (notBefore !== undefined) countIn(this.delayed, id, notBefore, sign);
+    const attempt = liveAttempt(progress);
+    const worker = attempt && this.workers.get(attempt.worker);
+    if (!attempt || !worker) return;
+    const need = amountsOf(row.spec);
+    const queue = this.queues.get(queueOf(row));
+    if (queue) queue.running += sign;
+    addTo(worker.used, need, sign);
+    countIn(worker.attempts, id, { attempt, need, isWanted: end === null }, sign);
+    this.recentUse.countLive(row.owner, need.get('cpus') ?? 1, attempt.assignedAt, sign);
+  }
+}
+
+function countIn<Key, Value>(map: Map<Key, Value>, key: Key, value: Value, sign: Sign): void {
+  if (sign > 0) map.set(key, value);
+  else map.delete(key);
+}

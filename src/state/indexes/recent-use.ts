@@ -1,0 +1,47 @@
+import type { UsageRow } from '../rows.js';
+import { hourMs } from '../time.js';
+import type { Sign } from './id-set.js';
+
+const rememberedHours = 24;
+const halfLifeHours = 6;
+
+interface Account {
+  /** CPU time that ended attempts held, by hour. */
+  readonly past: Map<number, number>;
+  cpus: number;
+  /** The sum, over the CPUs held now, of the second at which each was assigned. */
+  sinceSeconds: number;
+}
+
+/** What each owner has had of the cluster lately, for fair shares. */
+export class RecentUse {
+  private readonly accounts = new Map<string, Account>();
+
+  countPast({ owner, hour, cpuMs }: UsageRow, sign: Sign): void {
+    const { past } = this.accountOf(owner);
+    past.set(hour, (past.get(hour) ?? 0) + sign * cpuMs);
+  }
+
+  countLive(owner: string, cpus: number, assignedAt: number, sign: Sign): void {
+    const account = this.accountOf(owner);
+    account.cpus += sign * cpus;
+    account.sinceSeconds += sign * cpus * Math.floor(assignedAt / 1000);
+  }
+
+  /** CPU time that is held now or was lately, with the older counting for less. */
+  cpuMsOf(owner: string, now: number): number {
+    const account = this.accounts.get(owner);
+    if (!account) return 0;
+    let cpuMs = Math.max(0, account.cpus * (now / 1000) - account.sinceSeconds) * 1000;
+    for (let age = 0; age < rememberedHours; age++) {
+      cpuMs += (account.past.get(Math.floor(now / hourMs) - age) ?? 0) * 0.5 ** (age / halfLifeHours);
+    }
+    return cpuMs;
+  }
+
+  private accountOf(owner: string): Account {
+    const account = this.accounts.get(owner) ?? { past: new Map(), cpus: 0, sinceSeconds: 0 };
+    this.accounts.set(owner, account);
+    return account;
+  }
+}

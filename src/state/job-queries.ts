@@ -1,0 +1,152 @@
+import type { Job } from '../protocol/jobs.js';
+import type { InputOf, OutputOf } from '../protocol/operations.js';
+import {
+  attemptNumber,
+  currentAttempt,
+  lineOf,
+  nameOf,
+  queueOf,
+  splitId,
+  taskCounts,
+  taskIndexesOf,
+  termsOf,
+  type JobRecord,
+} from './job.js';
+import type { Attempt } from './rows.js';
+import type { State } from './state.js';
+import { isoTime } from './time.js';
+import { whyPending } from './waiting.js';
+
+type Page = OutputOf<'listJobs'>;
+
+const defaultPageSize = 100;
+/** A page ends early at either bound, so that no list holds up heartbeats or outgrows a frame. */
+const maxScannedJobs = 5000;
+const maxPageCharacters = 4 * 1024 * 1024;
+
+function timeOrNull(timeMs: number | null | undefined): string | null {
+  return typeof timeMs === 'number' ? isoTime(timeMs) : null;
+}
+
+function describeAttempt({ number, worker, assignedAt, startedAt, usage, end }: Attempt): Job['attempts'][number] {
+  return {
+    attempt: number,
+    worker,
+    assignedAt: isoTime(assignedAt),
+    startedAt: timeOrNull(startedAt),
+    finishedAt: timeOrNull(end?.at),
+    reason: end?.reason ?? null,
+    message: end?.message ?? null,
+    exitCode: end?.exitCode ?? null,
+    signal: end?.signal ?? null,
+    usage,
+  };
+}
+
+export function summarizeJob(state: State, job: JobRecord): Job {
+  const { row, progress, parent } = job;
+  const { spec } = row;
+  const { array, end } = progress;
+  const attempt = currentAttempt(progress);
+  const why = progress.state === 'pending' || (progress.isHeld && !end) ? whyPending(state, job) : end;
+  const { priority, timeLimitMs, maxRunning } = termsOf(job);
+  const { afterOk = [], afterFail = [], afterAny = [] } = parent ? {} : spec;
+  return {
+    id: progress.id,
+    name: nameOf(row),
+    queue: queueOf(row),
+    owner: row.owner,
+    command: spec.command ?? null,
+    state: progress.state,
+    reason: why?.reason ?? null,
+    message: why?.message ?? null,
+    exitCode: end?.exitCode ?? null,
+    signal: end?.signal ?? attempt?.end?.signal ?? null,
+    attempt: attemptNumber(progress),
+    worker: attempt?.worker ?? null,
+    submittedAt: isoTime(row.at),
+    startedAt: timeOrNull((array ?? attempt)?.startedAt),
+    finishedAt: timeOrNull(end?.at),
+    usage: (array ?? attempt)?.usage ?? { cpuMs: 0, maxRssBytes: 0 },
+    cwd: spec.cwd ?? null,
+    cpus: spec.cpus ?? 1,
+    memoryBytes: spec.memoryBytes ?? null,
+    gpus: spec.gpus ?? 0,
+    resources: spec.resources ?? {},
+    priority,
+    timeLimitMs,
+    retries: spec.retries ?? 0,
+    output: spec.output ?? null,
+    afterOk,
+    afterFail,
+    afterAny,
+    attempts: progress.attempts.map(describeAttempt),
+    array: array && { size: taskIndexesOf(row).size, range: spec.array?.range ?? null, maxRunning },
+    tasks: array && taskCounts(array),
+    line: lineOf(job),
+  };
+}
+
+export function describeJob(state: State, job: JobRecord): Job {
+  return { ...summarizeJob(state, job), script: job.row.spec.script, env: state.environmentOf(job.row) };
+}
+
+function pageOf(
+  state: State,
+  candidates: Iterable<JobRecord>,
+  limit: number | undefined,
+  isWanted: (job: JobRecord) => boolean,
+): Page {
+  const jobs: Job[] = [];
+  let [scanned, characters] = [0, 0];
+  let last: string | null = null;
+  for (const job of candidates) {
+    const isFull =
+      jobs.length === (limit ?? defaultPageSize) || scanned++ === maxScannedJobs || characters > maxPageCharacters;
+    if (isFull) return { jobs, next: last };
+    last = job.progress.id;
+    if (!job.parent) characters += state.jobs.lengthOf(job.row.id);
+    if (!isWanted(job)) continue;
+    if (job.parent) characters += JSON.stringify([job.row.spec.command, lineOf(job)]).length;
+    jobs.push(summarizeJob(state, job));
+  }
+  return { jobs, next: null };
+}
+
+export function listJobs(state: State, { queue, owner, limit, order, after, ...query }: InputOf<'listJobs'>): Page {
+  const ids = query.state ? state.index.jobsByState[query.state] : state.index.jobs;
+  const following = (id: number): number | undefined => (order === 'newest' ? ids.before(id) : ids.after(id));
+  function* candidates(): Generator<JobRecord> {
+    for (
+      let id = following(Number(after ?? (order === 'newest' ? Infinity : 0)));
+      id !== undefined;
+      id = following(id)
+    ) {
+      const job = state.job(id);
+      if (job) yield job;
+    }
+  }
+  return pageOf(
+    state,
+    candidates(),
+    limit,
+    ({ row }) => (queue ?? queueOf(row)) === queueOf(row) && (owner ?? row.owner) === row.owner,
+  );
+}
+
+export function listTasks(state: State, job: JobRecord, { limit, after = '', ...query }: InputOf<'listTasks'>): Page {
+  const indexes = taskIndexesOf(job.row);
+  const from = splitId(after).task ?? -1;
+  // Only these two states have tasks without a row.
+  const needsAll = query.state === undefined || query.state === 'pending' || query.state === 'cancelled';
+  function* all(): Generator<number> {
+    for (let index = indexes.after(from); index !== undefined; index = indexes.after(index)) yield index;
+  }
+  function* candidates(): Generator<JobRecord> {
+    for (const index of needsAll ? all() : state.index.tasks.of(job.row.id, from)) {
+      const task = state.task(job, index);
+      if (task) yield task;
+    }
+  }
+  return pageOf(state, candidates(), limit, ({ progress }) => (query.state ?? progress.state) === progress.state);
+}
