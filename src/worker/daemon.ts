@@ -5,10 +5,12 @@ import type { Logger } from '../ports/logger.js';
 import type { Network } from '../ports/network.js';
 import type { Random } from '../ports/random.js';
 import { describeProblem, identifierSchema } from '../protocol/fields.js';
+import type { Capacity } from '../protocol/workers.js';
 import { lockDirectory } from '../wal/lock.js';
 import { Memory } from './core/record.js';
 import type { WorkerSettings } from './core/settings.js';
 import { startWorker } from './core/worker.js';
+import { capacityOf } from './system/capacity.js';
 import { decodeJournal } from './system/journal-format.js';
 import { Journal, syncDirectory } from './system/journal.js';
 import { ProcessRunner } from './system/process-runner.js';
@@ -17,8 +19,12 @@ import { requireSupervisorTools } from './system/supervisor.js';
 const journalFile = 'worker.journal';
 const controllerFile = 'identity.json';
 
-export interface WorkerDaemonOptions extends WorkerSettings {
+/** CPUs and memory are detected unless given. */
+export interface WorkerDaemonOptions extends Omit<WorkerSettings, 'capacity'>, Partial<Capacity> {
+  readonly capacity?: Capacity;
   readonly dataDir: string;
+  /** How much the logs of ended attempts may take in the data directory. */
+  readonly keepOutputBytes?: number;
   readonly network: Network;
   readonly clock: Clock;
   readonly random: Random;
@@ -30,6 +36,7 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promi
   const { name, network, clock, logger } = options;
   const dataDir = resolve(options.dataDir);
   checkOptions(options);
+  const capacity = capacityOf(options.capacity ?? options);
   requireSupervisorTools();
 
   const unlock = lockDirectory(dataDir, `worker ${name}`);
@@ -38,7 +45,7 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promi
     const record = new Journal(join(dataDir, journalFile), name, recall(dataDir, options));
     runner = new ProcessRunner(dataDir, clock, logger);
     runner.sweep(record.memory.attempts);
-    const worker = startWorker(options, { clock, network, logger, record, runner });
+    const worker = startWorker({ ...options, capacity }, { clock, network, logger, record, runner });
 
     const shutDown = async (): Promise<void> => {
       worker.stop();

@@ -107,7 +107,7 @@ export class SimWorker {
       adopt: (key, events) => {
         const process = this.processes.get(attemptName(key));
         const result = this.results.get(attemptName(key));
-        if (process || result) events.onStart();
+        if (process || result) events.onStart(process && this.options.clock.monotonic() - process.startedAt);
         if (process) process.events = events;
         else events.onEnd(result ?? lost(key, 'the worker restarted and found no process and no result'));
       },

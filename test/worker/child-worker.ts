@@ -15,7 +15,6 @@ process.on('disconnect', () => process.exit());
 startWorkerDaemon({
   dataDir: process.argv[2]!,
   name: 'w1',
-  capacity: { cpus: 4 },
   controllers: ['parent'],
   network: { dial: (_address, _channel, reply) => systemClock.after(0, () => reply(succeed(connection))) },
   clock: systemClock,

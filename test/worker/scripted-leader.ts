@@ -118,7 +118,6 @@ export function workerBench(context: TestContext) {
     const daemon = startWorkerDaemon({
       dataDir,
       name: 'w1',
-      capacity: { cpus: 4 },
       controllers: ['a'],
       network,
       clock: systemClock,

@@ -15,22 +15,38 @@ export function attemptName({ id, attempt }: AttemptKey): string {
   return `${id}.${attempt}`;
 }
 
+const limitsSchema = launchSchema.pick({ timeLimitMs: true, memoryBytes: true });
+const excessSchema = z.enum(['time-limit', 'memory-limit']);
+
+export type Limits = z.infer<typeof limitsSchema>;
+export type Excess = z.infer<typeof excessSchema>;
+
 export const changeSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('joined'), clusterId: z.string(), term: z.int() }),
   z.object({ type: z.literal('controllers'), addresses: z.array(z.string()) }),
   z.object({ type: z.literal('accepted'), key: attemptKeySchema }),
+  z.object({ type: z.literal('limited'), key: attemptKeySchema, limits: limitsSchema }),
+  z.object({ type: z.literal('exceeded'), key: attemptKeySchema, limit: excessSchema }),
   z.object({ type: z.literal('ended'), fact: workerFactSchema.refine(isEnd) }),
   z.object({ type: z.literal('forgotten'), key: attemptKeySchema }),
 ]);
 
 export type Change = z.infer<typeof changeSchema>;
 
+export interface RecordedAttempt {
+  readonly key: AttemptKey;
+  limits?: Limits;
+  /** The limit for which it was told to stop. */
+  exceeded?: Excess;
+  end?: EndFact;
+}
+
 /** What a worker knows across restarts. */
 export class Memory {
   cluster: { readonly clusterId: string; readonly term: number } | undefined;
   /** The members, as a leader last listed them. */
   controllers: string[] = [];
-  readonly attempts = new Map<string, { readonly key: AttemptKey; end?: EndFact }>();
+  readonly attempts = new Map<string, RecordedAttempt>();
 
   constructor(readonly incarnation: string) {}
 
@@ -45,11 +61,15 @@ export class Memory {
       case 'accepted':
         this.attempts.set(attemptName(change.key), { key: change.key });
         break;
-      case 'ended': {
-        const attempt = this.attempts.get(attemptName(change.fact));
-        if (attempt) attempt.end = change.fact;
+      case 'limited':
+        this.amend(change.key, { limits: change.limits });
         break;
-      }
+      case 'exceeded':
+        this.amend(change.key, { exceeded: change.limit });
+        break;
+      case 'ended':
+        this.amend(change.fact, { end: change.fact });
+        break;
       case 'forgotten':
         this.attempts.delete(attemptName(change.key));
     }
@@ -59,10 +79,17 @@ export class Memory {
   *changes(): Iterable<Change> {
     if (this.cluster) yield { type: 'joined', ...this.cluster };
     if (this.controllers.length > 0) yield { type: 'controllers', addresses: this.controllers };
-    for (const { key, end } of this.attempts.values()) {
+    for (const { key, limits, exceeded, end } of this.attempts.values()) {
       yield { type: 'accepted', key };
+      if (limits) yield { type: 'limited', key, limits };
+      if (exceeded) yield { type: 'exceeded', key, limit: exceeded };
       if (end) yield { type: 'ended', fact: end };
     }
+  }
+
+  private amend(key: AttemptKey, fields: Partial<RecordedAttempt>): void {
+    const attempt = this.attempts.get(attemptName(key));
+    if (attempt) Object.assign(attempt, fields);
   }
 }
 

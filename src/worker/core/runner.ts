@@ -4,9 +4,12 @@ import type { EndFact } from './record.js';
 
 export type Usage = Extract<EndFact, { type: 'jobFinish' }>['usage'];
 
-/** Each is called at most once, in this order, and possibly before the call that takes them has returned. */
+/** They are called in this order, and possibly before the call that takes them has returned. */
 export interface RunEvents {
-  onStart(): void;
+  /** An adopted attempt has been running for `ageMs` already. */
+  onStart(ageMs?: number): void;
+  /** It holds more memory than its limit. Only this one can repeat. */
+  onOverMemory(): void;
   onEnd(fact: EndFact): void;
 }
 
@@ -14,7 +17,7 @@ export interface RunEvents {
 export interface Runner {
   start(launch: Launch, events: RunEvents): void;
   /** Follows an attempt that an earlier worker may have started. It never starts anything. */
-  adopt(key: AttemptKey, events: RunEvents): void;
+  adopt(key: AttemptKey, events: RunEvents, memoryBytes?: number): void;
   /** Signals the attempt's whole process group, if it still runs. */
   signal(key: AttemptKey, signal: 'SIGTERM' | 'SIGKILL'): void;
   /** What it has used so far, if it still runs. */

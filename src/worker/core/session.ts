@@ -8,7 +8,7 @@ const silentHeartbeats = 3;
 const shortestHeartbeatMs = 10;
 
 /** What only a leader that has welcomed us may say. */
-export type Order = Extract<ToWorker, { type: 'launch' | 'kill' | 'applied' | 'readOutput' }>;
+export type Order = Extract<ToWorker, { type: 'launch' | 'kill' | 'timeLimit' | 'applied' | 'readOutput' }>;
 
 export type Ending =
   | { readonly type: 'closed' | 'refused'; readonly reason: string }

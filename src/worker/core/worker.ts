@@ -37,6 +37,8 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
         return attempts.launch(order.launch);
       case 'kill':
         return attempts.kill(order);
+      case 'timeLimit':
+        return attempts.changeTimeLimit(order, order.timeLimitMs);
       case 'applied':
         return attempts.forgetEnded(outbox.settle());
       case 'readOutput':
@@ -51,7 +53,8 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
     try {
       const chunk = ports.runner.readOutput(key, offset);
       if (chunk || attempts.isOnRecord(key)) return { type: 'output', request, chunk: chunk ?? { data: '', size: 0 } };
-      return { type: 'noOutput', request, reason: `${settings.name} has no output of job ${id}, attempt ${attempt}` };
+      const absent = `${settings.name} has no output of job ${id}, attempt ${attempt}`;
+      return { type: 'noOutput', request, reason: `${absent}. If it ran, its log has been pruned: see --keep-output` };
     } catch (error) {
       return { type: 'noOutput', request, reason: (error as Error).message.slice(0, 2000) };
     }
