@@ -9,7 +9,7 @@ export const machine = createMachine({
     starting: { on: { start: 'running', succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' } },
     running: { on: { succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' } },
     done: {},
-    failed: {},
-    cancelled: {},
+    failed: { on: { retry: 'pending' } },
+    cancelled: { on: { retry: 'pending' } },
   },
 });

@@ -139,6 +139,10 @@ export class SimNode {
     return pending;
   }
 
+  tasksOf(id: string) {
+    return this.call('listTasks', { id, limit: 1000 }, { stale: true }).value.jobs;
+  }
+
   /** The jobs in its own applied state. */
   jobs() {
     const jobs = [];

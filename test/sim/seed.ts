@@ -144,7 +144,7 @@ class Run {
     poll('the end of every job', () => cluster.findLeader()?.status.ready && workload.unblock());
     const members = cluster.leader().status.members.map(({ id }) => id);
     cluster.settle(cluster.nodes.filter(({ name }) => members.includes(name)));
-    workload.checkFinal(cluster.leader().jobs());
+    workload.checkFinal();
   }
 
   conclude() {

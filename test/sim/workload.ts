@@ -1,24 +1,14 @@
-// Clients that submit, read, cancel and watch, and hold every answer against what they were told before.
-import type { Job, JobSpec } from '../../src/protocol/jobs.js';
+// Clients that submit, read, change and watch, and hold every answer against what they were told before.
+import type { JobSpec } from '../../src/protocol/jobs.js';
 import type { Queue } from '../../src/protocol/queues.js';
 import type { Result } from '../../src/protocol/result.js';
 import type { History } from './checkers/history.js';
+import { checkOutcomes, endedStates, type Submission } from './checkers/outcomes.js';
 import type { Report } from './checkers/report.js';
 import { SimClient } from './client.js';
 import type { SimCluster } from './cluster.js';
 import type { Pending } from './node.js';
 import type { SimRandom } from './random.js';
-
-interface Submission {
-  readonly spec: JobSpec;
-  readonly exitCode: number;
-  id?: string;
-  isRejected?: boolean;
-  mayBeCancelled?: boolean;
-  isKnownEnded?: boolean;
-}
-
-const endedStates = ['done', 'failed', 'cancelled'];
 
 export class Workload {
   /** By key, which is also the job's name. */
@@ -51,7 +41,9 @@ export class Workload {
     const roll = confirmed.length > 0 ? random.below(100) : 0;
     const target = random.pick(confirmed.slice(-8));
     if (roll < 50) this.submit();
-    else if (roll < 72) this.read(target);
+    else if (roll < 64) this.read(target);
+    else if (roll < 69) this.retry(target);
+    else if (roll < 72) this.update(target);
     else if (roll < 80) this.cancel(target);
     else if (roll < 86) this.track(this.client.call(random.pick(['hold', 'release']), { id: target.id! }));
     else if (roll < 89)
@@ -69,14 +61,21 @@ export class Workload {
     const { random, report, history } = this;
     const key = `job-${this.submissions.size}`;
     const exitCode = random.chance(0.25) ? 1 + random.below(9) : 0;
+    const earlier = [...this.submissions.values()].findLast(({ id }) => id !== undefined)?.id;
     const spec: JobSpec = {
       name: key,
       command: ['sleep', String(random.pick([0, 0, 5, 5, 40, 40, 40, 300, 300, 2000])), String(exitCode)],
       cpus: random.pick([1, 1, 1, 2]),
       retries: random.pick([0, 0, 1, 2]),
+      ...(random.chance(0.15) && { array: { range: random.pick(['1-3', '0,5']), maxRunning: random.pick([1, 9]) } }),
+      ...(random.chance(0.2) &&
+        earlier && { [random.pick(['afterOk', 'afterOk', 'afterFail', 'afterAny'])]: [earlier] }),
+      ...(random.chance(0.2) && { gpus: random.pick([1, 2]) }),
+      ...(random.chance(0.2) && { priority: 1 }),
+      ...(random.chance(0.15) && { timeLimitMs: random.pick([100, 1000]) }),
       ...(random.chance(0.2) && { env: { PADDING: 'x'.repeat(random.chance(0.05) ? 150_000 : 10) } }),
     };
-    const submission: Submission = { spec, exitCode };
+    const submission: Submission = { spec, exitCode, retryCalls: 0, shortestLimitMs: spec.timeLimitMs ?? Infinity };
     this.submissions.set(key, submission);
     const isSingle = random.chance(0.2);
     const pending = this.client.call('submit', spec, { key, tries: isSingle ? 1 : Infinity });
@@ -98,43 +97,15 @@ export class Workload {
     const [{ pending, running, paused }] = cluster.do('listQueues', {}).queues as [Queue];
     if (paused) cluster.do('resumeQueue', { name: 'default' });
     if (running === 0)
-      for (const { id } of cluster.do('listJobs', { state: 'pending' }).jobs) cluster.do('release', { id });
+      for (const { id, reason } of cluster.do('listJobs', { limit: 1000 }).jobs)
+        if (reason === 'held') cluster.do('release', { id });
     cluster.advance(300);
     return pending + running === 0;
   }
 
-  checkFinal(jobs: readonly Job[]) {
-    const { report, cluster } = this;
-    for (const [key, { id, isRejected }] of this.submissions) {
-      const ids = jobs.filter(({ name }) => name === key).map((job) => job.id);
-      report.require(
-        ids.length <= (isRejected ? 0 : 1),
-        `${key}${isRejected ? ', which was rejected,' : ''} became ${ids.join(' and ')}`,
-      );
-      report.require(
-        id === undefined || ids[0] === id || this.history.hasPurged(id),
-        `the confirmed job ${id} is lost`,
-      );
-    }
-    for (const { id, name, state, attempts } of jobs) {
-      const submission = this.submissions.get(name);
-      if (!submission) return report.violation(`job ${id} was never submitted`);
-      const { exitCode, spec, mayBeCancelled } = submission;
-      report.require(endedStates.includes(state), `job ${id} never ended`);
-      const ran = cluster.executionsOf(id);
-      report.require(state !== 'cancelled' || mayBeCancelled === true, `nobody cancelled job ${id}`);
-      report.require(
-        attempts.length <= spec.retries! + 1 && ran.every((attempt) => attempt <= attempts.length),
-        `job ${id} ran too often`,
-      );
-      for (const attempt of attempts) {
-        const isTrue = attempt.exitCode === exitCode && ran.includes(attempt.attempt);
-        report.require(
-          isTrue || attempt.reason === 'worker-lost' || state === 'cancelled',
-          `attempt ${attempt.attempt} of job ${id} has a false result`,
-        );
-      }
-    }
+  checkFinal() {
+    const { cluster, history, report, submissions } = this;
+    checkOutcomes({ cluster, history, report, submissions });
   }
 
   private get client() {
@@ -147,11 +118,12 @@ export class Workload {
   }
 
   private read(submission: Submission) {
-    const { id = '', isKnownEnded } = submission;
+    const { id = '', isKnownEnded, spec } = submission;
     this.track(this.client.call('getJob', { id }), (result) => {
       if (!result.ok) return this.report.require(this.history.hasPurged(id), `a read missed the confirmed job ${id}`);
       const hasEnded = endedStates.includes(result.value.state);
-      this.report.require(hasEnded || !isKnownEnded, `a read missed the end of job ${id}`);
+      const mayBeRevived = submission.retryCalls > 0 || (spec.afterOk ?? spec.afterFail ?? spec.afterAny) !== undefined;
+      this.report.require(hasEnded || !isKnownEnded || mayBeRevived, `a read missed the end of job ${id}`);
       submission.isKnownEnded ||= hasEnded;
     });
   }
@@ -159,6 +131,17 @@ export class Workload {
   private cancel(submission: Submission) {
     submission.mayBeCancelled = true;
     this.track(this.client.call('cancel', { id: submission.id! }), ({ ok }) => (submission.isKnownEnded ||= ok));
+  }
+
+  private retry(submission: Submission) {
+    submission.retryCalls++;
+    this.track(this.client.call('retry', { id: submission.id! }), ({ ok }) => ok && this.report.count('retries'));
+  }
+
+  private update(submission: Submission) {
+    const timeLimitMs = this.random.pick([null, 100, 1000]);
+    submission.shortestLimitMs = Math.min(submission.shortestLimitMs, timeLimitMs ?? Infinity);
+    this.track(this.client.call('update', { id: submission.id!, timeLimitMs, priority: this.random.below(3) }));
   }
 
   private watch() {

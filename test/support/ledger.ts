@@ -5,7 +5,7 @@ import { StateLoader, StateView } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
 import { plan } from '../../src/scheduler/plan.js';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
-import type { JobSpec } from '../../src/protocol/jobs.js';
+import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
 import type { Capacity } from '../../src/protocol/workers.js';
 
 export function copyThroughSnapshot(state: State) {
@@ -19,6 +19,12 @@ export class Ledger {
   state = new State();
   now = Date.UTC(2030, 0, 1);
   readonly entries: LogEntry[] = [];
+
+  static withWorker(capacity: Capacity = { cpus: 2 }) {
+    const ledger = new Ledger();
+    ledger.join('w', { memoryBytes: 2 ** 30, ...capacity });
+    return ledger;
+  }
 
   apply(entry: Command | Fact) {
     const logged = {
@@ -60,6 +66,26 @@ export class Ledger {
     do this.apply({ type: 'upkeep', due: [...this.state.index.delayed.keys()] });
     while (++entries && this.state.chores.size > 0);
     return entries;
+  }
+
+  wait(ms: number) {
+    this.now += ms;
+    this.upkeep();
+  }
+
+  /** Runs whatever can run, until nothing more does; returns the ids in the order in which they started. */
+  runAll(exitCodeOf = (_id: string) => 0) {
+    const ran: string[] = [];
+    for (let started = ['']; started.length > 0; ran.push(...started)) {
+      this.wait(60_000);
+      started = this.schedule();
+      for (const id of started) this.finish(id, exitCodeOf(id));
+    }
+    return ran;
+  }
+
+  update(id: string, updates: JobUpdate) {
+    return this.request({ type: 'jobUpdate', id, isAdmin: true, updates });
   }
 
   change(type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry', id: string) {

@@ -9,15 +9,9 @@ import { copyThroughSnapshot, Ledger } from '../support/ledger.js';
 import { holds } from '../support/properties.js';
 import { suite } from '../support/suite.js';
 
-function withWorker(cpus = 2) {
-  const ledger = new Ledger();
-  ledger.join('w', { cpus });
-  return ledger;
-}
-
 suite('the apply seam', (test) => {
   test('an entry applied twice changes nothing, and one out of order or unknown throws', () => {
-    const ledger = withWorker();
+    const ledger = Ledger.withWorker();
     ledger.submit();
     const before = witnessOf(ledger.state);
     for (const entry of ledger.entries) assert.deepEqual(applyCommittedEntry(ledger.state, entry).events, []);
@@ -47,7 +41,7 @@ suite('the apply seam', (test) => {
   });
 
   test('no fact moves a job backwards, speaks for another attempt, or lowers usage', () => {
-    const ledger = withWorker();
+    const ledger = Ledger.withWorker();
     const id = ledger.submit({ retries: 1 });
     ledger.schedule();
     const first = ledger.attemptOf(id);
@@ -69,7 +63,7 @@ suite('the apply seam', (test) => {
   });
 
   test('an assignment rechecks capacity', () => {
-    const ledger = withWorker(3);
+    const ledger = Ledger.withWorker({ cpus: 3 });
     const assignments = [0, 1].map(() => ({
       id: ledger.submit({ cpus: 2 }),
       attempt: 1,
@@ -80,7 +74,7 @@ suite('the apply seam', (test) => {
   });
 
   test('queues order, limit and pause their jobs, and say so', () => {
-    const ledger = withWorker(3);
+    const ledger = Ledger.withWorker({ cpus: 3 });
     ledger.request({ type: 'queueCreate', name: '__proto__', settings: { priority: 5, maxRunning: 1 } });
     ledger.request({ type: 'queueCreate', name: 'idle', settings: {} });
     ledger.request({ type: 'queueUpdate', name: 'idle', settings: { paused: true } });
@@ -105,7 +99,7 @@ suite('the apply seam', (test) => {
   });
 
   test('equal environments are stored once, and a copy through a snapshot is the same state', () => {
-    const ledger = withWorker();
+    const ledger = Ledger.withWorker();
     for (let count = 0; count < 3000; count++)
       ledger.submit({ env: { BIG: 'x'.repeat(1000) }, name: 'a\n\u2028\ud800é' });
     ledger.finish(ledger.schedule()[0]!);

@@ -12,10 +12,32 @@ export interface Lane {
   readonly ids: IdSet;
 }
 
+/** Lanes that rank alike, so that only the age of their first jobs orders them. */
+export class Rank {
+  private readonly firstIds = new IdSet();
+  private readonly byFirstId = new Map<number, Lane>();
+
+  get isEmpty(): boolean {
+    return this.firstIds.size === 0;
+  }
+
+  /** The lane whose first job is the oldest after `id`. */
+  after(id: number): Lane | undefined {
+    return this.byFirstId.get(this.firstIds.after(id) ?? 0);
+  }
+
+  count(lane: Lane, firstId: number, sign: Sign): void {
+    this.firstIds.count(firstId, sign);
+    if (sign > 0) this.byFirstId.set(firstId, lane);
+    else this.byFirstId.delete(firstId);
+  }
+}
+
 export class Lanes {
-  readonly open = new Map<string, Lane>();
-  /** Those that no worker is large enough for. They cost nothing until another worker joins. */
-  private readonly parked = new Map<string, Lane>();
+  readonly ranks = new Map<string, Rank>();
+  private readonly lanes = new Map<string, Lane>();
+  /** Those that no worker is large enough for. They are in no rank, and cost nothing until another worker joins. */
+  private readonly parked = new Set<Lane>();
 
   constructor(private readonly isSatisfiable: (need: Amounts) => boolean) {}
 
@@ -25,17 +47,31 @@ export class Lanes {
     const queue = queueOf(job.row);
     const { cpus, memoryBytes, gpus, resources } = spec;
     const key = `${queue} ${owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)}`;
-    let lane = this.open.get(key) ?? this.parked.get(key);
+    let lane = this.lanes.get(key);
     if (!lane) {
       lane = { queue, owner, priority, timeLimitMs, need: amountsOf(spec), ids: new IdSet() };
-      (this.isSatisfiable(lane.need) ? this.open : this.parked).set(key, lane);
+      this.lanes.set(key, lane);
+      if (!this.isSatisfiable(lane.need)) this.parked.add(lane);
     }
+    const changesFirst = id <= (lane.ids.after(0) ?? id) && !this.parked.has(lane);
+    if (changesFirst) this.countInRank(lane, -1);
     lane.ids.count(id, sign);
-    if (lane.ids.size === 0 && !this.open.delete(key)) this.parked.delete(key);
+    if (changesFirst) this.countInRank(lane, 1);
+    if (lane.ids.size === 0 && this.lanes.delete(key)) this.parked.delete(lane);
   }
 
   unpark(capacity: Amounts): void {
-    for (const [key, lane] of this.parked)
-      if (fits(lane.need, capacity) && this.parked.delete(key)) this.open.set(key, lane);
+    for (const lane of this.parked)
+      if (fits(lane.need, capacity) && this.parked.delete(lane)) this.countInRank(lane, 1);
+  }
+
+  private countInRank(lane: Lane, sign: Sign): void {
+    const firstId = lane.ids.after(0);
+    if (firstId === undefined) return;
+    const key = `${lane.queue} ${lane.owner} ${lane.priority}`;
+    const rank = this.ranks.get(key) ?? new Rank();
+    rank.count(lane, firstId, sign);
+    if (rank.isEmpty) this.ranks.delete(key);
+    else this.ranks.set(key, rank);
   }
 }

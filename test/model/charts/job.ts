@@ -18,7 +18,8 @@ const moves: Record<JobMove, { announces: string; ask(job: Job): unknown }> = {
   start: { announces: 'job.started', ask: (job) => job.apply({ type: 'jobStart', ...job.attempt }) },
   succeed: { announces: 'job.done', ask: (job) => job.finish(job.id, 0) },
   fail: { announces: 'job.failed', ask: (job) => job.finish(job.id, 1) },
-  requeue: { announces: 'job.requeued', ask: (job) => job.finish(job.id, 1) },
+  requeue: { announces: 'job.requeued', ask: (job) => [job.finish(job.id, 1), job.wait(60_000)] },
+  retry: { announces: 'job.retried', ask: (job) => job.change('jobRetry', job.id) },
   cancel: { announces: 'job.cancelled', ask: (job) => job.request({ type: 'jobCancel', id: job.id, isAdmin: false }) },
   hold: { announces: 'job.held', ask: (job) => job.request({ type: 'jobHold', id: job.id, isAdmin: false }) },
   release: {

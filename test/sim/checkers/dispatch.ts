@@ -5,7 +5,7 @@ import type { Report } from './report.js';
 
 interface WorkerMessage {
   type: string;
-  launch?: { id: string; attempt: number; name: string };
+  launch?: { id: string; attempt: number; name: string; gpus: number[] };
   facts?: Fields[];
 }
 
@@ -13,7 +13,10 @@ const nameOf = ({ id, attempt }: Pick<Fields, 'id' | 'attempt'>) => `${id}.${att
 
 export class DispatchChecker {
   /** Committed assignments that no committed entry has ended. Apply may have turned some down. */
-  private readonly open = new Map<string, { worker: string; incarnation: string; launchedCpus: number }>();
+  private readonly open = new Map<
+    string,
+    { worker: string; incarnation: string; launchedCpus: number; gpus?: number[] }
+  >();
   private readonly assigned = new Set<string>();
   private readonly committedFacts = new Map<string, string[]>();
   private readonly lastReports = new Map<string, string[]>();
@@ -41,6 +44,11 @@ export class DispatchChecker {
     const assignment = this.open.get(nameOf(launch));
     if (assignment?.worker !== to) return;
     assignment.launchedCpus = this.cpus.ofJob(launch.name);
+    const gpus = [...this.open.values()].flatMap(
+      (other) => (other !== assignment && other.worker === to && other.gpus) || [],
+    );
+    this.report.require(!launch.gpus.some((gpu) => gpus.includes(gpu)), `${from} gave ${nameOf(launch)} a GPU in use`);
+    assignment.gpus = launch.gpus;
     const used = [...this.open.values()].reduce(
       (sum, { worker, launchedCpus }) => sum + (worker === to ? launchedCpus : 0),
       0,

@@ -1,0 +1,71 @@
+import type { Lane, Rank } from '../state/indexes/lanes.js';
+import type { State } from '../state/state.js';
+import { unitsOf, type Unit } from './units.js';
+
+/** What a start is charged at once, for each CPU, so that owners who are level take turns within a pass. */
+const startChargeMs = 1000;
+
+/** A lane, and how far this pass has come in it. */
+export interface Head {
+  readonly lane: Lane;
+  readonly queuePriority: number;
+  readonly job: number;
+  /** Set until the next lane of its rank has been let into the line. */
+  readonly rank?: Rank;
+  readonly units?: Generator<Unit, undefined>;
+  readonly unit?: Unit;
+}
+
+/**
+ * Who is next during one pass: by the priority of the queue, then that of the job, then the owner who has had least
+ * lately, then age. Lanes are read only as far as the pass gets.
+ */
+export class Line {
+  /** The first is last. */
+  private readonly heads: Head[] = [];
+  private readonly uses = new Map<string, number>();
+
+  constructor(
+    private readonly state: State,
+    private readonly now: number,
+  ) {
+    for (const rank of state.index.lanes.ranks.values()) this.admit(rank, 0);
+  }
+
+  /** A head leaves the line, and returns only by `start`. One that is not `isEligible` takes its whole rank along. */
+  next(isEligible: (lane: Lane) => boolean): Head | undefined {
+    const { heads } = this;
+    heads.sort(
+      (a, b) =>
+        a.queuePriority - b.queuePriority ||
+        a.lane.priority - b.lane.priority ||
+        this.useOf(b.lane.owner) - this.useOf(a.lane.owner) ||
+        b.job - a.job,
+    );
+    let head = heads.pop();
+    while (head && !isEligible(head.lane)) head = heads.pop();
+    if (head?.rank) this.admit(head.rank, head.job);
+    return head;
+  }
+
+  /** Takes the head's first attempt, charges its owner, and puts the rest of the lane back. */
+  start({ lane, queuePriority, units = unitsOf(this.state, lane), unit = units.next().value }: Head): Unit | undefined {
+    this.uses.set(lane.owner, this.useOf(lane.owner) + startChargeMs * (lane.need.get('cpus') ?? 1));
+    const following = units.next().value;
+    if (following) this.heads.push({ lane, queuePriority, job: following.job, units, unit: following });
+    return unit;
+  }
+
+  private admit(rank: Rank, afterJob: number): void {
+    const lane = rank.after(afterJob);
+    if (!lane) return;
+    const queuePriority = this.state.index.queues.get(lane.queue)?.row.priority ?? 0;
+    this.heads.push({ lane, queuePriority, job: lane.ids.after(0) ?? 0, rank });
+  }
+
+  private useOf(owner: string): number {
+    const use = this.uses.get(owner) ?? this.state.index.recentUse.cpuMsOf(owner, this.now);
+    this.uses.set(owner, use);
+    return use;
+  }
+}

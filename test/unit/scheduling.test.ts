@@ -1,0 +1,205 @@
+import assert from 'node:assert/strict';
+import { plan } from '../../src/scheduler/plan.js';
+import { sumUsage } from '../../src/state/queries.js';
+import { Ledger } from '../support/ledger.js';
+import { suite } from '../support/suite.js';
+
+const [minuteMs, gibibyte] = [60_000, 2 ** 30];
+
+/** How many rows and sets one pass reads, which stands for its cost. */
+function readsOfPass({ state, now }: Ledger) {
+  let reads = 0;
+  const counting = <Target extends object>(target: Target, method: keyof Target) => {
+    const original = target[method] as (...input: unknown[]) => unknown;
+    target[method] = ((...input: unknown[]) => (reads++, original.apply(target, input))) as never;
+  };
+  counting(state.jobs, 'get');
+  for (const rank of state.index.lanes.ranks.values()) counting(rank, 'after');
+  plan(state, state.index.workers.keys(), now);
+  return reads;
+}
+
+suite('scheduling', (test) => {
+  test("goes by the queue's priority, then the job's, then age", () => {
+    const ledger = Ledger.withWorker({ cpus: 5 });
+    ledger.request({ type: 'queueCreate', name: 'urgent', settings: { priority: 1 } });
+    const [old, large, young] = [ledger.submit(), ledger.submit({ memoryBytes: 5 }), ledger.submit()];
+    const high = ledger.submit({ priority: 5 });
+    const urgent = ledger.submit({ queue: 'urgent', priority: -5 });
+    assert.deepEqual(ledger.schedule(), [urgent, high, old, large, young]);
+  });
+
+  test('an update of the priority moves a job ahead', () => {
+    const ledger = Ledger.withWorker({ cpus: 1 });
+    const [, second] = [ledger.submit(), ledger.submit()];
+    ledger.update(second, { priority: 1 });
+    assert.deepEqual(ledger.schedule(), [second]);
+  });
+
+  test("a second owner's ten jobs start within one job's length behind a first owner's 100,000", () => {
+    const ledger = Ledger.withWorker({ cpus: 16 });
+    for (let count = 0; count < 100_000; count++) ledger.submit({}, { owner: 'first' });
+    const running = ledger.schedule();
+    const late = Array.from({ length: 10 }, () => ledger.submit({}, { owner: 'second' }));
+    ledger.now += minuteMs;
+    const started = running.flatMap((id) => (ledger.finish(id), ledger.schedule()));
+    assert.deepEqual(started.slice(0, 10), late);
+  });
+
+  test('owners who are level take turns, and old use is forgotten', () => {
+    const ledger = Ledger.withWorker({ cpus: 4 });
+    const long = ledger.submit({}, { owner: 'a' });
+    ledger.schedule();
+    ledger.now += 60 * minuteMs;
+    ledger.finish(long);
+    ledger.now += 48 * 60 * minuteMs;
+    for (const owner of ['a', 'b']) ledger.submit({ array: { range: '1-9' } }, { owner });
+    assert.deepEqual(ledger.schedule(), ['2_1', '3_1', '2_2', '3_2']);
+  });
+
+  test('never gives out more memory, GPUs or named resources than a worker has', () => {
+    const ledger = Ledger.withWorker({ cpus: 64, memoryBytes: 8 * gibibyte, gpus: 3, resources: { licence: 1 } });
+    for (const need of [{ memoryBytes: 5 * gibibyte }, { gpus: 2 }, { resources: { licence: 1 } }]) {
+      const [first, second] = [ledger.submit(need), ledger.submit(need)];
+      assert.deepEqual(ledger.schedule(), [first]);
+      ledger.apply({ type: 'jobAssign', assignments: [{ ...ledger.attemptOf(first), id: second }] });
+      assert.equal(ledger.job(second).reason, 'resources');
+      ledger.finish(first);
+      assert.deepEqual(ledger.schedule(), [second]);
+      ledger.finish(second);
+    }
+  });
+
+  test('gives each job GPUs of its own, and takes them back', () => {
+    const ledger = Ledger.withWorker({ cpus: 8, gpus: 4 });
+    const gpusOf = (id: string) => ledger.state.job(id)!.progress.attempts.at(-1)!.gpus;
+    const ids = [1, 2, 1].map((gpus) => ledger.submit({ gpus }));
+    ledger.schedule();
+    assert.deepEqual(ids.map(gpusOf), [[0], [1, 2], [3]]);
+    for (const id of ['1', '3']) ledger.finish(id);
+    const next = ledger.submit({ gpus: 2 });
+    ledger.schedule();
+    assert.deepEqual(gpusOf(next), [0, 3]);
+  });
+
+  test('a whole-machine job starts amid a stream of small ones', () => {
+    const ledger = Ledger.withWorker({ cpus: 4 });
+    ledger.submit({ array: { range: '1-4' } });
+    const running = ledger.schedule();
+    const large = ledger.submit({ cpus: 4 });
+    for (const id of running) {
+      ledger.submit();
+      assert.deepEqual(ledger.schedule(), []);
+      ledger.finish(id);
+    }
+    assert.deepEqual(ledger.schedule(), [large]);
+  });
+
+  test('fills in around a reservation only with jobs that end before it, or fit beside it', () => {
+    const ledger = Ledger.withWorker({ cpus: 6 });
+    ledger.submit({ cpus: 2, timeLimitMs: 10 * minuteMs });
+    ledger.schedule();
+    const blocked = ledger.submit({ cpus: 5 });
+    const [tooLong, short, beside, oneTooMany] = [
+      ledger.submit({ cpus: 2, timeLimitMs: 11 * minuteMs }),
+      ledger.submit({ cpus: 2, timeLimitMs: 9 * minuteMs }),
+      ledger.submit(),
+      ledger.submit(),
+    ];
+    assert.deepEqual(ledger.schedule(), [short, beside]);
+    assert.deepEqual(ledger.schedule(), []);
+    assert.deepEqual(
+      [blocked, tooLong, oneTooMany].map((id) => ledger.job(id).reason),
+      ['resources', 'resources', 'priority'],
+    );
+  });
+
+  test('1,000 jobs that fit nowhere hold up nothing, and start once a worker is large enough', () => {
+    const ledger = Ledger.withWorker({ cpus: 2 });
+    for (let count = 0; count < 1000; count++) ledger.submit({ cpus: 3 + count });
+    const fitting = ledger.submit();
+    assert.deepEqual(ledger.schedule(), [fitting]);
+    assert.deepEqual([ledger.job('1').reason, ledger.job('1').message], ['unsatisfiable', 'no worker has 3 CPUs']);
+    ledger.join('large', { cpus: 3 });
+    assert.deepEqual(ledger.schedule(), ['1']);
+  });
+
+  for (const [kind, specOf] of Object.entries({
+    alike: () => ({}),
+    'all different': (count: number) => ({ timeLimitMs: minuteMs + count }),
+    'all different, and blocked': (count: number) => ({ memoryBytes: gibibyte - count }),
+  })) {
+    test(`a pass costs the same over 2,000 jobs as over 20,000 that are ${kind}`, () => {
+      const [shallow, deep] = [2000, 20_000].map((depth) => {
+        const ledger = Ledger.withWorker({ cpus: 4, memoryBytes: gibibyte });
+        for (let count = 0; count < depth; count++) ledger.submit(specOf(count));
+        return readsOfPass(ledger);
+      });
+      assert.ok(shallow! > 0);
+      assert.equal(deep, shallow);
+    });
+  }
+
+  test('says why each job waits', () => {
+    const ledger = new Ledger();
+    const reasonOf = (id: string) => ledger.job(id).reason;
+    const failing = ledger.submit({ retries: 1 });
+    assert.equal(ledger.job(failing).message, 'the cluster has no worker');
+    ledger.join('w', { cpus: 4 });
+    ledger.request({ type: 'queueCreate', name: 'narrow', settings: { maxRunning: 1 } });
+    ledger.request({ type: 'queueCreate', name: 'paused', settings: {} });
+    ledger.request({ type: 'queueUpdate', name: 'paused', settings: { paused: true } });
+    const [, behind] = [ledger.submit({ queue: 'narrow' }), ledger.submit({ queue: 'narrow' })];
+    const array = ledger.submit({ array: { range: '1-2', maxRunning: 1 } });
+    const others = [{ hold: true }, { afterAny: [failing] }, { queue: 'paused' }].map((spec) => ledger.submit(spec));
+    ledger.schedule();
+    ledger.finish(failing, 1);
+    assert.deepEqual([failing, behind, `${array}_2`, ...others].map(reasonOf), [
+      'backoff',
+      'throttled',
+      'throttled',
+      'held',
+      'dependency',
+      'queue-paused',
+    ]);
+  });
+
+  test('backs off for twice as long each time, and never shows a failure in between', () => {
+    const ledger = Ledger.withWorker();
+    const id = ledger.submit({ retries: 3 });
+    for (const backoffMs of [1000, 2000, 4000]) {
+      assert.deepEqual(ledger.schedule(), [id]);
+      assert.deepEqual(
+        ledger.finish(id, 1).events.map(({ type }) => type),
+        ['job.requeued'],
+      );
+      ledger.now += backoffMs - 1;
+      ledger.upkeep();
+      assert.deepEqual(ledger.schedule(), []);
+      ledger.now += 1;
+      ledger.upkeep();
+    }
+  });
+
+  test('usage is summed by owner, queue and period, and outlives a purge', () => {
+    const ledger = Ledger.withWorker({ cpus: 4, gpus: 1 });
+    const id = ledger.submit({ cpus: 4, gpus: 1 }, { owner: 'a' });
+    ledger.schedule();
+    const secondHour = new Date(ledger.now + 60 * minuteMs).toISOString();
+    ledger.now += 90 * minuteMs;
+    ledger.finish(id);
+    ledger.apply({ type: 'purge', jobs: [Number(id)], receipts: [] });
+    const hours = (query: object) =>
+      sumUsage(ledger.state, query).usage.map(({ owner, queue, cpuHours, gpuHours }) => [
+        owner,
+        queue,
+        cpuHours,
+        gpuHours,
+      ]);
+    assert.equal(ledger.state.jobs.size, 0);
+    assert.deepEqual(hours({}), [['a', 'default', 6, 1.5]]);
+    assert.deepEqual(hours({ since: secondHour }), [['a', 'default', 2, 0.5]]);
+    assert.deepEqual(hours({ until: secondHour }), [['a', 'default', 4, 1]]);
+    assert.deepEqual(hours({ owner: 'b' }), []);
+  });
+});
