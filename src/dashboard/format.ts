@@ -32,7 +32,11 @@ export function mebibytes(bytes: number): string {
   return `${rounded(bytes / 2 ** 20)} MiB`;
 }
 
+export function shellWord(word: string): string {
+  return /^[\w./=:@%+-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
 /** `catchingUp` and `no_quorum` become `catching up` and `no quorum`. */
 export function words(name: string): string {
-  return name.replace(/(?<=[a-z])(?=[A-Z])|_/g, ' ').toLowerCase();
+  return name.replace(/(?<=[a-z])(?=[A-Z])|[_-]/g, ' ').toLowerCase();
 }

@@ -75,7 +75,10 @@ export class Cluster {
   async call<Name extends OperationName>(path: string, key?: string): Answer<Name> {
     const { reports } = this;
     const best = this.leader ?? reports.find(({ status }) => status.ready) ?? reports[0];
-    const answer = await request<Name>(`${best?.origin ?? location.origin}/v1${path}`, this.token, key);
+    const url = new URL(`/v1${path}`, best?.origin ?? location.origin);
+    // With no leader a read could only wait, so take what this member knows; a banner says as much.
+    if (!key && best?.status.ready === false) url.searchParams.set('stale', 'true');
+    const answer = await request<Name>(url.href, this.token, key);
     this.checkAccepted(answer);
     return answer;
   }

@@ -3,7 +3,7 @@ import type { Cluster } from '../data/cluster.js';
 
 type Banner = readonly [tone: 'bad' | 'wary', title: string, detail: string];
 
-const meanwhile = 'Nothing is confirmed and nothing new starts; running jobs go on.';
+const meanwhile = 'Nothing is confirmed and nothing new starts; running jobs go on. Lists may be out of date.';
 
 function availability({ failure, reports, members }: Cluster): Banner | undefined {
   if (failure?.code === 'leader_unreachable') {

@@ -16,6 +16,7 @@ export function Diagram({ markup, lit }: { markup: string; lit: readonly string[
         lit.some((leaf) => leaf.startsWith(`${state}.`)),
       );
     }
-  });
-  return <div class="diagram" ref={frame} />;
+    frame.current?.querySelector('.lit')?.scrollIntoView({ block: 'nearest' });
+  }, [markup, lit.join()]);
+  return <div class="diagram" ref={frame} tabIndex={0} />;
 }

@@ -1,6 +1,6 @@
 import type { JSX } from 'preact';
 import type { Member } from '../data/cluster.js';
-import { count } from '../format.js';
+import { absent, count } from '../format.js';
 
 /** The bars start this far before the slowest member, or a gap of a few entries would not show. */
 const leadInEntries = 20;
@@ -40,7 +40,7 @@ export function LogPositions({ members }: { members: readonly Member[] }): JSX.E
               ))}
           </svg>
           {inReadingOrder.map(([, field]) => (
-            <span class="number">{report ? count(report.status[field]) : '?'}</span>
+            <span class="number">{report ? count(report.status[field]) : absent}</span>
           ))}
         </>
       ))}

@@ -38,7 +38,8 @@ function Occupants({ occupants }: { occupants: readonly Occupant[] }): JSX.Eleme
 
 function Transitions({ chart, telemetry }: { chart: string; telemetry: Telemetry }): JSX.Element {
   const transitions = telemetry.transitions.filter((transition) => transition.chart === chart).reverse();
-  if (transitions.length === 0) return <p class="note">None recorded.</p>;
+  if (chart === 'job' || chart === 'commit') return <p class="note">They are not recorded for each {chart}.</p>;
+  if (transitions.length === 0) return <p class="note">None yet.</p>;
   return (
     <ol class="entries">
       {transitions.map(({ at, actor, from, to }) => (

@@ -24,7 +24,7 @@ function MemberRow({ member, leader }: { member: Member; leader: Status | undefi
         {status ? verdicts.map(([part, verdict]) => <Badge prefix={part} state={verdict ?? 'unchecked'} />) : absent}
       </td>
       <td>{mode && mode !== 'leader' ? <Badge state={mode} /> : absent}</td>
-      <td class="number">{leader && ackedLsn !== null ? count(leader.lastLsn - ackedLsn) : absent}</td>
+      <td class="number">{leader && ackedLsn ? count(leader.lastLsn - ackedLsn) : absent}</td>
       <td class="number">{status ? count(status.pendingCommits) : absent}</td>
     </tr>
   );
@@ -84,7 +84,7 @@ export function ClusterView({ cluster }: { cluster: Cluster }): JSX.Element {
         <Card title="Commit rate" aside="On the leader">
           <Plot samples={history.samples} unit="/s" series={[{ name: 'commits', field: 'commitsPerSecond' }]} />
         </Card>
-        <Card title="Latency" aside="The leader's mean, each second">
+        <Card title="Latency" aside="The leader's mean for each second, in ms">
           <Plot
             samples={history.samples}
             unit="ms"

@@ -3,7 +3,7 @@ import { hasEnded } from '../../protocol/job-states.js';
 import type { Job } from '../../protocol/jobs.js';
 import type { Cluster } from '../data/cluster.js';
 import { usePolled } from '../data/polling.js';
-import { absent, duration, mebibytes, moment, runTime, words } from '../format.js';
+import { absent, duration, mebibytes, moment, runTime, shellWord, words } from '../format.js';
 import { Badge, Card, Loaded, Table } from '../parts/basics.js';
 import { CancelButton } from '../parts/cancel-button.js';
 import { Output } from '../parts/output.js';
@@ -38,7 +38,7 @@ function Timeline({ job }: { job: Job }): JSX.Element {
 }
 
 function Details({ job }: { job: Job }): JSX.Element {
-  const command = job.command?.map((word) => (/^[\w./=:@%+-]+$/.test(word) ? word : JSON.stringify(word))).join(' ');
+  const command = job.command?.map(shellWord).join(' ');
   const variables = Object.entries(job.env ?? {}).map(([name, value]) => `${name}=${value}`);
   const folded = (summary: string, text: string): JSX.Element => (
     <details>
@@ -54,7 +54,7 @@ function Details({ job }: { job: Job }): JSX.Element {
     Queue: job.queue,
     CPUs: String(job.cpus),
     Retries: String(job.retries),
-    Environment: variables.length > 0 && folded(`Show ${variables.length}`, variables.join('\n')),
+    Environment: variables.length > 0 && folded(`${variables.length} set`, variables.join('\n')),
   };
   return (
     <dl class="facts">
