@@ -18,13 +18,15 @@ import { requireSupervisorTools } from './system/supervisor.js';
 
 const journalFile = 'worker.journal';
 const controllerFile = 'identity.json';
+const defaultKeepOutputBytes = 10 * 1024 ** 3;
+const defaultKeepOutputCount = 100_000;
 
 /** CPUs and memory are detected unless given. */
 export interface WorkerDaemonOptions extends Omit<WorkerSettings, 'capacity'>, Partial<Capacity> {
-  readonly capacity?: Capacity;
   readonly dataDir: string;
   /** How much the logs of ended attempts may take in the data directory. */
   readonly keepOutputBytes?: number;
+  readonly keepOutputCount?: number;
   readonly network: Network;
   readonly clock: Clock;
   readonly random: Random;
@@ -36,14 +38,18 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promi
   const { name, network, clock, logger } = options;
   const dataDir = resolve(options.dataDir);
   checkOptions(options);
-  const capacity = capacityOf(options.capacity ?? options);
+  const capacity = capacityOf(options);
+  const keptLogs = {
+    bytes: options.keepOutputBytes ?? defaultKeepOutputBytes,
+    count: options.keepOutputCount ?? defaultKeepOutputCount,
+  };
   requireSupervisorTools();
 
   const unlock = lockDirectory(dataDir, `worker ${name}`);
   let runner: ProcessRunner | undefined;
   try {
     const record = new Journal(join(dataDir, journalFile), name, recall(dataDir, options));
-    runner = new ProcessRunner(dataDir, clock, logger);
+    runner = new ProcessRunner({ dataDir, hasGpus: capacity.gpus > 0, keptLogs }, clock, logger);
     runner.sweep(record.memory.attempts);
     const worker = startWorker({ ...options, capacity }, { clock, network, logger, record, runner });
 

@@ -1,7 +1,18 @@
 // A worker that runs as root, with the accounts `daemon` and `nobody` that Debian has.
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { chmodSync, chownSync, existsSync, mkdirSync, readdirSync, statSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  chownSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  statSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { dirname } from 'node:path';
 import { eventually } from '../support/eventually.js';
 import { suite, type TestContext } from '../support/suite.js';
@@ -92,6 +103,47 @@ suite('accounts', (test) => {
     // Any child has the descriptors that this test was itself started with.
     assert.equal(await leader.output(1), execFileSync('ls', ['/proc/self/fd'], { encoding: 'utf8' }));
     await tidied(dataDir);
+  });
+
+  test("output at a pattern is made and read with the owner's rights", async (context) => {
+    const { join, folder, dataDir } = openBench(context);
+    const { leader } = await join();
+    mkdirSync(`${folder}/theirs`);
+    chownSync(`${folder}/theirs`, Number(uid), Number(gid));
+    writeFileSync(`${folder}/private`, 'secret', { mode: 0o600 });
+    symlinkSync(`${folder}/private`, `${folder}/theirs/link`);
+    const launch = (id: number, output: string) =>
+      leader.launch(id, { owner, command: ['echo', 'mine'], cwd: `${folder}/theirs`, output });
+
+    for (const [index, output] of ['../private', 'link', '../new/log', `${dataDir}/output/log`].entries()) {
+      launch(index + 2, output);
+      const { reason, message } = await leader.end(index + 2);
+      assert.ok(reason === 'launch-failed' && message.includes(`${output}: EACCES`), message);
+    }
+    assert.equal(readFileSync(`${folder}/private`, 'utf8'), 'secret');
+
+    launch(1, 'logs/{id}');
+    await leader.end(1);
+    const log = `${folder}/theirs/logs/1`;
+    for (const path of [log, dirname(log)]) assert.equal(statSync(path).uid, Number(uid));
+    assert.equal(await leader.output(1), 'mine\n');
+    chmodSync(log, 0o200);
+    assert.match(await leader.refusal(1), /EACCES/);
+    renameSync(`${folder}/theirs/link`, log);
+    assert.match(await leader.refusal(1), /EACCES/);
+    chmodSync(`${folder}/private`, 0o644);
+    assert.match(await leader.refusal(1), /no longer the file/);
+  });
+
+  test('a program whose rights have just changed is checked again', async (context) => {
+    const { join, folder } = openBench(context);
+    const { leader } = await join();
+    writeFileSync(`${folder}/program`, '#!/bin/sh', { mode: 0o755 });
+    leader.launch(1, { owner, command: [`${folder}/program`] });
+    assert.equal((await leader.end(1)).exitCode, 0);
+    chmodSync(`${folder}/program`, 0o744);
+    leader.launch(2, { owner, command: [`${folder}/program`] });
+    assert.match((await leader.end(2)).message, /program: EACCES/);
   });
 
   test("the user's variables act on the job alone", async (context) => {

@@ -100,6 +100,17 @@ suite('worker jobs', (test) => {
     assert.equal((await leader.end(99)).exitCode, 0);
   });
 
+  test('a line too long for a variable fails only its task', async (context) => {
+    const { leader } = await workerBench(context).join();
+    const task = { command: shell('echo ${#BIG} ${#XCE_TASK_LINE}'), env: { BIG: 'x'.repeat(100_000) } };
+    ['a', 'x'.repeat(200_000), 'bc'].forEach((taskLine, taskIndex) =>
+      leader.launch(`1_${taskIndex}`, { ...task, taskIndex, taskLine }),
+    );
+    const [, failed] = await Promise.all(['1_0', '1_1', '1_2'].map((id) => leader.end(id)));
+    assert.match(`${failed.reason} ${failed.message}`, /^launch-failed .*E2BIG.*XCE_TASK_LINE/);
+    assert.deepEqual([await leader.output('1_0'), await leader.output('1_2')], ['100000 1\n', '100000 2\n']);
+  });
+
   test('a kill sends TERM to the group and waits for all of it', async (context) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join({ killGraceMs: 600_000 });

@@ -96,12 +96,13 @@ suite('worker restart', (test) => {
     let id = 0;
     for (;;) {
       leader.launch(++id, { command: ['/bin/true'] });
-      const end = await leader.end(id);
-      if (end.exitCode === 0) break;
-      assert.match(`${end.reason} ${end.message}`, /^launch-failed .*EMFILE/);
+      leader.launch(++id, { command: ['/bin/true'], output: `${folder}/{id}/log` });
+      const failures = [await leader.end(id - 1), await leader.end(id)].filter(({ exitCode }) => exitCode !== 0);
+      if (failures.length === 0) break;
+      for (const end of failures) assert.match(`${end.reason} ${end.message}`, /^launch-failed .*EMFILE/);
       limit(++count);
     }
-    assert.ok(id > 1);
+    assert.ok(id > 2);
     assert.equal((await leader.end(100)).exitCode, 9);
   });
 
@@ -127,8 +128,8 @@ suite('worker restart', (test) => {
 
     const accepted = encodeLine({ type: 'accepted', key: { id: '1', attempt: 1 } });
     const sound = readFileSync(path, 'utf8') + accepted;
-    writeFileSync(path, encodeLine({ version: 2 }));
-    assert.throws(() => start(), /has format 2 and this build reads 1/);
+    writeFileSync(path, encodeLine({ version: 3 }));
+    assert.throws(() => start(), /has format 3 and this build reads 2/);
     writeFileSync(path, sound.replace('accepted', 'excepted') + accepted);
     assert.throws(() => start(), /damaged at line 2/);
     writeFileSync(path, sound + accepted.slice(0, 20));
@@ -137,6 +138,27 @@ suite('worker restart', (test) => {
 
     appendFileSync(`${dataDir}/identity.json`, '{}');
     assert.throws(() => start(), /belongs to a controller/);
+  });
+
+  test('a journal whose last two lines have run together is refused, and one cut anywhere is not', () => {
+    const [header, first, second] = [
+      { version: 1, name: 'w1', incarnation: 'i' },
+      ...['1', '2'].map((id) => ({ type: 'accepted', key: { id, attempt: 1 } })),
+    ].map(encodeLine) as [string, string, string];
+    const unbroken = header + first.slice(0, -1);
+    const runTogether = [
+      ...['', ' ', '\0', '\r', 'a', '}', 'xyz'].map((damage) => unbroken + damage + second),
+      `${unbroken.slice(0, -5)}??????${second}`,
+      `${unbroken}??????${second.slice(5)}`,
+      `${unbroken}?${second.slice(0, 20)}`,
+    ];
+    for (const text of runTogether) assert.throws(() => decodeJournal('file', text), /damaged at line 2/, text);
+    for (let length = 0; length <= second.length; length++) {
+      for (const zeros of ['', '\0'.repeat(40)]) {
+        const { memory } = decodeJournal('file', header + first + second.slice(0, length) + zeros);
+        assert.equal(memory.attempts.size, length < second.length - 1 ? 1 : 2);
+      }
+    }
   });
 
   test('the journal shrinks once it has grown, and survives a failure to', async (context) => {

@@ -51,7 +51,7 @@ export class Leader {
     return this;
   }
 
-  launch(id: number, launch: Partial<Launch>) {
+  launch(id: number | string, launch: Partial<Launch>) {
     this.send({ type: 'launch', launch: { id: String(id), attempt: 1, name: 'job', owner: 'admin', ...launch } });
   }
 
@@ -60,23 +60,30 @@ export class Leader {
   }
 
   /** Loosely typed, so that a test can read the fields of either kind of end. */
-  end(id: number) {
+  end(id: number | string, attempt = 1) {
+    const isIt = (fact: WorkerFact) => fact.id === `${id}` && fact.attempt === attempt && isEnd(fact);
     // eslint-disable-next-line @typescript-eslint/no-explicit-any
-    return eventually<any>(`the end of job ${id}`, () => this.facts.find((fact) => fact.id === `${id}` && isEnd(fact)));
+    return eventually<any>(`the end of job ${id}`, () => this.facts.find(isIt));
   }
 
   closed() {
     return eventually('the worker to hang up', () => this.closedFor);
   }
 
-  read(id: number | string, offset = 0) {
+  read(id: number | string, offset = 0, attempt = 1) {
     const request = this.received.length + Math.floor(Math.random() * 2 ** 40);
-    this.send({ type: 'readOutput', request, id: String(id), attempt: 1, offset });
+    this.send({ type: 'readOutput', request, id: String(id), attempt, offset });
     return eventually('an answer', () => this.received.find((got) => 'request' in got && got.request === request));
   }
 
-  async output(id: number, offset = 0) {
-    const answer = await this.read(id, offset);
+  async refusal(id: number) {
+    const answer = await this.read(id);
+    if (answer.type !== 'noOutput') throw new Error(JSON.stringify(answer));
+    return answer.reason;
+  }
+
+  async output(id: number | string, offset = 0, attempt = 1) {
+    const answer = await this.read(id, offset, attempt);
     if (answer.type !== 'output') throw new Error(JSON.stringify(answer));
     return Buffer.from(answer.chunk.data, 'base64').toString();
   }

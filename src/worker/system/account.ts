@@ -1,7 +1,8 @@
 // The Unix account that a job runs as.
 import { spawnSync, type SpawnSyncReturns } from 'node:child_process';
-import { accessSync, constants, fchownSync } from 'node:fs';
+import { accessSync, constants, fchownSync, type Stats } from 'node:fs';
 import { userInfo } from 'node:os';
+import type { Clock } from '../../ports/clock.js';
 import { unless } from './files.js';
 
 /** The owner of what is submitted with the cluster secret. No token has this name. */
@@ -9,6 +10,8 @@ const secretHolder = 'admin';
 /** A name service can hang, and the worker waits for it. */
 const toolTimeoutMs = 5000;
 const getentNotFound = 2;
+/** A lookup costs more processes than a job does, so a run of launches shares one. */
+const rememberAccountsMs = 2000;
 
 /** What Node's types leave optional for the sake of Windows. */
 const posix = process as Required<NodeJS.Process>;
@@ -21,12 +24,32 @@ export interface Account {
   /** Runs `action`, which must be synchronous, with only this account's rights to files. */
   act<T>(action: () => T): T;
   /** Apart from `act`, since access(2) goes by the real uid. */
-  mayExecute(path: string): boolean;
+  mayExecute(path: string, stats: Stats): boolean;
   /** Makes an open file this account's. */
   own(descriptor: number): void;
 }
 
-export function workerAccount(): Account {
+export class Accounts {
+  readonly worker = workerAccount();
+  /** By owner. It is emptied every `rememberAccountsMs`, which bounds it too. */
+  private readonly recent = new Map<string, Account>();
+  private emptiedAt = -Infinity;
+
+  constructor(private readonly clock: Clock) {}
+
+  /** Throws if that owner's jobs may not run at all. */
+  of(owner: string): Account {
+    if (this.clock.monotonic() - this.emptiedAt > rememberAccountsMs) {
+      this.recent.clear();
+      this.emptiedAt = this.clock.monotonic();
+    }
+    const account = this.recent.get(owner) ?? ownerAccount(owner) ?? this.worker;
+    this.recent.set(owner, account);
+    return account;
+  }
+}
+
+function workerAccount(): Account {
   // A container can run as a uid that has no account.
   const entry = unless(['ERR_SYSTEM_ERROR'], () => userInfo());
   return {
@@ -40,7 +63,7 @@ export function workerAccount(): Account {
 }
 
 /** Undefined if the job runs as the worker does. Throws if it may not run at all. */
-export function ownerAccount(owner: string): Account | undefined {
+function ownerAccount(owner: string): Account | undefined {
   if (posix.geteuid() !== 0 || owner === secretHolder) return undefined;
   const entry = runTool(['/usr/bin/getent', 'passwd', '--', owner], [0, getentNotFound]).stdout;
   const [name, , uid, gid, , home] = entry.split(':');
@@ -61,12 +84,19 @@ function otherAccount(name: string, home: string, ids: Ids): Account {
   const { uid, gid, groups } = ids;
   const options = [`--reuid=${uid}`, `--regid=${gid}`, `--groups=${groups.join()}`, '--inh-caps=-all'];
   const prefix = ['/usr/bin/setpriv', ...options, '--'];
+  const verdicts = new Map<string, boolean>();
   return {
     name,
     home,
     prefix,
     act: (action) => withEffectiveIds(ids, action),
-    mayExecute: (path) => runTool([...prefix, '/usr/bin/test', '-x', path], [0, 1]).status === 0,
+    mayExecute(path, { ino, ctimeMs }) {
+      // Any change to a file's rights changes its ctime.
+      const file = `${ino} ${ctimeMs} ${path}`;
+      const verdict = verdicts.get(file) ?? runTool([...prefix, '/usr/bin/test', '-x', path], [0, 1]).status === 0;
+      verdicts.set(file, verdict);
+      return verdict;
+    },
     own: (descriptor) => fchownSync(descriptor, uid, gid),
   };
 }

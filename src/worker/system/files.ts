@@ -10,14 +10,35 @@ export function unless<T>(codes: readonly string[], action: () => T): T | undefi
   }
 }
 
-/** Up to `maxBytes` from `offset`, and the size of the whole file. */
-export function readPart(path: string, offset: number, maxBytes: number): { bytes: Buffer; size: number } {
+/** Unlike `resolve`, it leaves `..` to the kernel, which follows links first. */
+export function within(folder: string, path: string): string {
+  if (path === '') return folder;
+  return path.startsWith('/') ? path : `${folder}/${path}`;
+}
+
+/** Some bytes, and the size of the whole that they are from. */
+export interface Part {
+  readonly bytes: Buffer;
+  readonly size: number;
+}
+
+/** Up to `maxBytes`, from `offset` within a range of a file. */
+export function readRange(
+  descriptor: number,
+  range: { from: number; to: number },
+  offset: number,
+  maxBytes: number,
+): Part {
+  const size = range.to - range.from;
+  const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(maxBytes, size - offset)));
+  return { bytes: bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, range.from + offset)), size };
+}
+
+export function readPart(path: string, offset: number, maxBytes: number): Part {
   // A user can swap their program for a FIFO, which would block the open.
   const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
   try {
-    const { size } = fstatSync(descriptor);
-    const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(maxBytes, size - offset)));
-    return { bytes: bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, offset)), size };
+    return readRange(descriptor, { from: 0, to: fstatSync(descriptor).size }, offset, maxBytes);
   } finally {
     closeSync(descriptor);
   }

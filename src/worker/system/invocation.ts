@@ -1,9 +1,9 @@
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
-import { getSystemErrorMap } from 'node:util';
 import type { Launch } from '../../protocol/worker-messages.js';
 import type { Account } from './account.js';
-import { readPart, unless } from './files.js';
+import { describeErrno } from './errno.js';
+import { readPart, unless, within } from './files.js';
 
 /** The kernel reads this much of a file to find its `#!` line. */
 const interpreterLineBytes = 256;
@@ -19,11 +19,16 @@ export interface Invocation {
  * Works out what to run, and throws if that cannot work. The checks come first because, behind a supervisor, a failed
  * exec looks like a job that exited with 126 or 127.
  */
-export function prepareInvocation(launch: Launch, account: Account, scriptPath: string | undefined): Invocation {
+export function prepareInvocation(
+  launch: Launch,
+  account: Account,
+  scriptPath: string | undefined,
+  hasGpus: boolean,
+): Invocation {
   // All that a job inherits from the worker.
   const { PATH = '/usr/local/bin:/usr/bin:/bin', LANG = 'C.UTF-8' } = process.env;
   const base = { PATH, HOME: account.home, USER: account.name, LANG };
-  const env = { ...base, ...launch.env, XCE_JOB_ID: launch.id, XCE_ATTEMPT: String(launch.attempt) };
+  const env = { ...base, ...launch.env, ...placeVariables(launch, hasGpus) };
   const cwd = resolve(account.home, launch.cwd ?? '.');
   const cwdProblem = problemWith(account, cwd, 'directory');
   if (cwdProblem) throw new Error(`cannot enter ${cwd}: ${describeErrno(cwdProblem)}`);
@@ -37,10 +42,18 @@ export function prepareInvocation(launch: Launch, account: Account, scriptPath: 
   return { account, command, cwd, env };
 }
 
-/** Such as `ENOENT (no such file or directory)`. */
-export function describeErrno(code: string): string {
-  const meaning = [...getSystemErrorMap().values()].find(([name]) => name === code)?.[1];
-  return meaning ? `${code} (${meaning})` : code;
+/** What tells a job its place. Nothing that it inherits overrides these. */
+function placeVariables(
+  { id, attempt, taskIndex, taskLine, gpus = [] }: Launch,
+  hasGpus: boolean,
+): Record<string, string> {
+  return {
+    XCE_JOB_ID: id,
+    XCE_ATTEMPT: String(attempt),
+    ...(taskIndex !== undefined && { XCE_TASK_INDEX: String(taskIndex) }),
+    ...(taskLine !== undefined && { XCE_TASK_LINE: taskLine }),
+    ...((hasGpus || gpus.length > 0) && { CUDA_VISIBLE_DEVICES: gpus.join() }),
+  };
 }
 
 /** Searches as execvp does. */
@@ -66,18 +79,12 @@ function checkInterpreter(account: Account, path: string, cwd: string): void {
   throw new Error(`cannot run ${JSON.stringify(interpreter)}, the interpreter of ${path}: ${describeErrno(problem)}`);
 }
 
-/** Unlike `resolve`, it leaves `..` to the kernel, which follows links first. */
-function within(folder: string, path: string): string {
-  if (path === '') return folder;
-  return path.startsWith('/') ? path : `${folder}/${path}`;
-}
-
 /** The errno that entering or executing `path` would give the account. */
 function problemWith(account: Account, path: string, kind: 'directory' | 'program'): string | undefined {
   try {
     // Only a directory that may be entered has a `.` to look up.
     const stats = account.act(() => statSync(kind === 'directory' ? `${path}/.` : path));
-    return kind === 'directory' || (stats.isFile() && account.mayExecute(path)) ? undefined : 'EACCES';
+    return kind === 'directory' || (stats.isFile() && account.mayExecute(path, stats)) ? undefined : 'EACCES';
   } catch (error) {
     const { code } = error as NodeJS.ErrnoException;
     if (!code) throw error;

@@ -3,7 +3,8 @@ import { crc32 } from 'node:zlib';
 import { z } from 'zod';
 import { changeSchema, Memory } from '../core/record.js';
 
-const version = 1;
+/** Version 1 lacks only the changes `limited` and `exceeded`, so it reads the same way. */
+const version = 2;
 const versionSchema = z.object({ version: z.int() });
 const headerSchema = versionSchema.extend({ name: z.string(), incarnation: z.string() });
 
@@ -27,6 +28,14 @@ function decodeLine(line: string): unknown {
   }
 }
 
+/** A crash tears only one line, so a whole line followed by more, or preceded by more, has lost its line break. */
+function hasLostBreak(line: string): boolean {
+  const starts = [...line.matchAll(/[0-9a-f]{8} \{"/g)].map(({ index }) => index);
+  if (starts.some((start) => start > 0 && decodeLine(line.slice(start)) !== undefined)) return true;
+  const ends = [...line.matchAll(/\}(?=.{2})/gs)].map(({ index }) => index + 1);
+  return ends.some((end) => decodeLine(line.slice(0, end)) !== undefined);
+}
+
 export function encodeJournal(name: string, memory: Memory): string {
   return [{ version, name, incarnation: memory.incarnation }, ...memory.changes()].map(encodeLine).join('');
 }
@@ -35,7 +44,9 @@ export function encodeJournal(name: string, memory: Memory): string {
 export function decodeJournal(path: string, text: string): { name: string; memory: Memory } {
   const damaged = (line: number): Error =>
     new Error(`${path} is damaged at line ${line}. Move its directory aside to start afresh; its jobs count as lost`);
-  const [first, ...rest] = text.split('\n').map(decodeLine);
+  // A power cut can leave zeros in place of the last bytes.
+  const lines = text.replace(/(?<!\0)\0+$/, '').split('\n');
+  const [first, ...rest] = lines.map(decodeLine);
 
   const found = versionSchema.safeParse(first).data?.version ?? version;
   if (found > version) throw new Error(`${path} has format ${found} and this build reads ${version}; upgrade xce`);
@@ -43,7 +54,8 @@ export function decodeJournal(path: string, text: string): { name: string; memor
   if (!header) throw damaged(1);
 
   const memory = new Memory(header.incarnation);
-  const whole = rest.slice(0, rest.findLastIndex((value) => value !== undefined) + 1);
+  const last = rest.findLastIndex((value, index) => value !== undefined || hasLostBreak(lines[index + 1] ?? ''));
+  const whole = rest.slice(0, last + 1);
   for (const [index, value] of whole.entries()) {
     const change = changeSchema.safeParse(value).data;
     if (!change) throw damaged(index + 2);

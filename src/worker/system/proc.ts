@@ -1,5 +1,6 @@
 // All that the worker reads from Linux's /proc.
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFile, readFileSync, readlinkSync } from 'node:fs';
+import { promisify } from 'node:util';
 import type { Usage } from '../core/runner.js';
 import { unless } from './files.js';
 
@@ -53,6 +54,11 @@ export function identify(pid: number): ProcessIdentity | undefined {
   return stat && { pid, startTicks: stat.startTicks, bootId: bootId() };
 }
 
+/** By the kernel's own count, which neither a restart of the worker nor a change of the date disturbs. */
+export function ageMsOf({ startTicks }: ProcessIdentity): number {
+  return Math.max(0, parseFloat(readFileSync('/proc/uptime', 'utf8')) * 1000 - startTicks * tickMs);
+}
+
 /** `replaced` means that its pid may now be another process's, and so may the group of that number. */
 export function fateOf(identity: ProcessIdentity): 'alive' | 'ended' | 'replaced' {
   if (identity.bootId !== bootId()) return 'replaced';
@@ -69,14 +75,50 @@ export function findLeaderWritingTo(path: string): ProcessIdentity | undefined {
   return leader && identify(leader.pid);
 }
 
-/** What each of `groups` that has a live member uses now. A group's leader is a supervisor, whose memory is left out. */
-export function measureGroups(groups: ReadonlySet<number>): Map<number, Usage> {
-  const usages = new Map<number, Usage>();
+function bytesIn(text: string | undefined, field: string): number {
+  return Number(new RegExp(`^${field}:\\s*(\\d+) kB`, 'm').exec(text ?? '')?.[1] ?? 0) * 1024;
+}
+
+/** A group's leader is a supervisor, which is left out of the memory and of `pids`. */
+export interface GroupMeasure extends Usage {
+  readonly pids: number[];
+}
+
+/** What each of `groups` that has a live member uses now. */
+export function measureGroups(groups: ReadonlySet<number>): Map<number, GroupMeasure> {
+  const measures = new Map<number, GroupMeasure>();
   for (const { pid, group, cpuMs } of liveProcesses()) {
     if (!groups.has(group)) continue;
-    const rssKibibytes = pid === group ? 0 : Number(/^VmRSS:\s*(\d+)/m.exec(read(pid, 'status') ?? '')?.[1] ?? 0);
-    const sum = usages.get(group) ?? { cpuMs: 0, maxRssBytes: 0 };
-    usages.set(group, { cpuMs: sum.cpuMs + cpuMs, maxRssBytes: sum.maxRssBytes + rssKibibytes * 1024 });
+    const sum = measures.get(group) ?? { cpuMs: 0, maxRssBytes: 0, pids: [] };
+    measures.set(group, sum);
+    sum.cpuMs += cpuMs;
+    if (pid === group) continue;
+    sum.maxRssBytes += bytesIn(read(pid, 'status'), 'VmRSS');
+    sum.pids.push(pid);
   }
-  return usages;
+  return measures;
+}
+
+/** The memory of `pids`, with each page divided among those that share it, and without mapped files. */
+export async function proportionalBytes(pids: readonly number[]): Promise<number> {
+  let bytes = 0;
+  for (const pid of pids) bytes += await shareOf(pid);
+  return bytes;
+}
+
+async function shareOf(pid: number): Promise<number> {
+  // Opened on this thread, since another might open it just while the worker acts as some account.
+  const descriptor = unless(goneOrForeign, () => openSync(`/proc/${pid}/smaps_rollup`, 'r'));
+  if (descriptor === undefined) {
+    // A process can hide its shares, as a setuid one does, but not its size.
+    const status = read(pid, 'status');
+    return bytesIn(status, 'RssAnon') + bytesIn(status, 'RssShmem');
+  }
+  try {
+    // The kernel walks every page for this, so it is read on another thread. It fails once the process has ended.
+    const text = await promisify(readFile)(descriptor, 'utf8').catch(() => undefined);
+    return bytesIn(text, 'Pss') - bytesIn(text, 'Pss_File');
+  } finally {
+    closeSync(descriptor);
+  }
 }

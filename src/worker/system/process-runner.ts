@@ -3,27 +3,33 @@ import { closeSync, mkdirSync, openSync, readdirSync, writeSync } from 'node:fs'
 import { join, parse } from 'node:path';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
-import { limits } from '../../protocol/limits.js';
 import type { OutputChunk } from '../../protocol/output.js';
 import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
-import { attemptName } from '../core/record.js';
+import { attemptName, type EndFact } from '../core/record.js';
 import { launchFailed, lost, type RunEvents, type Runner, type Usage } from '../core/runner.js';
-import { ownerAccount, workerAccount } from './account.js';
-import { readPart, unless } from './files.js';
-import { describeErrno, prepareInvocation } from './invocation.js';
-import { fateOf, identify, measureGroups, type ProcessIdentity } from './proc.js';
+import { Accounts } from './account.js';
+import { describeErrno } from './errno.js';
+import { prepareInvocation } from './invocation.js';
+import type { LogBounds } from './log-retention.js';
+import { OutputStore } from './output-store.js';
+import { ageMsOf, fateOf, identify, type ProcessIdentity } from './proc.js';
 import { findSupervisor, finished, readStatus, Run } from './run.js';
+import { Sampler, type Sampled } from './sampler.js';
 import { removeRunFile, storeScript } from './script-file.js';
 import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
 
 /** For ends that no event announces: an adopted job's, or that of a group which outlasts its supervisor. */
 const pollEveryMs = 100;
-const sampleEveryMs = 1000;
 /** A TERM that lands between the supervisor's trap and the job's exec never reaches the job, so an early one waits. */
 const settleMs = 100;
 
-interface Followed {
-  readonly run: Run;
+export interface RunnerSettings {
+  readonly dataDir: string;
+  readonly hasGpus: boolean;
+  readonly keptLogs: LogBounds;
+}
+
+interface Followed extends Sampled {
   readonly events: RunEvents;
   readonly since: number;
   cancelPoll?: Cancel;
@@ -32,43 +38,53 @@ interface Followed {
 /** Runs attempts as real processes, each under a supervisor. */
 export class ProcessRunner implements Runner {
   private readonly followed = new Map<string, Followed>();
-  private readonly account = workerAccount();
-  private cancelSample: Cancel | undefined;
+  private readonly runFolder: string;
+  private readonly accounts: Accounts;
+  private readonly outputs: OutputStore;
+  private readonly sampler: Sampler;
 
   constructor(
-    private readonly dataDir: string,
+    private readonly settings: RunnerSettings,
     private readonly clock: Clock,
     private readonly logger: Logger,
   ) {
-    for (const folder of ['output', 'run']) mkdirSync(join(dataDir, folder), { recursive: true, mode: 0o700 });
-    this.scheduleSample();
+    this.runFolder = join(settings.dataDir, 'run');
+    mkdirSync(this.runFolder, { recursive: true, mode: 0o700 });
+    this.accounts = new Accounts(clock);
+    this.outputs = new OutputStore(join(settings.dataDir, 'output'), this.accounts, settings.keptLogs);
+    this.sampler = new Sampler(() => [...this.followed.values()], clock, logger);
   }
 
   start(launch: Launch, events: RunEvents): void {
     const key = { id: launch.id, attempt: launch.attempt };
-    const fail = (error: unknown): void => events.onEnd(launchFailed(key, describeFailure(launch, error)));
+    const fail = (error: unknown): void => {
+      this.tolerate('make a log', () => this.outputs.leaveEmpty(key));
+      this.end(launchFailed(key, describeFailure(launch, error)), events);
+    };
     try {
       const { child, identity } = this.spawn(launch);
       // With no process to identify, the cause follows as an event.
       if (!identity) return void child.once('error', fail);
       child.once('exit', () => this.check(key)).unref();
-      this.follow(key, identity, events);
+      this.follow(key, identity, events, launch.memoryBytes);
+      events.onStart();
     } catch (error) {
       fail(error);
     }
   }
 
-  adopt(key: AttemptKey, events: RunEvents): void {
+  adopt(key: AttemptKey, events: RunEvents, memoryBytes?: number): void {
     const path = this.runFile(key, 'status');
     const identity = findSupervisor(path);
     if (identity && fateOf(identity) === 'alive') {
-      this.follow(key, identity, events);
+      this.follow(key, identity, events, memoryBytes);
+      events.onStart(ageMsOf(identity));
       return this.check(key);
     }
     // Read again: only now is it certain that nothing more will be written.
     const { exit } = readStatus(path);
     if (identity || exit) events.onStart();
-    events.onEnd(exit ? finished(key, exit) : lost(key, 'the worker restarted and found no process and no result'));
+    this.end(exit ? finished(key, exit) : lost(key, 'the worker restarted and found no process and no result'), events);
   }
 
   signal(key: AttemptKey, signal: 'SIGTERM' | 'SIGKILL'): void {
@@ -85,46 +101,43 @@ export class ProcessRunner implements Runner {
   }
 
   readOutput(key: AttemptKey, offset: number): OutputChunk | undefined {
-    const part = unless(['ENOENT'], () => readPart(this.outputFile(key), offset, limits.outputChunkBytes));
-    return part && { data: part.bytes.toString('base64'), size: part.size };
+    return this.outputs.read(key, offset);
   }
 
   discard(key: AttemptKey): void {
     this.remove(this.runFile(key, 'status'));
     this.remove(this.runFile(key, 'script'));
+    this.tolerate('prune old logs', () => this.outputs.retire(key));
   }
 
-  /** Removes what a crash left of attempts that are no longer on record. */
+  /** Removes what a crash left of attempts that are no longer on record, and prunes their logs. */
   sweep(onRecord: ReadonlyMap<string, unknown>): void {
-    for (const file of readdirSync(join(this.dataDir, 'run'))) {
-      if (!onRecord.has(parse(file).name)) this.remove(join(this.dataDir, 'run', file));
+    for (const file of readdirSync(this.runFolder)) {
+      if (!onRecord.has(parse(file).name)) this.remove(join(this.runFolder, file));
     }
+    this.tolerate('prune old logs', () => this.outputs.retireAllBut(onRecord));
   }
 
   /** Stops following the jobs, and leaves them running. */
   stop(): void {
-    this.cancelSample?.();
+    this.sampler.stop();
     for (const { cancelPoll } of this.followed.values()) cancelPoll?.();
     this.followed.clear();
   }
 
   private spawn(launch: Launch): { child: ChildProcess; identity?: ProcessIdentity } {
     const opened: number[] = [];
-    const open = (path: string, flags: string): number => {
-      const descriptor = openSync(path, flags, 0o600);
+    const closing = (descriptor: number): number => {
       opened.push(descriptor);
       return descriptor;
     };
     try {
-      const created = open(this.outputFile(launch), 'ax');
-      const owner = ownerAccount(launch.owner);
-      const account = owner ?? this.account;
-      account.own(created);
-      // The account cannot enter the data directory, so it reaches its file through the descriptor.
-      const output = account.act(() => open(`/proc/self/fd/${created}`, 'a'));
+      const account = this.accounts.of(launch.owner);
+      const owner = account === this.accounts.worker ? undefined : account;
       const script = launch.script && storeScript(launch.script, this.runFile(launch, 'script'), owner);
-      const invocation = prepareInvocation(launch, account, script);
-      const status = open(this.runFile(launch, 'status'), 'ax');
+      const invocation = prepareInvocation(launch, account, script, this.settings.hasGpus);
+      const output = closing(this.outputs.open(launch, account, invocation.cwd));
+      const status = closing(openSync(this.runFile(launch, 'status'), 'ax', 0o600));
       writeSync(status, statusHeader);
       const child = spawnSupervisor(invocation, output, status);
       // The spawn has just freed descriptors, and Node has not reaped the child, so this lookup works.
@@ -136,10 +149,14 @@ export class ProcessRunner implements Runner {
     }
   }
 
-  private follow(key: AttemptKey, identity: ProcessIdentity, events: RunEvents): void {
+  private follow(key: AttemptKey, identity: ProcessIdentity, events: RunEvents, memoryBytes?: number): void {
     const run = new Run(key, identity, this.runFile(key, 'status'));
-    this.followed.set(attemptName(key), { run, events, since: this.clock.monotonic() });
-    events.onStart();
+    this.followed.set(attemptName(key), { run, events, memoryBytes, since: this.clock.monotonic() });
+  }
+
+  private end(fact: EndFact, events: RunEvents): void {
+    this.tolerate('note where output ends', () => this.outputs.seal(fact));
+    events.onEnd(fact);
   }
 
   private check(key: AttemptKey): void {
@@ -149,20 +166,9 @@ export class ProcessRunner implements Runner {
       const end = followed.run.findEnd();
       if (!end) return;
       this.followed.delete(attemptName(key));
-      followed.events.onEnd(end);
+      this.end(end, followed.events);
     });
     if (this.followed.has(attemptName(key))) followed.cancelPoll = this.clock.after(pollEveryMs, () => this.check(key));
-  }
-
-  private scheduleSample(): void {
-    this.cancelSample = this.clock.after(sampleEveryMs, () => {
-      this.scheduleSample();
-      const runs = new Map([...this.followed.values()].map(({ run }) => [run.group, run]));
-      if (runs.size === 0) return;
-      this.tolerate('measure jobs', () => {
-        for (const [group, usage] of measureGroups(new Set(runs.keys()))) runs.get(group)?.observe(usage);
-      });
-    });
   }
 
   private remove(path: string): void {
@@ -180,17 +186,24 @@ export class ProcessRunner implements Runner {
     }
   }
 
-  private outputFile(key: AttemptKey): string {
-    return `${this.dataDir}/output/${attemptName(key)}.log`;
-  }
-
   private runFile(key: AttemptKey, kind: 'status' | 'script'): string {
-    return `${this.dataDir}/run/${attemptName(key)}.${kind}`;
+    return `${this.runFolder}/${attemptName(key)}.${kind}`;
   }
 }
 
 function describeFailure(launch: Launch, error: unknown): string {
   const { syscall, code, message } = error as NodeJS.ErrnoException;
   if (!code || !syscall?.startsWith('spawn')) return message;
-  return `cannot run ${launch.command?.[0] ?? 'the script'}: ${describeErrno(code)}`;
+  const problem = `cannot run ${launch.command?.[0] ?? 'the script'}: ${describeErrno(code)}`;
+  return code === 'E2BIG' ? `${problem}; ${describeLongest(launch)}` : problem;
+}
+
+function describeLongest({ command = [], env, taskLine = '' }: Launch): string {
+  const texts = [
+    ...command.map((text, index) => [`argument ${index}`, text] as const),
+    ...Object.entries({ ...env, XCE_TASK_LINE: taskLine }),
+  ];
+  const sizes = texts.map(([name, text]) => ({ name, bytes: Buffer.byteLength(text) }));
+  const { name, bytes } = sizes.reduce((longest, next) => (next.bytes > longest.bytes ? next : longest));
+  return `the longest part is ${name}, of ${bytes} bytes. Pass it in a file`;
 }

@@ -43,7 +43,7 @@ export class Run {
   signal(signal: 'SIGTERM' | 'SIGKILL'): void {
     // KILL takes the supervisor too, so this is the last chance to count.
     if (signal === 'SIGKILL') this.measure();
-    this.lastSignal = signal;
+    if (this.lastSignal !== 'SIGKILL') this.lastSignal = signal;
     this.signalGroup(signal);
   }
 

@@ -1,0 +1,132 @@
+import assert from 'node:assert/strict';
+import { writeFileSync } from 'node:fs';
+import { availableParallelism, totalmem } from 'node:os';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { systemClock } from '../../src/cli/daemon/system-ports.js';
+import { eventually } from '../support/eventually.js';
+import { suite } from '../support/suite.js';
+import { awaitFile, isRunning, pidIn, shell } from './processes.js';
+import { workerBench } from './scripted-leader.js';
+
+const mebibyte = 2 ** 20;
+const day = 86_400_000;
+const timeLimit = (id: number, timeLimitMs: number | null) =>
+  ({ type: 'timeLimit', id: `${id}`, attempt: 1, timeLimitMs }) as const;
+/** Shell text after which the shell itself holds that much. */
+const hold = (mebibytes: number) => `held=$(head -c ${mebibytes * mebibyte} /dev/zero | tr '\\0' x)`;
+
+suite('worker limits', (test) => {
+  test('offers what it is given, or else what it detects', async (context) => {
+    const { join, start } = workerBench(context);
+    assert.throws(() => start({ cpus: 0 }), /cannot offer that: .*cpus/);
+    const detected = await join();
+    const { memoryBytes, ...rest } = detected.leader.hello.capacity;
+    assert.deepEqual(rest, { cpus: availableParallelism(), gpus: 0, resources: {} });
+    assert.ok(memoryBytes! > 64 * mebibyte && memoryBytes! <= totalmem());
+    await detected.daemon.stop();
+    const given = { cpus: 96, memoryBytes: 2 ** 40, gpus: 4, resources: { licence: 2 } };
+    assert.deepEqual((await join(given)).leader.hello.capacity, given);
+  });
+
+  test('a job is told its task and its GPUs, whatever it inherits', async (context) => {
+    const { leader } = await workerBench(context).join({ gpus: 4 });
+    const command = shell(
+      'echo "$XCE_JOB_ID|$XCE_ATTEMPT|${XCE_TASK_INDEX-none}|${XCE_TASK_LINE-none}|${CUDA_VISIBLE_DEVICES-none}"',
+    );
+    const env = { CUDA_VISIBLE_DEVICES: '0', XCE_JOB_ID: '9' };
+    leader.launch('12_0', { command, env, taskIndex: 0, taskLine: ' a  "$b" `c`', gpus: [1, 3] });
+    leader.launch(13, { command, env, gpus: [] });
+    for (const id of ['12_0', 13]) await leader.end(id);
+    assert.equal(await leader.output('12_0'), '12_0|1|0| a  "$b" `c`|1,3\n');
+    assert.equal(await leader.output(13), '13|1|none|none|\n');
+  });
+
+  test('a time limit sends TERM and then KILL, can be changed, and does not overflow', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join({ killGraceMs: 700 });
+    const waits = shell(awaitFile('go'));
+    leader.launch(1, { command: ['sleep', '600'], timeLimitMs: 1 });
+    leader.launch(2, { command: shell(`trap '' TERM; echo $$ > deaf; sleep 600`), cwd: folder, timeLimitMs: day });
+    leader.launch(3, { command: shell(`trap 'exit 0' TERM; echo $$ > polite; sleep 600 & wait`), cwd: folder });
+    leader.launch(4, { command: waits, cwd: folder, timeLimitMs: 30 * day });
+    leader.launch(5, { command: waits, cwd: folder, timeLimitMs: 300 });
+    leader.send(timeLimit(5, null));
+    leader.send(timeLimit(99, 1));
+    leader.launch(6, { command: shell(`trap '' TERM; echo $$ > cancelled; sleep 600`), cwd: folder });
+    for (const name of ['deaf', 'polite', 'cancelled']) await pidIn(`${folder}/${name}`);
+    leader.kill(6);
+    for (const id of [2, 3, 6]) leader.send(timeLimit(id, 1));
+
+    const outcome = async (id: number) => {
+      const { exitCode, signal, exceeded } = await leader.end(id);
+      return [signal ?? exitCode, exceeded];
+    };
+    assert.deepEqual(await outcome(1), ['SIGTERM', 'time-limit']);
+    assert.deepEqual(await outcome(2), ['SIGKILL', 'time-limit']);
+    assert.deepEqual(await outcome(3), [0, 'time-limit']);
+    assert.deepEqual(await outcome(6), ['SIGKILL', undefined]);
+    writeFileSync(`${folder}/go`, '');
+    for (const id of [4, 5]) assert.deepEqual(await outcome(id), [0, undefined]);
+  });
+
+  test('limits hold after a restart, with no leader, and time counts from the start', async (context) => {
+    const { join, start, accept, folder } = workerBench(context);
+    const first = await join({ killGraceMs: day });
+    const launch = (id: number, text: string, limits: object) =>
+      first.leader.launch(id, { command: shell(`${text}; echo $$ > pid${id}; sleep 600`), cwd: folder, ...limits });
+    launch(1, ':', { timeLimitMs: day });
+    launch(2, `trap '' TERM`, {});
+    launch(3, `(${awaitFile('grow')}; ${hold(30)}; sleep 600; :) & :`, { memoryBytes: 16 * mebibyte });
+    const pids = await Promise.all([1, 2, 3].map((id) => pidIn(`${folder}/pid${id}`)));
+    first.leader.send(timeLimit(1, day + 1));
+    first.leader.send(timeLimit(2, 1));
+    await sleep(300);
+    await first.leader.read(1);
+    await first.daemon.stop();
+
+    // This clock skips a day of waiting, so it fires only a timer that is short of a day by the job's age.
+    const clock = {
+      ...systemClock,
+      after: (ms: number, task: () => void) => systemClock.after(ms > day / 2 && ms < day - 200 ? 0 : ms, task),
+    };
+    start({ clock, killGraceMs: 100 });
+    writeFileSync(`${folder}/grow`, '');
+    await eventually('all of them to be ended', () => !pids.some(isRunning));
+    const leader = (await accept()).welcome();
+    const ends = await Promise.all([1, 2, 3].map((id) => leader.end(id)));
+    assert.deepEqual(
+      ends.map(({ signal, exceeded }) => `${signal} ${exceeded}`),
+      ['SIGTERM time-limit', 'SIGKILL time-limit', 'SIGKILL memory-limit'],
+    );
+  });
+
+  test('a changed time limit outlives the worker', async (context) => {
+    const { join, folder } = workerBench(context);
+    const first = await join();
+    first.leader.launch(1, { command: shell('echo $$ > pid; sleep 600'), cwd: folder, timeLimitMs: day });
+    await pidIn(`${folder}/pid`);
+    first.leader.send(timeLimit(1, 1000));
+    await first.leader.read(1);
+    await first.daemon.stop();
+    assert.equal((await (await join()).leader.end(1)).exceeded, 'time-limit');
+  });
+
+  test('memory is limited for the whole group, and a page that its processes share counts once', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join({ usageEveryMs: 50 });
+    const memoryBytes = 48 * mebibyte;
+    const eightTimes = (text: string) => `for n in 1 2 3 4 5 6 7 8; do (${text}; :) & done; wait`;
+    const sharing = `${hold(10)}; ${eightTimes('sleep 600')}`;
+    leader.launch(1, { command: shell(sharing), memoryBytes });
+    await eventually('its summed RSS to pass the limit', () =>
+      leader.facts.some((fact) => fact.type === 'jobUsage' && fact.usage.maxRssBytes > memoryBytes),
+    );
+    const apart = `trap '' TERM; ${eightTimes(`${hold(10)}; sleep 600`)}`;
+    leader.launch(2, { command: shell(apart), cwd: folder, memoryBytes });
+    const { signal, exceeded, usage } = await leader.end(2);
+    assert.deepEqual([signal, exceeded, usage.maxRssBytes > memoryBytes], ['SIGKILL', 'memory-limit', true]);
+    leader.kill(1);
+    const spared = await leader.end(1);
+    assert.deepEqual([spared.signal, spared.exceeded], ['SIGTERM', undefined]);
+  });
+});
