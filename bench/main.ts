@@ -26,6 +26,12 @@ execFileSync(process.execPath, ['scripts/build.mjs', '--out', bundle], { cwd: ro
 const plan: Plan = { ...options, bundle, scratch };
 const [program, ...args] = isolated([process.execPath, '--import', 'tsx', 'bench/run.ts', JSON.stringify(plan)]);
 const run = spawn(program, args, { cwd: root, detached: true, stdio: ['pipe', 'inherit', 'inherit'] });
-void interrupted.then(() => run.pid && process.kill(-run.pid, 'SIGKILL'));
-const [code] = (await once(run, 'exit')) as [number | null];
-process.exit(code ?? 130);
+const ended = once(run, 'exit');
+await Promise.race([ended, interrupted]);
+try {
+  if (run.pid) process.kill(-run.pid, 'SIGKILL');
+} catch {
+  // After a clean run the group is empty.
+}
+await ended;
+process.exit(run.exitCode ?? 130);

@@ -4,6 +4,7 @@ import type { Trial } from '../trial.js';
 
 /** One caller alone would leave a just-in-time compiler cold. */
 const leastWarmUpCallers = 64;
+const warmUpWrites = 30_000;
 
 export interface Load {
   readonly perSecond: number;
@@ -27,24 +28,23 @@ async function repeat(writer: Writer, callers: number, goesOn: () => boolean): P
   return latenciesMs;
 }
 
-function writeFor(writer: Writer, callers: number, durationMs: number): Promise<number[]> {
-  const deadline = performance.now() + durationMs;
-  return repeat(writer, callers, () => performance.now() < deadline);
-}
-
 export async function writeMany(writer: Writer, count: number, callers = 512): Promise<void> {
   let left = count;
   await repeat(writer, callers, () => left-- > 0);
 }
 
+/** A count of writes, since that is what warms a compiler, with a time limit for systems that are slow. */
 export async function warmUp(trial: Trial, writer: Writer, inFlight: number): Promise<void> {
-  await writeFor(writer, Math.max(inFlight, leastWarmUpCallers), trial.size(2000, 300));
+  let left = warmUpWrites;
+  const deadline = performance.now() + trial.size(4000, 300);
+  await repeat(writer, Math.max(inFlight, leastWarmUpCallers), () => left-- > 0 && performance.now() < deadline);
 }
 
 export async function timeLoad(trial: Trial, cluster: Cluster, writer: Writer, inFlight: number): Promise<Load> {
   const cpu = (): number => cluster.servers.reduce((sum, server) => sum + server.cpuMicroseconds(), 0);
   const [cpuBefore, startedAt] = [cpu(), performance.now()];
-  const latenciesMs = await writeFor(writer, inFlight, trial.size(4000, 700));
+  const deadline = startedAt + trial.size(3000, 700);
+  const latenciesMs = await repeat(writer, inFlight, () => performance.now() < deadline);
   return {
     perSecond: (latenciesMs.length * 1000) / (performance.now() - startedAt),
     cpuMicroseconds: (cpu() - cpuBefore) / latenciesMs.length,

@@ -1,5 +1,21 @@
 import type { Measure } from '../trial.js';
+import { facts } from './facts.js';
+import { failoverMeasures } from './failover.js';
+import { jobs } from './jobs.js';
+import { million } from './million.js';
+import { pending } from './pending.js';
+import { show } from './show.js';
 import { submitMeasures } from './submit.js';
+import { workers } from './workers.js';
 
 /** In the order of the report. */
-export const measures: readonly Measure[] = [...submitMeasures];
+export const measures: readonly Measure[] = [
+  ...submitMeasures,
+  ...failoverMeasures,
+  jobs,
+  pending,
+  million,
+  workers,
+  facts,
+  show,
+];

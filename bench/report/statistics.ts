@@ -13,5 +13,5 @@ export function median(samples: readonly number[]): number {
 const threeDigits = new Intl.NumberFormat('en', { maximumSignificantDigits: 3 });
 
 export function rounded(value: number): string {
-  return threeDigits.format(value);
+  return value >= 100 ? Math.round(value).toLocaleString('en') : threeDigits.format(value);
 }

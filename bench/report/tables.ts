@@ -15,7 +15,7 @@ export function inScoreUnit({ against, unit }: Row, value: number): string {
 export function describeTarget(row: Row): string {
   if (!row.target) return '';
   const { bound, value } = row.target;
-  return value === 0 ? 'none' : `${bound} ${value.toLocaleString('en')}${row.against ? ' ×' : row.unit}`;
+  return value === 0 ? 'none' : `${bound} ${inScoreUnit(row, value)}`;
 }
 
 function cellsOf(row: Row, result: Result): string[] {

@@ -1,0 +1,29 @@
+import type { Client } from '../../src/client/index.js';
+import { defaultQueue } from '../../src/protocol/queues.js';
+import type { ClientWriter, XceCluster } from '../systems/xce.js';
+import { until } from '../until.js';
+import { writeMany } from './closed-loop.js';
+
+/** Submits jobs that cannot start until `runBacklog`. */
+export async function buildBacklog(writer: ClientWriter, count: number): Promise<void> {
+  await writer.client.pauseQueue(defaultQueue);
+  await writeMany(writer, count);
+}
+
+export async function runBacklog(client: Client): Promise<void> {
+  await client.resumeQueue(defaultQueue);
+  await untilIdle(client);
+}
+
+export async function untilIdle(client: Client): Promise<void> {
+  await until('every job to end', async () => {
+    const { queues } = await client.listQueues();
+    return queues.every(({ pending, running }) => pending + running === 0);
+  });
+}
+
+/** A job that fails is quicker than one that runs, and must not pass for one. */
+export async function expectSucceeded(cluster: XceCluster, count: number): Promise<void> {
+  const { jobs } = await (await cluster.leader()).telemetry();
+  if (jobs.done !== count) throw new Error(`${count} jobs should be done, but the counts are ${JSON.stringify(jobs)}`);
+}
