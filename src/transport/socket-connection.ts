@@ -88,7 +88,8 @@ export class SocketConnection implements Connection {
   }
 
   private tick(): void {
-    this.silentTicks += 1;
+    // While we do not read, the other end is not the silent one.
+    this.silentTicks = this.socket.isPaused ? 0 : this.silentTicks + 1;
     if (this.silentTicks > maxSilentTicks) this.abandon(`${maxSilentTicks} pings went unanswered`);
     else this.socket.ping();
   }

@@ -203,7 +203,9 @@ properties('stored formats', {
       const index = pick % frames.length;
       const damaged = damageBytes(frames[index]!, damage).bytes;
       const found = recover(records, frames.with(index, damaged));
-      assert.deepEqual(found?.entries, index === frames.length - 1 ? records.at(-2)!.held : undefined);
+      // A byte slipped in before the last frame leaves a sound frame after the damage, which no torn write does.
+      const isTorn = index === frames.length - 1 && !damaged.includes(frames[index]!);
+      assert.deepEqual(found?.entries, isTorn ? records.at(-2)!.held : undefined);
     },
   ),
 

@@ -37,7 +37,9 @@ function tcp(cluster: ProcessCluster, name: string) {
 const closeOf = (socket: NodeJS.EventEmitter) => new Promise((resolve) => socket.once('close', resolve));
 
 function residentMiB(cluster: ProcessCluster, name: string) {
-  return Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${cluster.process(name).pid}/status`, 'utf8'))![1]) / 1024;
+  return (
+    Number(/VmRSS:\s+(\d+)/.exec(readFileSync(`/proc/${cluster.process(name).child.pid}/status`, 'utf8'))![1]) / 1024
+  );
 }
 
 suite('overload', (test) => {
@@ -60,7 +62,7 @@ suite('overload', (test) => {
         'null',
         '{"type":"calls","calls":[{}]}',
         Buffer.from([0xff]),
-        'x'.repeat(2 * limits.requestBytes),
+        'x'.repeat(2 * limits.linesRequestBytes),
       ];
       let [sent, confirmed] = [0, 0];
       for (let round = 0; sent < 100_000; round++) {
