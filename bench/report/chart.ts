@@ -1,7 +1,7 @@
 import { scoreOf, verdictOf, type Result, type Row } from './result.js';
 import { describeTarget, inScoreUnit, titleOf } from './tables.js';
 
-const layout = { width: 900, top: 64, rowHeight: 26, barHeight: 14, plotLeft: 390, plotWidth: 290, bottom: 34 };
+const layout = { width: 920, top: 64, rowHeight: 26, barHeight: 14, plotLeft: 390, plotWidth: 290, bottom: 34 };
 /** The axis is logarithmic, and longer or shorter bars stop at its ends. */
 const ticks = [1 / 8, 1 / 4, 1 / 2, 1, 2, 4, 8];
 const axisOctaves = ticks.length - 1;
