@@ -1,7 +1,9 @@
-// Usage: build.mjs [--types] [--out DIR]. Each lazily imported command becomes a chunk, so the CLI starts quickly.
+// Usage: build.mjs [--types] [--out DIR].
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, rmSync } from 'node:fs';
+import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
+import { setFlagsFromString } from 'node:v8';
+import { Script } from 'node:vm';
 import { build } from 'esbuild';
 
 const { values } = parseArgs({ options: { types: { type: 'boolean' }, out: { type: 'string', default: 'dist' } } });
@@ -10,16 +12,77 @@ if (values.types) {
   rmSync(values.out, { recursive: true, force: true });
   execFileSync('npx', ['tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
 }
+const forNode = { outdir: values.out, bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
+
+/** Commander and ws require these as they load, and most commands never use them. */
+const lazyBuiltins = {
+  name: 'lazy-builtins',
+  setup({ onResolve, onLoad }) {
+    onResolve({ filter: /^(https|tls|zlib|node:child_process)$/, namespace: 'file' }, ({ path, importer }) =>
+      importer.includes('node_modules') ? { path, namespace: 'lazy' } : undefined,
+    );
+    onLoad({ filter: /./, namespace: 'lazy' }, ({ path }) => ({
+      contents: `module.exports = new Proxy({}, { get: (_, name) => require('${path}')[name] });`,
+    }));
+  },
+};
+
+/** The transport takes ws through createRequire, which a bundler cannot follow. */
+const plainRequire = {
+  name: 'plain-require',
+  setup({ onLoad }) {
+    onLoad({ filter: /src.transport.network\.ts$/ }, ({ path }) => ({
+      contents: readFileSync(path, 'utf8').replace('createRequire(import.meta.url)', 'require'),
+      loader: 'ts',
+    }));
+  },
+};
+
+/** One file with its two libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
+async function buildEveryday() {
+  const libraries = ['commander', 'ws'];
+  const licences = libraries.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
+  const { metafile } = await build({
+    ...forNode,
+    entryPoints: ['src/cli/everyday.ts'],
+    format: 'cjs',
+    minify: true,
+    metafile: true,
+    define: { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' },
+    // The client alone, without the server.
+    alias: { ws: './node_modules/ws/lib/websocket.js' },
+    plugins: [lazyBuiltins, plainRequire],
+    banner: { js: `(function (require) { 'use strict'; const module = {};` },
+    footer: { js: `return module.exports; })\n/* Includes:\n\n${licences.join('\n')}*/` },
+  });
+  for (const input of Object.keys(metafile.inputs)) {
+    const library = /node_modules\/([^/]+)/.exec(input)?.[1];
+    if (library && !libraries.includes(library)) throw new Error(`${library} would slow every command's start`);
+  }
+  const path = `${values.out}/everyday.js`;
+  // Without the flag only the outermost function is compiled. A cache is good only for the flags that it was saved under.
+  setFlagsFromString('--no-lazy');
+  const script = new Script(readFileSync(path, 'utf8'));
+  setFlagsFromString('--lazy');
+  writeFileSync(`${path}.cache`, script.createCachedData());
+}
+
+await buildEveryday();
 await build({
-  entryPoints: { xce: 'src/cli/main.ts', index: 'src/client/index.ts' },
-  outdir: values.out,
-  bundle: true,
+  ...forNode,
+  entryPoints: { xce: 'src/cli/launcher.ts', index: 'src/client/index.ts' },
+  format: 'cjs',
+  packages: 'external',
+  plugins: [plainRequire],
+});
+writeFileSync(`${values.out}/package.json`, '{ "type": "commonjs" }\n');
+await build({
+  ...forNode,
+  entryPoints: ['src/cli/main.ts'],
+  format: 'esm',
+  outExtension: { '.js': '.mjs' },
   splitting: true,
   packages: 'external',
-  platform: 'node',
-  target: 'node20',
-  format: 'esm',
-  logLevel: 'warning',
 });
 await build({
   entryPoints: ['src/dashboard/main.tsx', 'src/dashboard/style.css'],

@@ -95,7 +95,7 @@ export function reportCallFailure(error: unknown, key: string | undefined): numb
 function outageReporter(): (error: Error) => void {
   let [beganAt, lastAt, isReported] = [0, -Infinity, false];
   return (error) => {
-    const now = performance.now();
+    const now = process.uptime() * 1000;
     if (now - lastAt > 5 * quietRetryMs) [beganAt, isReported] = [now, false];
     lastAt = now;
     if (isReported || now - beganAt < quietRetryMs) return;

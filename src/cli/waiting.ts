@@ -1,8 +1,12 @@
 import { constants } from 'node:os';
+import { XceError, type Client } from '../client/index.js';
 import type { Job } from '../protocol/jobs.js';
 import { exitCodes } from './failure.js';
+import { showStatus } from './terminal/output.js';
+import { progressLine, type Place } from './terminal/progress.js';
 
 const signalBase = 128;
+const outagePollMs = 250;
 
 /** The job's own code, as a shell would report it. A job that is not `done` never gives 0. */
 export function exitCodeOf({ state, exitCode, signal }: Job): number {
@@ -13,4 +17,26 @@ export function exitCodeOf({ state, exitCode, signal }: Job): number {
 
 export function howToCancel(ids: readonly string[]): string {
   return `Stopped waiting; nothing was cancelled. To cancel: xce cancel ${ids.join(' ')}`;
+}
+
+/** With a progress bar, if stderr is a terminal. */
+export async function waitFor(client: Client, id: string, place: Place = { ended: 0, total: 1 }): Promise<Job> {
+  const onProgress = process.stderr.isTTY ? (job: Job) => showStatus(progressLine(job, place)) : undefined;
+  try {
+    return await client.wait(id, { onProgress });
+  } finally {
+    showStatus('');
+  }
+}
+
+/** Repeats a read through any outage. */
+export async function outlasting<Value>(read: () => Promise<Value>): Promise<Value> {
+  for (;;) {
+    try {
+      return await read();
+    } catch (error) {
+      if (!(error instanceof XceError && error.retriable)) throw error;
+      await new Promise((resolve) => setTimeout(resolve, outagePollMs));
+    }
+  }
 }

@@ -1,6 +1,6 @@
 import { failure } from '../protocol/errors.js';
 import type { ClusterEvent } from '../protocol/events.js';
-import type { Job, JobSpec } from '../protocol/jobs.js';
+import type { Job, JobSpec, JobUpdate } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 import type { Queue, QueueSettings } from '../protocol/queues.js';
 import type { Status } from '../protocol/status.js';
@@ -9,7 +9,15 @@ import { createNetwork } from '../transport/network.js';
 import { discover } from './discovery.js';
 import { Dispatcher } from './dispatcher.js';
 import { XceError } from './error.js';
-import { followLogs, readLogs, waitForJob, watchEvents, type LogOptions, type WatchOptions } from './following.js';
+import {
+  followLogs,
+  readLogs,
+  waitForJob,
+  watchEvents,
+  type LogOptions,
+  type WaitOptions,
+  type WatchOptions,
+} from './following.js';
 import { createInvoke, type CallOptions, type Invoke } from './invoke.js';
 
 const defaultRetryForMs = 30_000;
@@ -38,11 +46,24 @@ export interface Client {
   submit(spec: JobSpec, options?: CallOptions): Promise<OutputOf<'submit'>>;
   getJob(id: string, options?: CallOptions): Promise<Job>;
   listJobs(query?: InputOf<'listJobs'>, options?: CallOptions): Promise<OutputOf<'listJobs'>>;
+  /** An array's tasks by index, whether or not they have started. */
+  listTasks(
+    id: string,
+    query?: Omit<InputOf<'listTasks'>, 'id'>,
+    options?: CallOptions,
+  ): Promise<OutputOf<'listTasks'>>;
   cancel(id: string, options?: CallOptions): Promise<Job>;
   hold(id: string, options?: CallOptions): Promise<Job>;
   release(id: string, options?: CallOptions): Promise<Job>;
+  /** Runs a failed or cancelled job or task again under the same id, or an array's failed tasks. */
+  retry(id: string, options?: CallOptions): Promise<Job>;
+  /** Null lifts a limit. */
+  update(id: string, changes: JobUpdate, options?: CallOptions): Promise<Job>;
+  /** CPU and GPU hours by owner and queue. */
+  usage(query?: InputOf<'usage'>, options?: CallOptions): Promise<OutputOf<'usage'>>;
   /** The job once it has ended. Outlasts any outage. */
-  wait(id: string, options?: CallOptions): Promise<Job>;
+  wait(id: string, options?: WaitOptions): Promise<Job>;
+  /** Of a job or a task. An array has no output of its own. */
   logs(id: string, options?: LogOptions): AsyncIterable<Uint8Array>;
   /** Events in order, with no gap and no repeat. Outlasts any outage; throws `cursor_expired` if it falls behind. */
   watch(options?: WatchOptions): AsyncIterable<ClusterEvent>;
@@ -85,9 +106,13 @@ function createClient(invoke: Invoke, close: () => void): Client {
     submit: (spec, options) => invoke('submit', spec, options),
     getJob: (id, options) => invoke('getJob', { id }, options),
     listJobs: (query = {}, options) => invoke('listJobs', query, options),
+    listTasks: (id, query, options) => invoke('listTasks', { ...query, id }, options),
     cancel: (id, options) => invoke('cancel', { id }, options),
     hold: (id, options) => invoke('hold', { id }, options),
     release: (id, options) => invoke('release', { id }, options),
+    retry: (id, options) => invoke('retry', { id }, options),
+    update: (id, changes, options) => invoke('update', { ...changes, id }, options),
+    usage: (query = {}, options) => invoke('usage', query, options),
     wait: (id, options) => waitForJob(invoke, id, options),
     logs: (id, options = {}) => (options.follow ? followLogs : readLogs)(invoke, id, options),
     watch: (options) => watchEvents(invoke, options),

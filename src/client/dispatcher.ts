@@ -211,6 +211,7 @@ export class Dispatcher {
 
 /** Starts the call's clock if this is its first trouble. */
 function troubledForMs(call: PendingCall): number {
-  const now = performance.now();
+  // Not `performance`, which takes a millisecond to load.
+  const now = process.uptime() * 1000;
   return now - (call.troubledAt ??= now);
 }

@@ -8,6 +8,7 @@ import { XceError } from './error.js';
 import type { CallOptions, Invoke } from './invoke.js';
 
 const outputPollMs = 200;
+const progressPollMs = 500;
 /** How long a read of output is retried before we look at whether its attempt is over. */
 const outputRetryMs = 5000;
 
@@ -18,15 +19,22 @@ export interface LogOptions extends CallOptions {
   readonly attempt?: number;
 }
 
+export interface WaitOptions extends CallOptions {
+  /** Given the job about twice a second, for as long as it has not ended. */
+  onProgress?(job: Job): void;
+}
+
 export interface WatchOptions extends CallOptions {
   /** The first LSN wanted. By default, events from now on. */
   readonly from?: number;
 }
 
-export async function waitForJob(invoke: Invoke, id: string, options?: CallOptions): Promise<Job> {
+export async function waitForJob(invoke: Invoke, id: string, options?: WaitOptions): Promise<Job> {
+  const waitMs = options?.onProgress ? progressPollMs : limits.longPollMs;
   for (;;) {
-    const job = await invoke('awaitJob', { id, waitMs: limits.longPollMs }, options, Infinity);
+    const job = await invoke('awaitJob', { id, waitMs }, options, Infinity);
     if (hasEnded(job.state)) return job;
+    options?.onProgress?.(job);
   }
 }
 

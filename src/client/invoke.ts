@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import type { OperationKinds, WireCall } from '../protocol/client-messages.js';
-import { failure, messageOf, type Failure } from '../protocol/errors.js';
-import { limits } from '../protocol/limits.js';
+import { failure, messageOf } from '../protocol/errors.js';
+import { describeExcess } from '../protocol/limits.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Dispatcher } from './dispatcher.js';
@@ -41,10 +41,6 @@ function laneOf({ operation, input, stale }: WireCall, kinds: OperationKinds): L
   return kind === 'read' && (input as { waitMs?: number } | undefined)?.waitMs ? 'poll' : 'leader';
 }
 
-function tooLarge(bytes: number): Failure {
-  return failure('too_large', `the request is ${bytes} bytes, and may be at most ${limits.requestBytes}`);
-}
-
 /** Turns method calls into pending calls: gives each an id, a key and a lane, and encodes it. */
 export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number): Invoke {
   const keyPrefix = randomBytes(12).toString('hex');
@@ -59,7 +55,8 @@ export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number):
       const text = encode(call);
       if (!text.ok) throw new XceError(text.error, { key });
       const bytes = Buffer.byteLength(text.value);
-      if (bytes > limits.requestBytes) throw new XceError(tooLarge(bytes), { key });
+      const excess = describeExcess(input, bytes);
+      if (excess) throw new XceError(failure('too_large', `${excess}; this one is ${bytes}`), { key });
       dispatcher.start({
         id,
         text: text.value,

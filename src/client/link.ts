@@ -17,7 +17,8 @@ export const tickMs = 100;
 /** Silence is counted in ticks, so a stall of our own event loop does not condemn the controller. */
 const pingAfterTicks = 3;
 const silentAfterTicks = 7;
-const maxBytesInFlight = 16 * limits.requestBytes;
+/** The largest call must fit. */
+const maxBytesInFlight = limits.linesRequestBytes;
 const maxPollsInFlight = clientLimits.callsInFlight / 2;
 
 export interface LinkEvents {

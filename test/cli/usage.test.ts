@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { readdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { reservePorts } from '../../scripts/free-ports.js';
+import { builtExecutable } from '../support/built.js';
 import { Sandbox } from '../support/process-cluster.js';
 import { suite } from '../support/suite.js';
 
@@ -17,6 +18,23 @@ suite('the command line, with no cluster', (test) => {
       ['submit missing.sh', /no script missing\.sh/],
       ['submit --cpus 1.5 -- true', /--cpus.*whole number/],
       ['submit --env NAME -- true', /NAME=VALUE/],
+      ['submit --memory 4 -- true', /--memory.*no unit.*4G/],
+      ['submit --memory 1,5G -- true', /comma/],
+      ['submit --time-limit 01:30 -- true', /1h30m or 1m30s/],
+      ['submit --array 9-1 -- true', /count upwards/],
+      ['submit --array 1-9%0 -- true', /how many tasks/],
+      ['submit --array 1-1000001 -- true', /at most 1000000 tasks/],
+      ['submit --array 1-9 --each-line f -- true', /cannot be used with/],
+      ['submit --array 1-9%2 --max-running 3 -- true', /throttle once/],
+      ['submit --max-running 3 -- true', /needs --array/],
+      ['submit --each-line /dev/null -- true', /no lines/],
+      ['submit --after-ok= -- true', /Give job ids/],
+      ['submit --after-ok 3,4_1 -- true', /4_1 is a task/],
+      ['submit --resource a=1 --resource a=2 -- true', /given twice/],
+      ['update 1', /nothing to change/],
+      ['update 1_2 --priority 1', /whole array/],
+      ['usage --since today --until 2020-01-01', /not before/],
+      [`worker --data d --controllers ${a} --resource a/b=1`, /--resource/],
       ['jobs --retry-for 30', /--retry-for.*30s/],
       ['jobs --controllers 127.0.0.1', /HOST:PORT/],
       ['jobs --token-file missing', /token file missing/],
@@ -63,5 +81,21 @@ suite('the command line, with no cluster', (test) => {
     assert.equal(shown.code, 2);
     assert.match(shown.stderr, /xce dev/);
     assert.match((await sandbox.xce(['worker', '--data', 'd'], env)).stderr, /loaded (zod|xstate|pino)/);
+  });
+
+  test('an everyday command loads no file but the executable, and V8 takes its bytecode', async (context) => {
+    const sandbox = new Sandbox(context);
+    const spy = join(sandbox.folder, 'spy.cjs');
+    writeFileSync(
+      spy,
+      `const vm = require('vm');
+      let script;
+      vm.Script = class extends vm.Script { constructor(...given) { script = super(...given); } };
+      process.on('exit', () => console.log(Object.keys(require.cache).length, script.cachedDataRejected));`,
+    );
+    assert.equal((await sandbox.xce(['show', '1'], { NODE_OPTIONS: `--require ${spy}` })).stdout, '2 false\n');
+    const otherFlags = await sandbox.spawn([process.execPath, '--no-opt', '-r', spy, builtExecutable(), 'show', '-h'])
+      .ended;
+    assert.match(otherFlags.stdout, /^Usage: xce show[^]*2 true\n$/);
   });
 });

@@ -48,6 +48,21 @@ suite('client', (test) => {
     assert.deepEqual([node.calls.length, retries, getEventListeners(signal, 'abort')], [20_040, [], []]);
   });
 
+  test('array lines may fill 16 MiB, and nothing else may', async (context) => {
+    const node = await scriptedNode(context);
+    node.script = ({ input }, reply) => reply(answer(JSON.stringify(input).length));
+    const client = await clientOf(context, [node]);
+    const withLine = (length: number) => ({ ...spec, array: { lines: ['x'.repeat(length)] } });
+    const specs = [spec, withLine(16 * 2 ** 20 - 200), withLine(15 * 2 ** 20), spec];
+    assert.deepEqual(
+      await Promise.all(specs.map((each) => client.submit(each))),
+      specs.map((each) => JSON.stringify(each).length),
+    );
+    for (const oversized of [withLine(16 * 2 ** 20), { ...withLine(1), name: 'x'.repeat(2 ** 20) }]) {
+      await assert.rejects(client.submit(oversized), { code: 'too_large', outcome: 'rejected', message: /16777216/ });
+    }
+  });
+
   for (const fault of ['kill', 'freeze'] as const) {
     test(`a command is resent with its key to another member when the leader meets a ${fault}`, async (context) => {
       const [old, next] = [await scriptedNode(context), await scriptedNode(context, { isLeading: false })];

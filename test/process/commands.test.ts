@@ -116,7 +116,7 @@ clusterSuite('commands', { size: 1 }, (test) => {
     ]);
     assert.deepEqual([wrong.code, malformed.code, present.code, right.code], [1, 2, 1, 0]);
     assert.match(wrong.stderr, /XCE_TOKEN/);
-    assert.match(malformed.stderr, /job id/);
+    assert.match(malformed.stderr, /must be an id, such as "12"/);
     assert.match(present.stderr, /nobody/);
     assert.match(right.stdout, /c1, leader/);
     for (const { stdout, stderr } of [wrong, malformed, present]) assert.ok(stdout === '' && !/^\s+at /m.test(stderr));

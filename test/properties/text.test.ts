@@ -2,7 +2,10 @@ import assert from 'node:assert/strict';
 import { InvalidArgumentError } from 'commander';
 import fc from 'fast-check';
 import { formatDuration, parseDuration } from '../../src/cli/input/duration.js';
-import { addresses, duration, endpoint, peers } from '../../src/cli/input/values.js';
+import { arrayRange } from '../../src/cli/input/job-values.js';
+import { formatSize } from '../../src/cli/input/size.js';
+import { addresses, duration, endpoint, peers, size } from '../../src/cli/input/values.js';
+import { TaskIndexes } from '../../src/protocol/array-range.js';
 import { decodeClientMessage, decodeControllerMessage, encodeBatch } from '../../src/protocol/client-messages.js';
 import { decodeEntries, encodeEntries } from '../../src/protocol/log-entry.js';
 import { fromWorkerSchema, toWorkerSchema } from '../../src/protocol/worker-messages.js';
@@ -126,6 +129,14 @@ const host = fc.constantFrom('c1', 'a-b.example', '127.0.0.1', '::1', 'FE80::1')
 const location = record({ host, port: fc.integer({ min: 1, max: 65_535 }) });
 const spell = ({ host, port }: { host: string; port: number }) => `${host.includes(':') ? `[${host}]` : host}:${port}`;
 
+function indexesOf(range: string) {
+  const indexes = TaskIndexes.parse(range) as TaskIndexes;
+  const all = [];
+  for (let index = indexes.after(-1); index !== undefined; index = indexes.after(index)) all.push(index);
+  assert.equal(indexes.size, all.length);
+  return all;
+}
+
 properties('messages and flags', {
   'peer messages': survives(peerMessage, encodeMessage, decodeMessage),
   'log entries': survives<ReturnType<typeof decodeEntries>>(
@@ -165,12 +176,77 @@ properties('messages and flags', {
   ),
 
   'any text is a whole number of milliseconds, or is refused': fc.property(
-    soup(...'019.-e dhms\n', 'ms', '1s', '9'.repeat(200)),
+    soup(...'019.-e dhms:\n', ':00', 'ms', '1s', '9'.repeat(200)),
     (given) => {
       const found = outcome(() => duration(given), InvalidArgumentError);
       if (found === undefined) return;
       assert.ok(Number.isSafeInteger(found) && found >= 0);
-      assert.match(given, /^(0|(\d+(\.\d+)?(ms|[dhms]))+)$/);
+      assert.match(given.trim(), /^(0|((\d+|\d*\.\d+) ?(ms|[dhms]) ?)+|\d+:\d\d:\d\d|\d+-\d\d?(:\d\d){1,2})$/);
+    },
+  ),
+
+  'a duration on a clock is the same as with units, and two fields are refused': fc.property(
+    fc.tuple(fc.nat(999), fc.nat(23), fc.nat(59), fc.nat(59)),
+    ([d, h, m, s]) => {
+      const [hh, mm, ss] = [h, m, s].map((field) => String(field).padStart(2, '0'));
+      const totalMs = (((d * 24 + h) * 60 + m) * 60 + s) * 1000;
+      for (const given of [`${d}-${hh}:${mm}:${ss}`, `${d * 24 + h}:${mm}:${ss}`, `${d} days ${h}H ${m}min ${s}s`]) {
+        assert.equal(duration(given), totalMs, given);
+      }
+      assert.throws(() => duration(`${hh}:${mm}`), new RegExp(`${h}h${m}m or ${h}m${m}s`));
+    },
+  ),
+
+  'a size is the same however its unit is spelt, and is shown to within a twentieth': fc.property(
+    fc.integer({ min: 1, max: 16_000 }),
+    fc.integer({ min: 1, max: 4 }),
+    fc.tuple(fc.constantFrom('', ' '), fc.constantFrom('', 'B', 'iB', 'i')),
+    (quarters, power, [gap, suffix]) => {
+      const [given, bytes] = [`${quarters / 4}${gap}${' KMGT'[power]}${suffix}`, quarters * 2 ** (10 * power - 2)];
+      assert.deepEqual([size(given), size(given.toLowerCase())], [bytes, bytes]);
+      assert.ok(Math.abs(size(formatSize(bytes)) - bytes) <= bytes / 20);
+      assert.throws(() => size(`${quarters}`), /no unit/);
+    },
+  ),
+
+  'any text is a whole number of bytes, or is refused': fc.property(
+    soup(...'019.,-e gGib\n', '4G', '9'.repeat(200)),
+    (given) => {
+      const found = outcome(() => size(given), InvalidArgumentError);
+      if (found === undefined) return;
+      assert.ok(Number.isSafeInteger(found) && found >= 0);
+      assert.match(given.trim(), /^(0|(\d+|\d*\.\d+) ?(gi?b?|b))$/i);
+    },
+  ),
+
+  'a range has the indexes that counting gives, whatever the order of its parts': fc.property(
+    few(fc.tuple(fc.nat(20), fc.nat(30), fc.integer({ min: 1, max: 7 }), fc.nat()), 1),
+    fc.option(fc.integer({ min: 1 }), { nil: undefined }),
+    (shapes, maxRunning) => {
+      const expected: number[] = [];
+      let free = 0;
+      const parts = shapes.map(([gap, length, step, place]) => {
+        const [first, last] = [free + gap, free + gap + length];
+        for (let index = first; index <= last; index += step) expected.push(index);
+        free = last + 1;
+        return { place, text: length === 0 ? `${first}` : `${first}-${last}${step > 1 ? `:${step}` : ''}` };
+      });
+      const range = parts
+        .sort((a, b) => a.place - b.place)
+        .map((part) => part.text)
+        .join();
+      assert.deepEqual(arrayRange(maxRunning ? `${range}%${maxRunning}` : range), { range, maxRunning });
+      assert.deepEqual(indexesOf(range), expected);
+    },
+  ),
+
+  'any text is a range that counts upwards, or is refused': fc.property(
+    soup(...'0127-:,% .e', '1-9', '9'.repeat(20)),
+    (given) => {
+      const found = outcome(() => arrayRange(given), InvalidArgumentError);
+      if (found === undefined) return;
+      assert.ok(found.maxRunning === undefined || (Number.isSafeInteger(found.maxRunning) && found.maxRunning > 0));
+      assert.ok(indexesOf(found.range).every((index, place, all) => index > (all[place - 1] ?? -1)));
     },
   ),
 

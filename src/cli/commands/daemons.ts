@@ -2,7 +2,20 @@ import { Option, type Command } from 'commander';
 import type { ControllerFlags } from '../daemon/controller-settings.js';
 import type { WorkerFlags } from '../daemon/worker.js';
 import type { DevFlags } from '../dev/dev.js';
-import { address, addresses, cpuCount, integer, maxPort, nonEmpty, peers, positiveDuration } from '../input/values.js';
+import {
+  address,
+  addresses,
+  cpuCount,
+  gpuCount,
+  integer,
+  maxPort,
+  nonEmpty,
+  peers,
+  positiveDuration,
+  positiveSize,
+  resourceCounts,
+  size,
+} from '../input/values.js';
 
 /** For a parent that must leave nothing behind even if it is killed: the daemon stops when its stdin closes. */
 const tethered = (): Option => new Option('--tethered').hideHelp();
@@ -52,6 +65,10 @@ export function register(program: Command): void {
     .requiredOption('--data <dir>', "where to keep jobs' records and output", nonEmpty)
     .option('--name <name>', "this worker's name (default: the host name)")
     .option('--cpus <n>', 'CPUs to offer (default: all)', cpuCount)
+    .option('--memory <size>', 'memory to offer, such as 64G (default: all)', positiveSize)
+    .option('--gpus <n>', 'GPUs to offer, numbered from 0 (default: 0)', gpuCount)
+    .option('--resource <name=count>', 'something else to offer, such as licence=2; may be repeated', resourceCounts)
+    .option('--keep-output <size>', "how much of ended jobs' output to keep; the oldest goes first", size)
     .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
     .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
     .option('--tls-ca <file>', 'use TLS, and trust this CA alone (default: XCE_TLS_CA)')

@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { InvalidArgumentError, type Command } from 'commander';
 import { address, integer, maxPort } from '../input/values.js';
 import { NodeReader } from '../inspect/node-reader.js';
-import { startRelay } from '../inspect/relay.js';
 import { clientCommand, withSession, type ClientFlags, type Session } from '../session.js';
 import { note } from '../terminal/output.js';
 
@@ -34,6 +33,7 @@ async function serve(session: Session, flags: Flags): Promise<void> {
   const reader = new NodeReader({ ...session.access, controllers: [node], retryForMs: retryFor });
   try {
     const { node: name } = await reader.read(undefined);
+    const { startRelay } = await import('../inspect/relay.js');
     const { page, server } = await startRelay({ port, inspector, read: (cursor) => reader.read(cursor) });
     session.show({ node: name, url: page.href }, () => [`To inspect ${name}, open ${page.href}`]);
     note(`The page shows the actors in ${inspector.href}. Ctrl-C detaches.`);

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import type { Queue } from '../../protocol/queues.js';
-import { integer } from '../input/values.js';
+import { integer, lifted, orNone, priority } from '../input/values.js';
 import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
 import { table } from '../terminal/table.js';
 
@@ -44,13 +44,11 @@ export function register(program: Command): void {
 
   for (const [verb, summary] of settings) {
     writeCommand(queues, `${verb} <name>`, summary)
-      .option('--priority <n>', 'jobs of a higher queue start first', integer(-1_000_000, 1_000_000))
-      .option('--max-running <n>', 'how many of its jobs may run at once, or "none"', (text) =>
-        text === 'none' ? text : integer(1)(text),
-      )
-      .action((name: string, { priority, maxRunning, ...flags }: SettingFlags) =>
+      .option('--priority <n>', 'jobs of a higher queue start first', priority)
+      .option('--max-running <n>', 'how many of its jobs may run at once, or "none"', orNone(integer(1)))
+      .action((name: string, flags: SettingFlags) =>
         withSession(flags, async (session) => {
-          const input = { name, priority, maxRunning: maxRunning === 'none' ? null : maxRunning };
+          const input = { name, priority: flags.priority, maxRunning: lifted(flags.maxRunning) };
           session.show(await session.change((key) => session.client.call(`${verb}Queue`, input, { key })), queueTable);
         }),
       );

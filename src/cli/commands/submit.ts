@@ -1,55 +1,36 @@
-import { existsSync } from 'node:fs';
-import { basename, resolve } from 'node:path';
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import { XceError } from '../../client/index.js';
-import type { JobSpec } from '../../protocol/jobs.js';
 import { limits } from '../../protocol/limits.js';
-import { UsageError } from '../failure.js';
-import { readTextFile } from '../input/text-file.js';
-import { cpuCount, integer, nonEmpty, variables } from '../input/values.js';
+import { specOf, type SpecFlags } from '../input/job-spec.js';
+import { arrayRange, jobIds } from '../input/job-values.js';
+import {
+  cpuCount,
+  gpuCount,
+  integer,
+  nonEmpty,
+  positiveDuration,
+  positiveSize,
+  priority,
+  resourceCounts,
+  variables,
+} from '../input/values.js';
+import { copyArrayOutput } from '../job-output.js';
 import { withSession, writeCommand, type ClientFlags, type Session } from '../session.js';
 import { jobLine } from '../terminal/job-views.js';
 import { copyOut, note, print, printJson } from '../terminal/output.js';
-import { exitCodeOf, howToCancel } from '../waiting.js';
+import { exitCodeOf, howToCancel, waitFor } from '../waiting.js';
 
-interface Flags extends ClientFlags, Pick<JobSpec, 'name' | 'queue' | 'cwd' | 'env' | 'hold' | 'cpus' | 'retries'> {
-  readonly inheritEnv: boolean;
+interface Flags extends ClientFlags, SpecFlags {
   readonly wait?: boolean;
   readonly follow?: boolean;
   readonly quiet?: boolean;
 }
 
-function workOf(operands: string[]): Pick<JobSpec, 'command' | 'script' | 'name'> {
-  // Commander drops the `--`, which is all that tells a command from a script.
-  if (process.argv.at(-operands.length - 1) === '--') return { command: operands };
-  const [path = ''] = operands;
-  const hint = 'To run a command, put -- before it: xce submit -- COMMAND [ARG...]';
-  if (operands.length > 1) throw new UsageError(`a script takes no arguments. ${hint}`);
-  if (!existsSync(path)) throw new UsageError(`there is no script ${path}. ${hint}`);
-  const script = readTextFile(path, 'script');
-  if (script.trim() === '') throw new UsageError(`the script ${path} is empty`);
-  return { script, name: basename(path) };
-}
-
-function specOf(operands: string[], { name, queue, cwd, env, inheritEnv, hold, cpus, retries }: Flags): JobSpec {
-  const work = workOf(operands);
-  const inherited = Object.entries(inheritEnv ? process.env : {}).filter(([variable]) => !variable.startsWith('XCE_'));
-  return {
-    ...work,
-    name: name ?? work.name,
-    queue,
-    cwd: resolve(cwd ?? '.'),
-    env: { ...(Object.fromEntries(inherited) as Record<string, string>), ...env },
-    hold,
-    cpus,
-    retries,
-  };
-}
-
 /** Output that cannot be had, as when its worker is lost, does not change how the job ended. */
-async function follow({ client }: Session, id: string): Promise<void> {
+async function follow({ client }: Session, id: string, { array, eachLine, quiet }: Flags): Promise<void> {
   try {
-    await copyOut(client.logs(id, { follow: true }));
+    if (array ?? eachLine) await copyArrayOutput(client, id, { follow: true, quiet });
+    else await copyOut(client.logs(id, { follow: true }));
   } catch (error) {
     if (!(error instanceof XceError)) throw error;
     note(`cannot show the rest of the output: ${error.message}`);
@@ -60,8 +41,8 @@ async function seeThrough(session: Session, id: string, flags: Flags): Promise<v
   session.parting = howToCancel([id]);
   if (!flags.quiet) note(`submitted job ${id}`);
   else if (!flags.follow && !flags.json) print([id]);
-  if (flags.follow) await follow(session, id);
-  const job = await session.client.wait(id);
+  if (flags.follow) await follow(session, id, flags);
+  const job = await (flags.quiet ? session.client.wait(id) : waitFor(session.client, id));
   process.exitCode = exitCodeOf(job);
   if (flags.json) printJson(job);
   else if (!flags.quiet) jobLine(job).forEach(flags.follow ? note : (line) => print([line]));
@@ -75,12 +56,35 @@ export function register(program: Command): void {
     .option('--cwd <dir>', 'where it runs; must exist on the worker (default: here)', nonEmpty)
     .option('--env <name=value>', 'set a variable; may be repeated', variables)
     .option('--no-inherit-env', "do not send this shell's environment, which the cluster would store")
-    .option('--cpus <n>', 'CPUs to reserve (default: 1)', cpuCount)
+    .option('--output <pattern>', 'write output to this file; takes {id}, {task}, {attempt} and {name}', nonEmpty)
+    .option('--priority <n>', 'a higher one starts first (default: 0)', priority)
     .option('--retries <n>', 'further attempts after a failure (default: 0)', integer(0, limits.retries))
     .option('--hold', 'do not start until released')
     .option('--wait', "wait for the end, and exit with the job's code")
     .option('-f, --follow', 'as --wait, showing the output meanwhile')
     .option('-q, --quiet', 'print the id alone; with --follow, the output alone')
+    .optionsGroup('Resources, for the job or for each task:')
+    .option('--cpus <n>', 'CPUs to reserve (default: 1)', cpuCount)
+    .option('--memory <size>', 'memory to reserve, such as 4G; using more ends it', positiveSize)
+    .option('--gpus <n>', 'GPUs to reserve, named in CUDA_VISIBLE_DEVICES', gpuCount)
+    .option('--resource <name=count>', 'something else that workers offer; may be repeated', resourceCounts)
+    .option('--time-limit <duration>', 'for each attempt, such as 90s, 1h30m or 01:30:00', positiveDuration)
+    .optionsGroup('Arrays:')
+    .option(
+      '--array <range>',
+      'a task for each XCE_TASK_INDEX: 1-100, 0-99:5, 1,4,7-9; 1-100%8 runs 8 at once',
+      arrayRange,
+    )
+    .addOption(
+      new Option('--each-line <file>', 'a task for each line that is not blank, as XCE_TASK_LINE; - is stdin')
+        .argParser(nonEmpty)
+        .conflicts('array'),
+    )
+    .option('--throttle, --max-running <n>', 'how many tasks may run at once', integer(1))
+    .optionsGroup('Dependencies:')
+    .option('--after-ok <ids>', 'start once all of these are done', jobIds)
+    .option('--after-fail <ids>', 'start once all of these have failed or been cancelled', jobIds)
+    .option('--after-any <ids>', 'start once all of these have ended', jobIds)
     .action(async (operands: string[], flags: Flags) => {
       const spec = specOf(operands, flags);
       const waits = flags.wait || flags.follow;

@@ -1,6 +1,5 @@
 import { Option, type Command } from 'commander';
-import type { InputOf } from '../../client/index.js';
-import { roleSchema } from '../../protocol/tokens.js';
+import type { InputOf, Role } from '../../client/index.js';
 import { freshSecret } from '../daemon/secret.js';
 import { exitCodes } from '../failure.js';
 import { nonEmpty } from '../input/values.js';
@@ -8,12 +7,15 @@ import { readCommand, withSession, writeCommand, type ClientFlags } from '../ses
 import { exitWhenOutputFails, note, print, printJson } from '../terminal/output.js';
 import { table } from '../terminal/table.js';
 
+/** Not taken from the schema, which would load zod. */
+const roles = Object.keys({ admin: 0, user: 0, viewer: 0, worker: 0 } satisfies Record<Role, 0>);
+
 export function register(program: Command): void {
   const token = program.command('token').description('Make, list and revoke tokens');
 
   writeCommand(token, 'create', 'Make a token and print it, this once')
     .requiredOption('--owner <name>', 'whose it is; a root worker runs their jobs under this Unix account', nonEmpty)
-    .addOption(new Option('--role <role>', 'what it may do').choices(roleSchema.options).makeOptionMandatory())
+    .addOption(new Option('--role <role>', 'what it may do').choices(roles).makeOptionMandatory())
     .action(({ owner, role, ...flags }: ClientFlags & InputOf<'createToken'>) =>
       withSession(flags, async (session) => {
         const created = await session.change((key) => session.client.createToken({ owner, role }, { key }));

@@ -1,32 +1,38 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
-import { XceError, type Client } from '../../client/index.js';
+import type { Client } from '../../client/index.js';
 import type { Worker } from '../../protocol/workers.js';
+import { formatSize } from '../input/size.js';
 import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
 import { table } from '../terminal/table.js';
+import { outlasting } from '../waiting.js';
 
 const pollMs = 250;
+
+function resourcesOf({ resources, usedResources }: Worker): string | null {
+  const used = new Map(Object.entries(usedResources));
+  const counts = Object.entries(resources).map(([name, count]) => `${name}=${used.get(name) ?? 0}/${count}`);
+  return counts.join() || null;
+}
 
 function workerTable(...workers: Worker[]): string[] {
   return table(workers, {
     NAME: (worker) => worker.name,
     STATE: ({ state, draining }) => `${state}${draining ? ',draining' : ''}`,
     CPUS: ({ usedCpus, cpus }) => `${usedCpus}/${cpus}`,
+    MEMORY: ({ usedMemoryBytes, memoryBytes }) => `${formatSize(usedMemoryBytes)}/${formatSize(memoryBytes)}`,
+    GPUS: ({ usedGpus, gpus }) => (gpus > 0 ? `${usedGpus}/${gpus}` : null),
+    RESOURCES: resourcesOf,
     RUNNING: (worker) => worker.running,
     JOINED: (worker) => worker.joinedAt,
   });
 }
 
-/** Outlasts any outage. */
 async function whenDrained(client: Client, name: string): Promise<Worker> {
   for (; ; await sleep(pollMs)) {
-    try {
-      const worker = (await client.call('listWorkers', {})).workers.find((each) => each.name === name);
-      if (!worker?.draining) throw new Error(`worker ${name} was resumed or removed before it had drained`);
-      if (worker.running === 0) return worker;
-    } catch (error) {
-      if (!(error instanceof XceError && error.retriable)) throw error;
-    }
+    const worker = (await outlasting(() => client.listWorkers())).workers.find((each) => each.name === name);
+    if (!worker?.draining) throw new Error(`worker ${name} was resumed or removed before it had drained`);
+    if (worker.running === 0) return worker;
   }
 }
 

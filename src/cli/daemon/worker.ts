@@ -1,4 +1,4 @@
-import { availableParallelism, hostname } from 'node:os';
+import { hostname } from 'node:os';
 import { resolve } from 'node:path';
 import { discover } from '../../client/discovery.js';
 import { createNetwork } from '../../transport/network.js';
@@ -14,17 +14,23 @@ export interface WorkerFlags extends DaemonFlags, AccessFlags {
   readonly data: string;
   readonly name?: string;
   readonly cpus?: number;
+  readonly memory?: number;
+  readonly gpus?: number;
+  readonly resource?: Record<string, number>;
+  readonly keepOutput?: number;
 }
 
 async function start(flags: WorkerFlags): Promise<Stop> {
   const name = checkedName(flags.name ?? hostname(), '--name');
+  for (const resource of Object.keys(flags.resource ?? {})) checkedName(resource, '--resource');
   const { controllers, token, ca } = discover(givenAccess(flags));
   const dataDir = resolve(flags.data);
-  const capacity = { cpus: flags.cpus ?? availableParallelism() };
+  const { cpus, memory: memoryBytes, gpus, resource: resources, keepOutput: keepOutputBytes } = flags;
+  const offer = { cpus, memoryBytes, gpus, resources, keepOutputBytes };
   const logger = createLogger(name);
 
   const network = createNetwork({ token, ca });
-  const worker = startWorkerDaemon({ dataDir, name, capacity, controllers, network, clock, random, logger });
+  const worker = startWorkerDaemon({ ...offer, dataDir, name, controllers, network, clock, random, logger });
 
   return async (cause) => {
     logger.info({ cause }, 'stopping');

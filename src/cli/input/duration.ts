@@ -1,17 +1,36 @@
-const unitsMs = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
-const part = /(\d+(?:\.\d+)?)(ms|[dhms])/gy;
+const unitsMs = { w: 604_800_000, d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
+const part =
+  /(\d+(?:\.\d+)?|\.\d+) ?(ms|w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?/gy;
+/** Without days it needs all three fields, since 01:30 is 90 minutes to some and 90 seconds to others. */
+const clockForms = [/^()(\d+):(\d\d):(\d\d)$/, /^(\d+)-(\d\d?):(\d\d)(?::(\d\d))?$/];
 
-/** Milliseconds from text such as `500ms`, `30s` or `1h30m`; undefined if it is anything else. */
-export function parseDuration(text: string): number | undefined {
+function withUnits(text: string): string {
+  const [, days, hours, minutes, seconds] = clockForms.map((form) => form.exec(text)).find(Boolean) ?? [];
+  return hours === undefined ? text : `${days || 0}d${hours}h${minutes}m${seconds ?? 0}s`;
+}
+
+/** Milliseconds from text such as `500ms`, `1h30m`, `2 days`, `01:30:00` or `2-00:00:00`; else undefined. */
+export function parseDuration(given: string): number | undefined {
+  const text = withUnits(given.trim().toLowerCase());
   if (text === '0') return 0;
   let totalMs = 0;
   let consumed = 0;
-  for (const [whole, amount, unit] of text.matchAll(part)) {
-    totalMs += Number(amount) * unitsMs[unit as keyof typeof unitsMs];
+  for (const [whole, amount, unit = ''] of text.matchAll(part)) {
+    totalMs += Number(amount) * unitsMs[(unit === 'ms' ? unit : unit[0]) as keyof typeof unitsMs];
     consumed += whole.length;
   }
   const roundedMs = Math.round(totalMs);
   return consumed > 0 && consumed === text.length && Number.isSafeInteger(roundedMs) ? roundedMs : undefined;
+}
+
+/** What to type instead of text that `parseDuration` refuses. */
+export function durationAdvice(given: string): string {
+  const text = given.trim();
+  if (/^\d+(\.\d+)?$/.test(text)) return `It has no unit: give ${text}s, ${text}m or ${text}h.`;
+  const [, large, small] = /^(\d+):(\d\d)$/.exec(text)?.map(Number) ?? [];
+  return large === undefined
+    ? 'Give a duration such as 90s, 1h30m, 01:30:00 or 2-00:00:00.'
+    : `It could be hours or minutes: give ${large}h${small}m or ${large}m${small}s.`;
 }
 
 /** The two largest units, which is as much as a reader wants. */

@@ -3,26 +3,40 @@ import { messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { UsageError } from '../failure.js';
 
+const encodingsByMark: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
+const notText = 'it is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8';
+
 /** Reads at most one byte past the limit, since the path may name a pipe or a device that never ends. */
-function readBounded(path: string): Buffer {
-  const buffer = Buffer.allocUnsafe(limits.requestBytes + 1);
-  const descriptor = openSync(path, 'r');
+function readBounded(path: string, maxBytes: number): Buffer {
+  const buffer = Buffer.allocUnsafe(maxBytes + 1);
+  const descriptor = path === '-' ? 0 : openSync(path, 'r');
   try {
     for (let size = 0; size < buffer.length;) {
       const count = readSync(descriptor, buffer, size, buffer.length - size, null);
       if (count === 0) return buffer.subarray(0, size);
       size += count;
     }
-    throw new Error(`it is over the limit of ${limits.requestBytes} bytes`);
+    throw new Error(`it is over the limit of ${maxBytes} bytes`);
   } finally {
-    closeSync(descriptor);
+    if (path !== '-') closeSync(descriptor);
   }
 }
 
-/** A file's text, less the byte order mark and the carriage returns that an editor may have added. */
-export function readTextFile(path: string, what: string): string {
+function decode(bytes: Buffer): string {
+  let text;
   try {
-    return new TextDecoder('utf-8', { fatal: true }).decode(readBounded(path)).replaceAll('\r\n', '\n');
+    text = new TextDecoder(encodingsByMark[bytes.toString('hex', 0, 2)], { fatal: true }).decode(bytes);
+  } catch {
+    throw new Error(notText);
+  }
+  if (text.includes('\0')) throw new Error(`it holds NUL characters, so ${notText}`);
+  return text.replace(text.includes('\n') ? /\r(\n|$)/g : /\r/g, '\n');
+}
+
+/** A file's text, or that of stdin for `-`, less the byte order mark and carriage returns that an editor may add. */
+export function readTextFile(path: string, what: string, maxBytes: number = limits.requestBytes): string {
+  try {
+    return decode(readBounded(path, maxBytes));
   } catch (error) {
     throw new UsageError(`cannot read the ${what} ${path}: ${messageOf(error)}`);
   }

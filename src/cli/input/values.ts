@@ -1,7 +1,8 @@
 // Parsers for the values of flags. Commander names the flag and the value; each message says what was wanted.
 import { InvalidArgumentError } from 'commander';
 import type { PeerAddress } from '../../actors/settings.js';
-import { parseDuration } from './duration.js';
+import { durationAdvice, parseDuration } from './duration.js';
+import { parseSize, sizeAdvice } from './size.js';
 
 export const maxPort = 65_535;
 
@@ -20,10 +21,33 @@ export function integer(min: number, max = Number.MAX_SAFE_INTEGER): (text: stri
 }
 
 export const cpuCount = integer(1, 65_536);
+export const gpuCount = integer(0, 1024);
+export const priority = integer(-1_000_000, 1_000_000);
+
+/** For a limit that can be lifted. It gives a word, since Commander takes null for no value. */
+export function orNone(parse: (text: string) => number): (text: string) => number | 'none' {
+  return (text) => (/^(none|unlimited)$/i.test(text) ? 'none' : parse(text));
+}
+
+export function lifted(limit: number | 'none' | undefined): number | null | undefined {
+  return limit === 'none' ? null : limit;
+}
+
+export function size(text: string): number {
+  const bytes = parseSize(text);
+  if (bytes === undefined) throw new InvalidArgumentError(sizeAdvice(text));
+  return bytes;
+}
+
+export function positiveSize(text: string): number {
+  const bytes = size(text);
+  if (bytes === 0) throw new InvalidArgumentError('Give a size above zero, or leave the flag out.');
+  return bytes;
+}
 
 export function duration(text: string): number {
   const durationMs = parseDuration(text);
-  if (durationMs === undefined) throw new InvalidArgumentError('Give a duration such as 500ms, 30s or 1h30m.');
+  if (durationMs === undefined) throw new InvalidArgumentError(durationAdvice(text));
   return durationMs;
 }
 
@@ -75,4 +99,12 @@ export function variables(text: string, earlier: Record<string, string> = {}): R
   const split = text.indexOf('=');
   if (split < 1) throw new InvalidArgumentError('Give NAME=VALUE.');
   return { ...earlier, [text.slice(0, split)]: text.slice(split + 1) };
+}
+
+/** Gathers a repeated NAME=COUNT flag. */
+export function resourceCounts(text: string, earlier: Record<string, number> = {}): Record<string, number> {
+  const [, name, count = ''] = /^([^=]+)=(.*)$/.exec(text) ?? [];
+  if (name === undefined) throw new InvalidArgumentError('Give NAME=COUNT, such as licence=2.');
+  if (Object.hasOwn(earlier, name)) throw new InvalidArgumentError(`The resource ${name} is given twice.`);
+  return { ...earlier, [name]: integer(0)(count) };
 }

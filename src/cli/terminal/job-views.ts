@@ -1,9 +1,13 @@
+import { jobStates } from '../../protocol/job-states.js';
 import type { Job } from '../../protocol/jobs.js';
 import { formatDuration } from '../input/duration.js';
+import { formatSize } from '../input/size.js';
 import { quoted } from './printable.js';
 import { fields, table } from './table.js';
 
 type Attempt = Job['attempts'][number];
+
+const maxIdsShown = 20;
 
 function reasonOf({ reason, exitCode, signal }: Job | Attempt): string | null {
   if (reason === 'exit-code') return `exit code ${exitCode}`;
@@ -15,13 +19,43 @@ function elapsed({ startedAt, finishedAt }: Job | Attempt): string | null {
   return formatDuration((finishedAt === null ? Date.now() : Date.parse(finishedAt)) - Date.parse(startedAt));
 }
 
-function stateOf(job: Job): string {
+export function stateOf(job: Job): string {
   const reason = reasonOf(job);
   return reason === null ? job.state : `${job.state} (${reason})`;
 }
 
+/** Such as `4 running, 95 done, 1 failed`. */
+export function taskCountsOf({ tasks }: Job): string | undefined {
+  return tasks && jobStates.flatMap((state) => (tasks[state] > 0 ? `${tasks[state]} ${state}` : [])).join(', ');
+}
+
+function idList(ids: readonly string[]): string | null {
+  const more = ids.length > maxIdsShown ? ` and ${ids.length - maxIdsShown} more` : '';
+  return ids.slice(0, maxIdsShown).join(', ') + more || null;
+}
+
 export function jobLine(job: Job): string[] {
-  return [`job ${job.id}: ${stateOf(job)}${job.message === null ? '' : `: ${job.message}`}`];
+  const tasks = job.tasks ? `; tasks: ${taskCountsOf(job)}` : '';
+  return [`job ${job.id}: ${stateOf(job)}${job.message === null ? '' : `: ${job.message}`}${tasks}`];
+}
+
+/** What `xce update` can change. */
+export function termsLine({ id, priority, timeLimitMs, array }: Job): string[] {
+  const limit = timeLimitMs === null ? 'none' : formatDuration(timeLimitMs);
+  const throttle = array ? `, max running ${array.maxRunning ?? 'none'}` : '';
+  return [`job ${id}: priority ${priority}, time limit ${limit}${throttle}`];
+}
+
+export function taskTable(tasks: readonly Job[]): string[] {
+  return table(tasks, {
+    ID: (task) => task.id,
+    STATE: (task) => task.state,
+    REASON: reasonOf,
+    ATTEMPT: (task) => task.attempt,
+    WORKER: (task) => task.worker,
+    TIME: elapsed,
+    ...(tasks[0]?.line === undefined ? {} : { LINE: (task: Job) => task.line }),
+  });
 }
 
 export function jobTable(jobs: readonly Job[]): string[] {
@@ -29,6 +63,9 @@ export function jobTable(jobs: readonly Job[]): string[] {
     ID: (job) => job.id,
     STATE: (job) => job.state,
     REASON: reasonOf,
+    ...(jobs.some((job) => job.array)
+      ? { DONE: ({ tasks, array }: Job) => tasks && `${tasks.done}/${array?.size}` }
+      : {}),
     QUEUE: (job) => job.queue,
     OWNER: (job) => job.owner,
     WORKER: (job) => job.worker,
@@ -43,21 +80,38 @@ export function jobDetails(job: Job): string[] {
     id: job.id,
     name: job.name,
     state: stateOf(job),
-    message: job.message,
+    why: job.message,
+    array: job.array && (job.array.range ?? `${job.array.size} lines`),
+    tasks: taskCountsOf(job),
+    'max running': job.array?.maxRunning,
+    line: job.line,
     'exit code': job.exitCode,
     command: job.command?.map(quoted).join(' '),
     directory: job.cwd,
     queue: job.queue,
     owner: job.owner,
     cpus: job.cpus,
-    attempt: `${job.attempt} of ${job.retries + 1}`,
+    memory: job.memoryBytes && formatSize(job.memoryBytes),
+    gpus: job.gpus || null,
+    resources:
+      Object.entries(job.resources)
+        .map(([name, count]) => `${name}=${count}`)
+        .join(', ') || null,
+    priority: job.priority || null,
+    'time limit': job.timeLimitMs && formatDuration(job.timeLimitMs),
+    'after ok': idList(job.afterOk),
+    'after fail': idList(job.afterFail),
+    'after any': idList(job.afterAny),
+    output: job.output,
+    retries: job.retries || null,
+    attempt: job.array ? null : job.attempt,
     worker: job.worker,
     submitted: job.submittedAt,
     started: job.startedAt,
     finished: job.finishedAt,
     elapsed: elapsed(job),
     'cpu time': job.startedAt && formatDuration(cpuMs),
-    'peak memory': maxRssBytes > 0 ? `${(maxRssBytes / 2 ** 20).toFixed(1)} MiB` : null,
+    'peak memory': maxRssBytes > 0 ? formatSize(maxRssBytes) : null,
   });
   const attempts = table(job.attempts, {
     ATTEMPT: (attempt) => attempt.attempt,

@@ -1,5 +1,14 @@
 import { printable } from './printable.js';
 
+const eraseLine = '\r\x1b[K';
+let status = '';
+let openedStderr: NodeJS.WriteStream | undefined;
+
+/** Opened only when there is something to say. Its failure is no reason to stop. */
+function stderr(): NodeJS.WriteStream {
+  return (openedStderr ??= process.stderr.on('error', () => undefined));
+}
+
 /** Results go to stdout. Everything is escaped here, so that no caller can forget to. */
 export function print(lines: readonly string[]): void {
   process.stdout.write(lines.map((line) => `${printable(line)}\n`).join(''));
@@ -11,7 +20,15 @@ export function printJson(value: unknown): void {
 
 /** Progress and errors go to stderr. */
 export function note(line: string): void {
-  process.stderr.write(`${printable(line)}\n`);
+  showStatus('');
+  stderr().write(`${printable(line)}\n`);
+}
+
+/** Rewrites the last line of the terminal on stderr. It is cut to fit, since a wrapped line cannot be erased. */
+export function showStatus(line: string): void {
+  if (line === status) return;
+  status = line;
+  stderr().write(eraseLine + printable(line).slice(0, (process.stderr.columns || 80) - 1));
 }
 
 /** Copies to stdout unchanged, no faster than it is read. */
@@ -28,10 +45,17 @@ export async function drained(): Promise<void> {
 
 /** A reader that has had enough, as `head` has, is no error. */
 export function exitWhenOutputFails(failureCode: number): void {
-  process.stderr.on('error', () => undefined);
   process.stdout.on('error', (error: NodeJS.ErrnoException) => {
     if (error.code === 'EPIPE') process.exit();
     note(`error: cannot write the output: ${error.message}`);
     process.exit(failureCode);
+  });
+}
+
+/** Spares a finished command the closing of its sockets and of Node, unless a slow reader still has output to take. */
+export function exitIfFlushed(): void {
+  // A write that failed is reported only on a later tick.
+  setImmediate(() => {
+    if (process.stdout.writableLength === 0 && !openedStderr?.writableLength) process.exit();
   });
 }

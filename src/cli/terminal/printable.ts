@@ -1,5 +1,6 @@
 /** Control characters, and the marks that break or reorder a line. */
-const unprintable = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+// eslint-disable-next-line no-control-regex -- \p{Cc} and \p{Bidi_Control}, spelt out because they are slow to compile
+const unprintable = /[\0-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]/g;
 const shortEscapes: Record<string, string> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
 /** Makes text safe to show on one line of a terminal. The escapes are JSON's, so a line of JSON stays valid. */
