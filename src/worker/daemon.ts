@@ -11,10 +11,11 @@ import { Memory } from './core/record.js';
 import type { WorkerSettings } from './core/settings.js';
 import { startWorker } from './core/worker.js';
 import { capacityOf } from './system/capacity.js';
+import { keepProcessSmall } from './system/footprint.js';
+import { requireEnvTool } from './system/hand-over.js';
 import { decodeJournal } from './system/journal-format.js';
 import { Journal, syncDirectory } from './system/journal.js';
 import { ProcessRunner } from './system/process-runner.js';
-import { requireSupervisorTools } from './system/supervisor.js';
 
 const journalFile = 'worker.journal';
 const controllerFile = 'identity.json';
@@ -43,7 +44,8 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promi
     bytes: options.keepOutputBytes ?? defaultKeepOutputBytes,
     count: options.keepOutputCount ?? defaultKeepOutputCount,
   };
-  requireSupervisorTools();
+  keepProcessSmall();
+  requireEnvTool();
 
   const unlock = lockDirectory(dataDir, `worker ${name}`);
   let runner: ProcessRunner | undefined;

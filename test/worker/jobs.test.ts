@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { limits } from '../../src/protocol/limits.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
@@ -63,6 +63,52 @@ suite('worker jobs', (test) => {
     assert.equal(await leader.output(5), `${process.env.HOME}\n`);
     const names = (await leader.output(6)).match(/^\w+/gm)!.sort();
     assert.deepEqual(names, ['HOME', 'LANG', 'PATH', 'USER', 'XCE_ATTEMPT', 'XCE_JOB_ID']);
+  });
+
+  test('a job is the same whether or not all of its variables have names that a shell can set', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join();
+    const odd = [
+      '',
+      ' a  b ',
+      '$HOME ${E0} `id` $(id); exit',
+      `'"\\_\\c`,
+      '*',
+      '~',
+      'line\nbreak\n',
+      '-p',
+      'a=b',
+      'ünï',
+    ];
+    const special = ['IFS', 'PWD', 'OLDPWD', 'CDPATH', 'PPID', 'PS1', 'PS4', 'ENV', 'MAIL', 'SHLVL', '_', 'stopping'];
+    const base = { PATH: '/usr/bin', HOME: '/h', USER: 'u', LANG: 'C' };
+    const environments: Record<string, string>[] = [
+      {},
+      ...odd.map((value) => Object.fromEntries(['V', ...special].map((name) => [name, value]))),
+      ...['OPTIND', 'LINENO', 'E0', 'E99', 'a.b', '1a', 'a\n'].map((name) => ({ [name]: 'x' })),
+    ];
+    environments.forEach((env, index) =>
+      leader.launch(index + 1, { command: ['env', '-0'], env: { ...base, ...env } }),
+    );
+    for (const [index, env] of environments.entries()) {
+      await leader.end(index + 1);
+      const expected = Object.entries({ ...base, ...env, XCE_JOB_ID: index + 1, XCE_ATTEMPT: 1 });
+      const seen = (await leader.output(index + 1)).split('\0').slice(0, -1);
+      assert.deepEqual(seen.sort(), expected.map((pair) => pair.join('=')).sort());
+    }
+
+    const cwd = `${folder}/ $x *%builtin`;
+    mkdirSync(cwd);
+    const programs = ['a=b', '-a', 'exit'];
+    for (const name of programs) writeFileSync(`${cwd}/${name}`, 'printf "%s\\0" "$(pwd)" "$@"', { mode: 0o700 });
+    let id = 100;
+    for (const env of [{ PATH: '.' }, { PATH: cwd }, { PATH: '.', 'a.b': '' }] as Record<string, string>[]) {
+      for (const name of programs) {
+        leader.launch(++id, { command: [name, ...odd], cwd, env });
+        await leader.end(id);
+        assert.deepEqual((await leader.output(id)).split('\0').slice(0, -1), [cwd, ...odd]);
+      }
+    }
   });
 
   test('runs a script by its #! line, or by /bin/sh', async (context) => {

@@ -1,10 +1,12 @@
 import assert from 'node:assert/strict';
-import { writeFileSync } from 'node:fs';
+import { mkdirSync, writeFileSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
+import { cpuQuota } from '../../src/worker/system/capacity.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
+import { temporaryFolder } from '../support/temporary.js';
 import { awaitFile, isRunning, pidIn, shell } from './processes.js';
 import { workerBench } from './scripted-leader.js';
 
@@ -20,12 +22,26 @@ suite('worker limits', (test) => {
     const { join, start } = workerBench(context);
     assert.throws(() => start({ cpus: 0 }), /cannot offer that: .*cpus/);
     const detected = await join();
-    const { memoryBytes, ...rest } = detected.leader.hello.capacity;
-    assert.deepEqual(rest, { cpus: availableParallelism(), gpus: 0, resources: {} });
+    const { cpus, memoryBytes, ...rest } = detected.leader.hello.capacity;
+    assert.deepEqual(rest, { gpus: 0, resources: {} });
+    assert.ok(cpus >= 1 && cpus <= availableParallelism());
     assert.ok(memoryBytes! > 64 * mebibyte && memoryBytes! <= totalmem());
     await detected.daemon.stop();
     const given = { cpus: 96, memoryBytes: 2 ** 40, gpus: 4, resources: { licence: 2 } };
     assert.deepEqual((await join(given)).leader.hello.capacity, given);
+  });
+
+  test('the tightest CPU quota of a cgroup and those above it counts', (context) => {
+    const mount = temporaryFolder(context);
+    const quotas = { a: '350000 100000', 'a/b': 'max 100000', 'a/b/c': '800000 100000', d: '20000 100000' };
+    for (const [group, quota] of Object.entries(quotas)) {
+      mkdirSync(`${mount}/${group}`);
+      writeFileSync(`${mount}/${group}/cpu.max`, `${quota}\n`);
+    }
+    assert.deepEqual(
+      ['/', '/a/b/c', '/d'].map((group) => cpuQuota(mount, group)),
+      [Infinity, 3, 1],
+    );
   });
 
   test('a job is told its task and its GPUs, whatever it inherits', async (context) => {
@@ -103,6 +119,7 @@ suite('worker limits', (test) => {
   test('a changed time limit outlives the worker', async (context) => {
     const { join, folder } = workerBench(context);
     const first = await join();
+    first.leader.appliesReports = false;
     first.leader.launch(1, { command: shell('echo $$ > pid; sleep 600'), cwd: folder, timeLimitMs: day });
     await pidIn(`${folder}/pid`);
     first.leader.send(timeLimit(1, 1000));

@@ -1,5 +1,5 @@
 // All that the worker reads from Linux's /proc.
-import { closeSync, openSync, readdirSync, readFile, readFileSync, readlinkSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFile, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { promisify } from 'node:util';
 import type { Usage } from '../core/runner.js';
 import { unless } from './files.js';
@@ -62,6 +62,8 @@ export function ageMsOf({ startTicks }: ProcessIdentity): number {
 /** `replaced` means that its pid may now be another process's, and so may the group of that number. */
 export function fateOf(identity: ProcessIdentity): 'alive' | 'ended' | 'replaced' {
   if (identity.bootId !== bootId()) return 'replaced';
+  // The end of every job comes here, and an exception costs more than a look.
+  if (!statSync(`/proc/${identity.pid}`, { throwIfNoEntry: false })) return 'ended';
   const stat = readStat(identity.pid);
   if (stat && stat.startTicks !== identity.startTicks) return 'replaced';
   return !stat || stat.isZombie ? 'ended' : 'alive';

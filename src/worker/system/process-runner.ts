@@ -66,8 +66,7 @@ export class ProcessRunner implements Runner {
       // With no process to identify, the cause follows as an event.
       if (!identity) return void child.once('error', fail);
       child.once('exit', () => this.check(key)).unref();
-      this.follow(key, identity, events, launch.memoryBytes);
-      events.onStart();
+      this.follow(key, identity, events, launch.memoryBytes, 0);
     } catch (error) {
       fail(error);
     }
@@ -77,8 +76,7 @@ export class ProcessRunner implements Runner {
     const path = this.runFile(key, 'status');
     const identity = findSupervisor(path);
     if (identity && fateOf(identity) === 'alive') {
-      this.follow(key, identity, events, memoryBytes);
-      events.onStart(ageMsOf(identity));
+      this.follow(key, identity, events, memoryBytes, ageMsOf(identity));
       return this.check(key);
     }
     // Read again: only now is it certain that nothing more will be written.
@@ -149,9 +147,16 @@ export class ProcessRunner implements Runner {
     }
   }
 
-  private follow(key: AttemptKey, identity: ProcessIdentity, events: RunEvents, memoryBytes?: number): void {
+  private follow(
+    key: AttemptKey,
+    identity: ProcessIdentity,
+    events: RunEvents,
+    memoryBytes: number | undefined,
+    ageMs: number,
+  ): void {
     const run = new Run(key, identity, this.runFile(key, 'status'));
-    this.followed.set(attemptName(key), { run, events, memoryBytes, since: this.clock.monotonic() });
+    this.followed.set(attemptName(key), { run, events, memoryBytes, since: this.clock.monotonic() - ageMs });
+    events.onStart(ageMs);
   }
 
   private end(fact: EndFact, events: RunEvents): void {

@@ -2,6 +2,7 @@
 import {
   chmodSync,
   closeSync,
+  lstatSync,
   mkdtempSync,
   openSync,
   readlinkSync,
@@ -38,8 +39,10 @@ export function storeScript(script: string, path: string, owner: Account | undef
 
 /** Removes a file of the `run` folder, with the script that it links to, if any. */
 export function removeRunFile(path: string): void {
-  const target = unless(['ENOENT', 'EINVAL'], () => readlinkSync(path));
-  unless(['ENOENT'], () => unlinkSync(path));
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (!stats) return;
+  const target = stats.isSymbolicLink() && readlinkSync(path);
+  unlinkSync(path);
   if (!target) return;
   unless(['ENOENT'], () => unlinkSync(target));
   unless(['ENOENT'], () => rmdirSync(dirname(target)));

@@ -1,6 +1,7 @@
 // The shell process that leads a job's process group, and the status file that it leaves.
-import { spawn, spawnSync, type ChildProcess } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { constants } from 'node:os';
+import { handOver } from './hand-over.js';
 import type { Invocation } from './invocation.js';
 import type { ProcessIdentity } from './proc.js';
 
@@ -12,9 +13,9 @@ import type { ProcessIdentity } from './proc.js';
  * - The job runs in a subshell, so that the shell's own notice of a death by signal goes to the status file.
  * - Its last act kills the group: itself and any stragglers. After a TERM they are owed a grace, which the worker keeps.
  */
-const script = `trap : HUP INT QUIT USR1 USR2 PIPE ALRM
+const scriptAround = (subshell: string): string => `trap : HUP INT QUIT USR1 USR2 PIPE ALRM
 trap stopping=1 TERM
-(exec "$@" 2>&1)
+(exec 2>&1; ${subshell})
 echo "exit $?" >&2
 times >&2
 [ "$stopping" ] || kill -s KILL 0`;
@@ -28,26 +29,11 @@ export interface Exit {
   readonly cpuMs: number;
 }
 
-export function requireSupervisorTools(): void {
-  if (spawnSync('/usr/bin/env', ['-S', '-i --'], { stdio: 'ignore' }).status === 0) return;
-  throw new Error('a worker needs a /usr/bin/env that takes -S; install GNU coreutils 8.30 or later');
-}
-
-/**
- * A shell drops, adds and obeys variables, and anyone can read a process's arguments. So each `NAME=value` crosses the
- * shell as the value of a variable `E0`, `E1`, …, which `env -S` expands, once and unsplit, inside its own memory.
- * By then the account has changed, so no variable of the user's acts on a process that has the worker's rights.
- */
 export function spawnSupervisor(invocation: Invocation, output: number, status: number): ChildProcess {
-  const { account, command, cwd, env } = invocation;
-  const carriers = Object.entries(env).map(([name, value], index) => [`E${index}`, `${name}=${value}`] as const);
-  const unpack = ['-i --', ...carriers.map(([carrier]) => `\${${carrier}}`)].join(' ');
-  // env would take such a program for one more variable; nice just runs it.
-  const relay = command[0]?.includes('=') ? ['/usr/bin/nice', '-n', '0', '--'] : [];
-  const job = [...account.prefix, '/usr/bin/env', '-C', cwd, '-S', unpack, ...relay, ...command];
-  return spawn('/bin/sh', ['-c', script, 'xce-supervisor', ...job], {
+  const { subshell, args, carriers } = handOver(invocation);
+  return spawn('/bin/sh', ['-c', scriptAround(subshell), 'xce-supervisor', ...args], {
     cwd: '/',
-    env: Object.fromEntries(carriers),
+    env: carriers,
     stdio: ['ignore', output, status],
     detached: true,
   });
