@@ -9,8 +9,6 @@ import type { Replica } from './replica.js';
 
 const maxSliceMs = 8;
 const maxSliceEntries = 2048;
-/** Reading the clock costs about as much as a small entry does. */
-const entriesPerClockRead = 16;
 
 const halted = refuse('fenced', 'this controller has stopped applying entries');
 
@@ -76,7 +74,7 @@ export class ApplyPump {
         return this.replica.diverge(`entry ${lsn} cannot be applied: ${messageOf(error)}`);
       }
       if (entry.kind === 'noop') audit.checkpoint(this.state);
-      if (batch.length % entriesPerClockRead === 0 && ports.clock.monotonic() > deadline) break;
+      if (ports.clock.monotonic() > deadline) break;
     }
     this.actor.send({ type: 'sliceApplied' });
     this.publish(batch);

@@ -15,9 +15,11 @@ function areComparable(one: string, other: string): boolean {
 
 /** How `actual` departs from `expected`, if it does. Across digest versions only the counts can be compared. */
 export function describeDivergence(actual: Witness, expected: Witness): string | undefined {
-  const miscounted = Object.keys(expected.counts).find((table) => actual.counts[table] !== expected.counts[table]);
+  const miscounted = Object.keys(expected.counts).find(
+    (table) => (actual.counts[table] ?? 0) !== expected.counts[table],
+  );
   if (miscounted !== undefined) {
-    return `at LSN ${expected.lsn} it has ${actual.counts[miscounted]} ${miscounted}, not ${expected.counts[miscounted]}`;
+    return `at LSN ${expected.lsn} it has ${actual.counts[miscounted] ?? 0} ${miscounted}, not ${expected.counts[miscounted]}`;
   }
   if (actual.digest !== expected.digest && areComparable(actual.digest, expected.digest)) {
     return `at LSN ${expected.lsn} its digest is ${actual.digest}, not ${expected.digest}`;

@@ -123,7 +123,7 @@ export const jobSchema = z.object({
   afterOk: z.array(z.string()),
   afterFail: z.array(z.string()),
   afterAny: z.array(z.string()),
-  /** These two only for an array. Its exit code, signal and reason are those of the first task to fail. */
+  /** These two only for an array. Its exit code, signal and reason are those of the failed task with the least index. */
   array: z.object({ size: z.int(), range: z.string().nullable(), maxRunning: z.int().nullable() }).optional(),
   tasks: z.record(z.enum(jobStates), countSchema).optional(),
   /** Only for a task of an array of lines. */

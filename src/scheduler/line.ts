@@ -4,6 +4,8 @@ import { unitsOf, type Unit } from './units.js';
 
 /** What a start is charged at once, for each CPU, so that owners who are level take turns within a pass. */
 const startChargeMs = 1000;
+/** So that one owner's many kinds of job cannot use up a pass. */
+const maxLanesPerRank = 1024;
 
 /** A lane, and how far this pass has come in it. */
 export interface Head {
@@ -24,15 +26,17 @@ export class Line {
   /** The first is last. */
   private readonly heads: Head[] = [];
   private readonly uses = new Map<string, number>();
+  private readonly reached = new Map<string, number>();
+  private readonly depths = new Map<Rank, number>();
 
   constructor(
     private readonly state: State,
     private readonly now: number,
   ) {
-    for (const rank of state.index.lanes.ranks.values()) this.admit(rank, 0);
+    for (const queue of state.index.lanes.queues.keys()) this.admitLevel(queue, Infinity);
   }
 
-  /** A head leaves the line, and returns only by `start`. One that is not `isEligible` takes its whole rank along. */
+  /** A head leaves the line, and returns only by `start`. One that is not `isEligible` takes those behind it along. */
   next(isEligible: (lane: Lane) => boolean): Head | undefined {
     const { heads } = this;
     heads.sort(
@@ -44,6 +48,7 @@ export class Line {
     );
     let head = heads.pop();
     while (head && !isEligible(head.lane)) head = heads.pop();
+    if (head) this.admitLevel(head.lane.queue, head.lane.priority);
     if (head?.rank) this.admit(head.rank, head.job);
     return head;
   }
@@ -56,9 +61,18 @@ export class Line {
     return unit;
   }
 
+  /** Lets in the priority below one that the pass has reached. */
+  private admitLevel(queue: string, reached: number): void {
+    if (reached >= (this.reached.get(queue) ?? NaN)) return;
+    this.reached.set(queue, reached);
+    for (const rank of this.state.index.lanes.queues.get(queue)?.below(reached) ?? []) this.admit(rank, 0);
+  }
+
   private admit(rank: Rank, afterJob: number): void {
+    const depth = this.depths.get(rank) ?? 0;
     const lane = rank.after(afterJob);
-    if (!lane) return;
+    if (!lane || depth === maxLanesPerRank) return;
+    this.depths.set(rank, depth + 1);
     const queuePriority = this.state.index.queues.get(lane.queue)?.row.priority ?? 0;
     this.heads.push({ lane, queuePriority, job: lane.ids.after(0) ?? 0, rank });
   }

@@ -58,10 +58,13 @@ export class Offer {
     }));
     // Between two that have no limit, Infinity less Infinity is NaN, and the older counts as ending first.
     const tenants = [...held, ...this.placed].sort((a, b) => a.endsAt - b.endsAt || a.since - b.since);
-    const room = new Map(this.room ?? freeRoom(this.load));
+    const free = this.room ?? freeRoom(this.load);
+    const room = new Map(free);
     for (const [index, tenant] of tenants.entries()) {
-      if (fits(need, addTo(room, tenant.need, 1)))
-        return { startsAt: tenant.endsAt, waitsFor: index + 1, spare: addTo(room, need, -1) };
+      if (!fits(need, addTo(room, tenant.need, 1))) continue;
+      // With no limit to go by, any of them may be the one that ends, so only what is free now can be spare.
+      const spare = addTo(tenant.endsAt < Infinity ? room : new Map(free), need, -1);
+      return { startsAt: tenant.endsAt, waitsFor: index + 1, spare };
     }
     return undefined;
   }

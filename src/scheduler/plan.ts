@@ -7,12 +7,12 @@ import { Offer } from './offer.js';
 
 const maxAssignmentsPerPass = 512;
 /** How many kinds of job that must wait a pass looks past, for ones to fit around them. */
-const maxBlockedLanes = 1024;
+const maxBlockedLanes = 4096;
 
 /** What to start now on the workers that are `available`. The first job that must wait has a worker reserved for it. */
 export function plan(state: State, available: Iterable<string>, now: number): Assignment[] {
   const { lanes, workers, queues } = state.index;
-  if (lanes.ranks.size === 0) return [];
+  if (lanes.queues.size === 0) return [];
   const loads = [...available].flatMap((name) => workers.get(name) ?? []).filter(takesJobs);
   // Workers with GPUs are filled last.
   const offers = loads
@@ -33,7 +33,10 @@ export function plan(state: State, available: Iterable<string>, now: number): As
     const offer = open.find((candidate) => candidate.take(lane));
     const unit = offer && line.start(head);
     if (!offer || !unit) {
-      hasReserved ||= reserve(offers, lane);
+      if (!hasReserved && reserve(offers, lane)) {
+        hasReserved = true;
+        rooms.set(lane.queue, roomOf(lane) - 1);
+      }
       blocked++;
       continue;
     }

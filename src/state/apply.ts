@@ -43,6 +43,7 @@ export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEnt
   if (isCommand(entry)) result = findRepeat(state, entry) ?? remember(change, entry, applyCommand(change, entry));
   else applyFact(change, entry);
   if (change.hasAddedChore && entry.type !== 'upkeep') doChores(change);
+  change.charges?.forEach((row) => state.usage.put(row));
   state.appliedLsn = lsn;
   return { lsn, result, events: change.events };
 }

@@ -58,7 +58,6 @@ export function initialProgress(row: JobRow): ProgressRow {
     live: 0,
     startedAt: null,
     usage: { cpuMs: 0, maxRssBytes: 0 },
-    failure: null,
   };
   return { ...progress, array };
 }
@@ -108,6 +107,11 @@ export function liveAttempt({ attempts }: ProgressRow): Attempt | undefined {
 /** Whether it, or a task of it, still holds a share of a worker. */
 export function isLive(progress: ProgressRow): boolean {
   return liveAttempt(progress) !== undefined || (progress.array?.live ?? 0) > 0;
+}
+
+/** It has ended, and no process of it is left. */
+export function isOver(progress: ProgressRow): boolean {
+  return progress.end !== null && !isLive(progress);
 }
 
 /** The attempt that is under way or was the last; for a pending job, the one to come. */

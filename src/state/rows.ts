@@ -23,6 +23,7 @@ export interface EnvironmentRow {
 }
 
 export interface Ending {
+  readonly lsn: number;
   readonly at: number;
   readonly reason: string | null;
   readonly message: string | null;
@@ -54,6 +55,8 @@ export interface ProgressRow {
   readonly end: Ending | null;
   /** It has a dependency that is not met yet. */
   readonly isBlocked?: true;
+  /** The job for whose sake it was last cancelled as `dependency-failed`. */
+  readonly brokenBy?: number;
   /** It is backing off, until an entry says that this time has come. */
   readonly notBefore?: number;
   readonly updates?: JobUpdate;
@@ -72,8 +75,6 @@ export interface ArrayProgress {
   readonly live: number;
   readonly startedAt: number | null;
   readonly usage: Usage;
-  /** How the first task to fail did so. */
-  readonly failure: Ending | null;
 }
 
 export interface DependencyRow {
@@ -85,8 +86,18 @@ export interface DependencyRow {
 
 /** Work on a job's dependants or tasks that is spread over several entries. */
 export interface ChoreRow {
-  readonly kind: 'tellDependants' | 'cancelTasks' | 'retryFailed' | 'retryAll' | 'forgetTasks';
+  readonly kind:
+    | 'tellDependants'
+    | 'cancelTasks'
+    | 'limitTasks'
+    | 'retryFailed'
+    | 'retryAll'
+    | 'revive'
+    | 'forgetTasks'
+    | 'forgetDependencies';
   readonly job: number;
+  /** Of the entry that set it off. */
+  readonly lsn: number;
   /** The last dependant or task that it has dealt with. */
   readonly after: number;
 }

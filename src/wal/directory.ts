@@ -12,11 +12,12 @@ import {
   segmentsOn,
   snapshotsOn,
   writeTail,
+  type Step,
 } from './files.js';
 import { encodeFrame } from './frame.js';
 import { blankStanding, encodeRecord, type LogRecord } from './record.js';
 
-const identityFile = 'identity.json';
+export const identityFile = 'identity.json';
 /** While it exists, the directory is being made, and nothing in it has been promised to anyone. */
 const draftIdentityFile = 'identity.draft';
 const probeFile = 'probe';
@@ -51,15 +52,22 @@ export function readIdentity(disk: Disk): Identity | undefined {
   }
 }
 
+export function encodeIdentity(identity: Identity): Buffer {
+  return Buffer.from(`${JSON.stringify({ version: formatVersion, ...identity })}\n`);
+}
+
+/** From here until `createDirectory` is through, the directory counts as empty whatever is in it. */
+export function draftDirectory(disk: Disk, identity: Identity): Step[] {
+  return [writeTail(disk, draftIdentityFile, 0, encodeIdentity(identity)), changeNames(disk)];
+}
+
 /** The identity appears last, so one without a log means that the log has been lost. */
 export function createDirectory(disk: Disk, identity: Identity, done: Done, first?: LogRecord): void {
   const { header, entries } = first ?? { header: { ...blankStanding, from: 1 }, entries: [] };
   const opening = encodeRecord({ header: { ...header, version: formatVersion, opens: header.firstSegment }, entries });
-  const text = `${JSON.stringify({ version: formatVersion, ...identity })}\n`;
   inOrder(
     [
-      writeTail(disk, draftIdentityFile, 0, Buffer.from(text)),
-      changeNames(disk),
+      ...draftDirectory(disk, identity),
       writeTail(disk, segmentName(header.firstSegment), 0, encodeFrame(opening, 0).bytes),
       changeNames(disk),
       changeNames(disk, () => disk.rename(draftIdentityFile, identityFile)),

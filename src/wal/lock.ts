@@ -9,8 +9,9 @@ import {
   statSync,
   writeSync,
 } from 'node:fs';
-import { join } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { tryLock } from 'fs-native-extensions';
+import { syncPath } from './system-disk.js';
 
 export const lockFile = 'lock';
 const stickyBit = 0o1000;
@@ -20,7 +21,10 @@ const stickyBit = 0o1000;
  * can leave behind. `holder` says who we are, to whoever is refused. Returns how to let go.
  */
 export function lockDirectory(path: string, holder: string): () => void {
-  mkdirSync(path, { recursive: true, mode: 0o700 });
+  const firstMade = mkdirSync(resolve(path), { recursive: true, mode: 0o700 });
+  // A power cut could otherwise take a new directory's name, and all that was synced inside it.
+  for (let made = resolve(path); firstMade !== undefined && made.startsWith(firstMade); made = dirname(made))
+    syncPath(dirname(made));
   const { mode } = statSync(path);
   // Closing a directory such as /tmp would break the machine.
   if (mode & stickyBit) throw new Error(`${holder} cannot use ${path}: it is shared. Choose a --data of its own`);

@@ -2,6 +2,15 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Disk, DiskFile, Done } from '../ports/disk.js';
 
+export function syncPath(path: string): void {
+  const descriptor = fs.openSync(path, 'r');
+  try {
+    fs.fsyncSync(descriptor);
+  } finally {
+    fs.closeSync(descriptor);
+  }
+}
+
 export function openSystemDisk(path: string): Disk {
   return {
     path,

@@ -1,22 +1,17 @@
 import assert from 'node:assert/strict';
 import { plan } from '../../src/scheduler/plan.js';
+import { Rank } from '../../src/state/indexes/lanes.js';
 import { sumUsage } from '../../src/state/queries.js';
+import { callsOf } from '../support/calls.js';
 import { Ledger } from '../support/ledger.js';
 import { suite } from '../support/suite.js';
 
 const [minuteMs, gibibyte] = [60_000, 2 ** 30];
 
-/** How many rows and sets one pass reads, which stands for its cost. */
+/** How many rows and lanes one pass reads. */
 function readsOfPass({ state, now }: Ledger) {
-  let reads = 0;
-  const counting = <Target extends object>(target: Target, method: keyof Target) => {
-    const original = target[method] as (...input: unknown[]) => unknown;
-    target[method] = ((...input: unknown[]) => (reads++, original.apply(target, input))) as never;
-  };
-  counting(state.jobs, 'get');
-  for (const rank of state.index.lanes.ranks.values()) counting(rank, 'after');
-  plan(state, state.index.workers.keys(), now);
-  return reads;
+  const pass = () => plan(state, state.index.workers.keys(), now);
+  return callsOf(state.jobs, 'get', pass) + callsOf(Rank.prototype, 'after', pass);
 }
 
 suite('scheduling', (test) => {
@@ -95,6 +90,48 @@ suite('scheduling', (test) => {
     assert.deepEqual(ledger.schedule(), [large]);
   });
 
+  test('a two-CPU job starts amid a stream of small ones, beside an old job with no time limit', () => {
+    const ledger = Ledger.withWorker({ cpus: 4 });
+    ledger.submit({ cpus: 2 });
+    ledger.schedule();
+    ledger.now += 1000;
+    ledger.submit({ array: { range: '1-2' } });
+    const running = ledger.schedule();
+    const wide = ledger.submit({ cpus: 2, priority: 100 });
+    ledger.submit({ array: { range: '1-1000' } });
+    for (let ended = 0; ended < 100 && !running.includes(wide); ended++) {
+      ledger.now += 60_000;
+      ledger.finish(running.shift()!);
+      running.push(...ledger.schedule());
+    }
+    assert.equal(ledger.job(wide).state, 'starting');
+  });
+
+  test('a whole-machine job in a queue with a limit starts amid streams of small ones', () => {
+    const ledger = Ledger.withWorker({ cpus: 4 });
+    ledger.join('x', { cpus: 4 });
+    ledger.request({ type: 'queueCreate', name: 'q', settings: { priority: 1, maxRunning: 1 } });
+    ledger.submit({ array: { range: '1-1000' }, timeLimitMs: 600_000 });
+    const running = ledger.schedule();
+    const large = ledger.submit({ queue: 'q', cpus: 4 });
+    ledger.submit({ queue: 'q', array: { range: '1-1000' }, timeLimitMs: 60_000 });
+    for (let ended = 0; ended < 200 && !running.includes(large); ended++) {
+      ledger.now += 1000;
+      ledger.finish(running.shift()!);
+      running.push(...ledger.schedule());
+    }
+    assert.equal(ledger.job(large).state, 'starting');
+  });
+
+  test('jobs that fit nowhere since their worker was lost hold up nothing', () => {
+    const ledger = Ledger.withWorker({ cpus: 2 });
+    ledger.join('gpu', { cpus: 2, gpus: 1 });
+    for (let count = 0; count < 1024; count++) ledger.submit({ gpus: 1, timeLimitMs: 60_000 + count });
+    ledger.apply({ type: 'workerLost', worker: 'gpu', incarnation: 'i' });
+    const fitting = ledger.submit();
+    assert.deepEqual(ledger.schedule(), [fitting]);
+  });
+
   test('fills in around a reservation only with jobs that end before it, or fit beside it', () => {
     const ledger = Ledger.withWorker({ cpus: 6 });
     ledger.submit({ cpus: 2, timeLimitMs: 10 * minuteMs });
@@ -127,6 +164,7 @@ suite('scheduling', (test) => {
   for (const [kind, specOf] of Object.entries({
     alike: () => ({}),
     'all different': (count: number) => ({ timeLimitMs: minuteMs + count }),
+    'of different priorities': (priority: number) => ({ priority }),
     'all different, and blocked': (count: number) => ({ memoryBytes: gibibyte - count }),
   })) {
     test(`a pass costs the same over 2,000 jobs as over 20,000 that are ${kind}`, () => {

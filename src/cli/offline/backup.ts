@@ -2,12 +2,12 @@ import { randomUUID } from 'node:crypto';
 import { renameSync, rmSync, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
 import { dirname, join, resolve } from 'node:path';
+import { syncPath } from '../../wal/system-disk.js';
 import { XceError, type Client } from '../../client/index.js';
 import { witnessOf } from '../../state/digest.js';
 import type { Session } from '../session.js';
 import { note } from '../terminal/output.js';
 import { loadBackup } from './backup-file.js';
-import { syncPath } from './rewrite.js';
 
 const maxTries = 5;
 

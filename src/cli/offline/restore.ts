@@ -1,12 +1,11 @@
 import { existsSync } from 'node:fs';
-import { dirname } from 'node:path';
 import { survey } from '../../actors/lifecycle/survey.js';
 import { openSystemDisk } from '../../wal/system-disk.js';
 import { checkedName } from '../daemon/names.js';
 import { loadBackup } from './backup-file.js';
 import { confirm, type OfflineFlags } from './dialogue.js';
 import { withLock } from './locked.js';
-import { fillDirectory, syncPath } from './rewrite.js';
+import { fillDirectory } from './rewrite.js';
 import { consequencesOf, planSuccessor, reportSuccessor } from './successor.js';
 
 function requireEmpty(path: string): void {
@@ -30,7 +29,6 @@ export async function restore(file: string, flags: OfflineFlags & { data: string
   await withLock(flags.data, 'xce cluster restore', async (disk) => {
     requireEmpty(disk.path);
     await fillDirectory(disk, successor);
-    syncPath(dirname(disk.path));
     reportSuccessor(flags, successor, { data: disk.path });
   });
 }

@@ -1,4 +1,4 @@
-import { closeSync, copyFileSync, fsyncSync, mkdirSync, openSync } from 'node:fs';
+import { copyFileSync, mkdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Disk } from '../../ports/disk.js';
@@ -7,7 +7,7 @@ import { encodeMembership, type Membership } from '../../raft/membership.js';
 import { StateView } from '../../state/snapshot.js';
 import type { State } from '../../state/state.js';
 import type { Identity, StoredSnapshot, Vote } from '../../wal/contract.js';
-import { createDirectory } from '../../wal/directory.js';
+import { createDirectory, draftDirectory, encodeIdentity, identityFile } from '../../wal/directory.js';
 import {
   asideFolder,
   changeNames,
@@ -21,10 +21,10 @@ import {
 import { encodeFrame } from '../../wal/frame.js';
 import { encodeRecord, type LogRecord } from '../../wal/record.js';
 import { SnapshotWriter } from '../../wal/snapshot-file.js';
+import { syncPath } from '../../wal/system-disk.js';
 import { systemRandom as random } from '../daemon/system-ports.js';
 import { recomputedWitness } from './verify.js';
 
-const identityFile = 'identity.json';
 /** A start takes no notice of a name with a dot in front. */
 const draftFile = '.draft';
 
@@ -41,6 +41,7 @@ export interface Contents {
 }
 
 export async function fillDirectory(disk: Disk, contents: Contents): Promise<void> {
+  await promisify(inOrder)(draftDirectory(disk, contents.identity));
   const first = firstRecord(contents, await writeSnapshot(disk, contents), 1);
   await new Promise<void>((resolve, reject) =>
     createDirectory(disk, contents.identity, (error) => (error ? reject(error) : resolve()), first),
@@ -56,24 +57,14 @@ export async function replaceDirectory(disk: Disk, contents: Contents): Promise<
   const folder = copyAside(disk, [...disk.list().filter((name) => name === identityFile), ...oldFiles]);
   const segment = (segmentsOn(disk).at(-1) ?? 0) + 2;
   const first = firstRecord(contents, await writeSnapshot(disk, contents), segment);
-  const identity = `${JSON.stringify({ version: formatVersion, ...contents.identity })}\n`;
   await promisify(inOrder)([
-    writeTail(disk, draftFile, 0, Buffer.from(identity)),
+    writeTail(disk, draftFile, 0, encodeIdentity(contents.identity)),
     changeNames(disk, () => disk.rename(draftFile, identityFile)),
     writeTail(disk, draftFile, 0, encodeFrame(encodeRecord(first), 0).bytes),
     changeNames(disk, () => disk.rename(draftFile, segmentName(segment))),
     changeNames(disk, () => oldFiles.forEach((name) => disk.remove(name))),
   ]);
   return folder;
-}
-
-export function syncPath(path: string): void {
-  const descriptor = openSync(path, 'r');
-  try {
-    fsyncSync(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
 }
 
 function copyAside(disk: Disk, names: readonly string[]): string {

@@ -1,19 +1,18 @@
 import assert from 'node:assert/strict';
 import { liveAttempt, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
-import type { ArrayProgress, ProgressRow } from '../rows.js';
+import type { ArrayProgress, Ending, ProgressRow } from '../rows.js';
 import { choreKey } from '../state.js';
 import type { Change } from './change.js';
+
+export const retryChores = ['retryFailed', 'retryAll', 'revive'] as const;
 
 /** Brings an array up to date with one of its tasks, which has no `before` if it has only now been given a row. */
 export function followTask(change: Change, job: JobRecord, before: ProgressRow | undefined, after: ProgressRow): void {
   const { row, progress } = job;
   assert(progress.array, 'a task has no array');
   const array = counted(before ? counted(progress.array, before, -1) : expanded(change, job, progress.array), after, 1);
-  const failure =
-    array.failure ??
-    (after.state === 'failed' && after.end ? { ...after.end, message: `task ${after.id} failed first` } : null);
   const startedAt = array.startedAt ?? after.attempts.at(-1)?.startedAt ?? null;
-  const changes = { array: { ...array, failure, startedAt } };
+  const changes = { array: { ...array, startedAt } };
   const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
   if (!move || !change.move(job, move, changes)) change.amend(job, changes);
   if (after.end) maybeConclude(change, row.id);
@@ -25,17 +24,19 @@ export function maybeConclude(change: Change, id: number): void {
   const job = state.job(id);
   const array = job?.progress.array;
   if (!job || !array || job.progress.end) return;
-  const { pending, starting, running, failed, cancelled } = taskCounts(array);
-  const isBeingRetried = (['retryFailed', 'retryAll'] as const).some((kind) =>
-    state.chores.has(choreKey({ kind, job: id })),
-  );
-  if (pending + starting + running > 0 || isBeingRetried) return;
-  const failure = array.failure ?? change.ending('task-failed');
-  const hasMoved =
-    failed > 0
-      ? change.move(job, 'fail', { isHeld: false, end: { ...failure, at: change.at } })
-      : cancelled === 0 && change.move(job, 'succeed', { isHeld: false, end: { ...change.ending(null), exitCode: 0 } });
+  const { pending, starting, running, cancelled } = taskCounts(array);
+  if (pending + starting + running > 0 || retryChores.some((kind) => state.chores.has(choreKey({ kind, job: id }))))
+    return;
+  const [firstFailed] = state.index.failedTasks.of(id);
+  const failure = state.tasks.get(`${id}_${firstFailed}`);
+  const hasMoved = failure?.end
+    ? change.move(job, 'fail', { isHeld: false, end: failedLike(change, failure.id, failure.end) })
+    : cancelled === 0 && change.move(job, 'succeed', { isHeld: false, end: { ...change.ending(null), exitCode: 0 } });
   if (!hasMoved) change.move(job, 'cancel', { isHeld: false, end: change.ending('cancelled') });
+}
+
+function failedLike(change: Change, task: string, { reason, exitCode, signal }: Ending): Ending {
+  return { ...change.ending(reason, `task ${task} is the first that failed`), exitCode, signal };
 }
 
 /** Tasks can be given rows out of turn, by a cancel. */

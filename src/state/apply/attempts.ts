@@ -53,6 +53,17 @@ export function recordUsage(change: Change, fact: FactOf<'jobUsage'>): void {
   );
 }
 
+/** Brings an attempt that is under way into line with an update of its job. */
+export function renewTimeLimit(change: Change, job: JobRecord): void {
+  const attempt = liveAttempt(job.progress);
+  if (attempt)
+    change.amend(
+      job,
+      { attempts: replacing(job, { ...attempt, timeLimitMs: termsOf(job).timeLimitMs }) },
+      job.parent && 'job.updated',
+    );
+}
+
 export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
   const { exitCode, signal, usage, exceeded } = fact;
   const reason = exceeded ?? (exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal');

@@ -1,7 +1,7 @@
 import type { JobMove } from '../../machines/job.js';
 import type { ClusterEvent, JobEvent } from '../../protocol/events.js';
-import { attemptNumber, currentAttempt, queueOf, stateAfter, type JobRecord } from '../job.js';
-import type { ChoreRow, Ending, ProgressRow } from '../rows.js';
+import { attemptNumber, currentAttempt, isOver, queueOf, stateAfter, type JobRecord } from '../job.js';
+import type { ChoreRow, Ending, ProgressRow, UsageRow } from '../rows.js';
 import type { State } from '../state.js';
 import { isoTime } from '../time.js';
 import { followTask } from './arrays.js';
@@ -24,6 +24,8 @@ const eventOfMove: Record<JobMove, JobEvent['type']> = {
 export class Change {
   readonly events: ClusterEvent[] = [];
   hasAddedChore = false;
+  /** Rows of usage, written once when the entry is through, however many attempts it ends. */
+  charges: Map<string, UsageRow> | undefined;
 
   constructor(
     readonly state: State,
@@ -33,13 +35,9 @@ export class Change {
 
   /** The only way in which a job's state changes. False, with nothing done, if the job chart has no such move. */
   move(job: JobRecord, move: JobMove, changes: ProgressChanges = {}): boolean {
-    const { row, progress, parent } = job;
-    const state = stateAfter(progress.state, move);
+    const state = stateAfter(job.progress.state, move);
     if (state === undefined) return false;
-    const moved = { ...progress, ...changes, state };
-    const isNews = !parent && (moved.end === null) !== (progress.end === null);
-    if (isNews && this.state.index.dependants.sizeOf(row.id) > 0) this.addChore('tellDependants', row.id);
-    this.save(job, moved, eventOfMove[move]);
+    this.save(job, { ...job.progress, ...changes, state }, eventOfMove[move]);
     return true;
   }
 
@@ -50,13 +48,13 @@ export class Change {
 
   /** One that is under way starts over. */
   addChore(kind: ChoreRow['kind'], job: number): void {
-    this.state.chores.put({ kind, job, after: -1 });
+    this.state.chores.put({ kind, job, lsn: this.lsn, after: -1 });
     this.hasAddedChore = true;
   }
 
   /** An end that no process gave. */
   ending(reason: string | null, message: string | null = null): Ending {
-    return { at: this.at, reason, message, exitCode: null, signal: null };
+    return { lsn: this.lsn, at: this.at, reason, message, exitCode: null, signal: null };
   }
 
   announceJob(type: JobEvent['type'], { row, progress }: JobRecord): void {
@@ -84,6 +82,8 @@ export class Change {
     const wasExpanded = parent !== undefined && tasks.has(progress.id);
     (parent ? tasks : this.state.progress).put(progress);
     if (event) this.announceJob(event, { row, progress });
+    if (!parent && isOver(before) !== isOver(progress) && this.state.index.dependants.sizeOf(row.id) > 0)
+      this.addChore('tellDependants', row.id);
     if (parent) followTask(this, { row, progress: parent }, wasExpanded ? before : undefined, progress);
   }
 }

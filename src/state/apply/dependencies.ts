@@ -1,5 +1,5 @@
 import { refuse, type Refusal } from '../../protocol/result.js';
-import { queueOf, type JobRecord } from '../job.js';
+import { isOver, queueOf, type JobRecord } from '../job.js';
 import type { DependencyRow, JobRow } from '../rows.js';
 import { dependencyKey, type State } from '../state.js';
 import type { Change } from './change.js';
@@ -9,7 +9,7 @@ import { cancelJob, retryJob } from './endings.js';
 
 type Verdict = 'open' | 'met' | 'broken';
 
-const dependencyFailed = 'dependency-failed';
+export const dependencyFailed = 'dependency-failed';
 
 function dependenciesOf({ id: job, spec }: JobRow): DependencyRow[] {
   const [ok, fail] = [new Set(spec.afterOk), new Set(spec.afterFail)];
@@ -21,7 +21,7 @@ function dependenciesOf({ id: job, spec }: JobRow): DependencyRow[] {
 function verdictOn(state: State, { on, acceptsSuccess, acceptsFailure }: DependencyRow): Verdict {
   if (!state.jobs.has(on)) return 'broken';
   const progress = state.progress.get(String(on));
-  if (!progress?.end) return 'open';
+  if (!progress || !isOver(progress)) return 'open';
   return (progress.state === 'done' ? acceptsSuccess : acceptsFailure) ? 'met' : 'broken';
 }
 
@@ -49,29 +49,34 @@ export function brokenPrerequisite(state: State, job: number): number | undefine
   return undefined;
 }
 
-/** Tells one dependant that the job `on` has ended, or has been retried. */
-export function tellDependant(change: Change, on: number, id: number): void {
+/** Tells one dependant that the job `on` is over, or has been retried. Returns how many dependencies that took. */
+export function tellDependant(change: Change, on: number, id: number): number {
   const { state } = change;
   const key = dependencyKey({ job: id, on });
   const dependency = state.dependencies.get(key);
   const job = state.job(id);
-  if (!dependency || !job) return;
+  if (!dependency || !job) return 1;
+  const { end, brokenBy, isBlocked } = job.progress;
   const verdict = verdictOn(state, dependency);
-  if (verdict === 'broken') return abandon(change, job, on);
   if (verdict === 'met') state.dependencies.delete(key);
-  if (job.progress.end?.reason === dependencyFailed) {
-    if (brokenPrerequisite(state, id) === undefined && state.queues.has(queueOf(job.row))) retryJob(change, job);
-  } else if (job.progress.isBlocked && state.index.prerequisites.sizeOf(id) === 0) {
-    change.amend(job, { isBlocked: undefined });
-  }
+  const unmet = state.index.prerequisites.sizeOf(id);
+  if (verdict === 'broken') abandon(change, job, on);
+  else if (end?.reason === dependencyFailed && brokenBy === on) {
+    maybeRevive(change, job);
+    return unmet;
+  } else if (isBlocked && unmet === 0) change.amend(job, { isBlocked: undefined });
+  return 1;
+}
+
+function maybeRevive(change: Change, job: JobRecord): void {
+  const brokenBy = brokenPrerequisite(change.state, job.row.id);
+  if (brokenBy !== undefined) change.amend(job, { brokenBy });
+  else if (change.state.queues.has(queueOf(job.row))) retryJob(change, job, 'revive');
 }
 
 /** A hold is kept, since a revival must not start what its owner had held. */
-function abandon(change: Change, job: JobRecord, on: number): void {
-  cancelJob(
-    change,
-    job,
-    change.ending(dependencyFailed, `job ${on} did not end as this one needs`),
-    job.progress.isHeld,
-  );
+function abandon(change: Change, job: JobRecord, brokenBy: number): void {
+  cancelJob(change, job, change.ending(dependencyFailed, `job ${brokenBy} did not end as this one needs`), {
+    brokenBy,
+  });
 }

@@ -2,13 +2,14 @@ import { hash } from 'node:crypto';
 import type { JobUpdate } from '../../protocol/jobs.js';
 import { refuse, type Refusal } from '../../protocol/result.js';
 import type { Command } from '../entries.js';
-import { initialProgress, liveAttempt, queueOf, type JobRecord } from '../job.js';
+import { initialProgress, queueOf, type JobRecord } from '../job.js';
 import { noSuchJob, noSuchQueue } from '../missing.js';
 import type { JobRow } from '../rows.js';
 import type { State } from '../state.js';
+import { renewTimeLimit } from './attempts.js';
 import type { Change } from './change.js';
 import { addDependencies, objectionToDependencies } from './dependencies.js';
-import { cancelJob, heldBy } from './endings.js';
+import { cancelJob } from './endings.js';
 
 export type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
 
@@ -56,8 +57,14 @@ export function changeJob(
     : refuse('forbidden', `job ${id} belongs to ${job.row.owner}`);
 }
 
-/** A job that has ended already stays as it ended. */
-export const cancel: JobChange = (change, job) => void cancelJob(change, job, change.ending('cancelled'));
+/** A job that has ended stays as it ended. One that is cancelled already is now so for good, and is not revived. */
+export const cancel: JobChange = (change, job) => {
+  const { state, end } = job.progress;
+  const ending = change.ending('cancelled');
+  if (state === 'cancelled' && end) change.amend(job, { isHeld: false, end: { ...ending, at: end.at } });
+  else cancelJob(change, job, ending);
+  return undefined;
+};
 
 export const hold: JobChange = (change, job) => setHold(change, job, true);
 export const release: JobChange = (change, job) => setHold(change, job, false);
@@ -80,18 +87,9 @@ export function update(updates: JobUpdate): JobChange {
     if (updates.maxRunning !== undefined && !progress.array)
       return refuse('invalid', `job ${row.id} is not an array, so it has no throttle`);
     change.amend(job, { updates: { ...progress.updates, ...updates } }, 'job.updated');
-    const { timeLimitMs } = updates;
-    if (timeLimitMs === undefined) return undefined;
-    for (const id of heldBy(change.state, job)) {
-      const running = change.state.job(id);
-      const attempt = running && liveAttempt(running.progress);
-      if (!running || !attempt) continue;
-      change.amend(
-        running,
-        { attempts: running.progress.attempts.with(-1, { ...attempt, timeLimitMs }) },
-        running.parent && 'job.updated',
-      );
-    }
+    if (updates.timeLimitMs === undefined) return undefined;
+    if (progress.array) change.addChore('limitTasks', row.id);
+    else renewTimeLimit(change, change.state.job(row.id) ?? job);
     return undefined;
   };
 }

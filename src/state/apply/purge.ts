@@ -1,5 +1,4 @@
 import type { Fact } from '../entries.js';
-import { dependencyKey } from '../state.js';
 import type { Change } from './change.js';
 import { fingerprint } from './keys.js';
 
@@ -17,7 +16,7 @@ export function purge(change: Change, { jobs, receipts }: Fact & { type: 'purge'
     const { owner, key, spec, lsn, environment } = row;
     state.progress.delete(String(id));
     state.jobs.delete(id);
-    for (const on of state.index.prerequisites.of(id)) state.dependencies.delete(dependencyKey({ job: id, on }));
+    if (state.index.prerequisites.sizeOf(id) > 0) change.addChore('forgetDependencies', id);
     if (state.index.tasks.sizeOf(id) > 0) change.addChore('forgetTasks', id);
     if (environment !== undefined && !state.index.environmentUses.has(environment))
       state.environments.delete(environment);

@@ -30,7 +30,7 @@ export function deleteQueue(change: Change, name: string): Refusal | undefined {
   const queue = change.state.index.queues.get(name);
   if (!queue) return noSuchQueue(name);
   if (name === defaultQueue) return refuse('conflict', 'the default queue always exists; it can be closed instead');
-  if (queue.pending + queue.running > 0) {
+  if (queue.unfinished > 0) {
     return refuse('conflict', `the queue ${name} has unfinished jobs; wait for them or cancel them first`);
   }
   change.state.queues.delete(name);

@@ -4,7 +4,7 @@ import { brokenPrerequisite } from './dependencies.js';
 import { reopen, retryJob } from './endings.js';
 import { objectionToQueue, type JobChange } from './jobs.js';
 
-/** The id stays, and attempts are numbered on. */
+/** The id stays, and attempts are numbered on. An array reruns what failed and, if it was cancelled, the rest too. */
 export const retry: JobChange = (change, job) => {
   const { state } = change;
   const { row, progress, parent } = job;
@@ -14,9 +14,8 @@ export const retry: JobChange = (change, job) => {
   if (objection !== undefined) return refuse('conflict', `job ${progress.id} cannot be retried: ${objection}`);
   const closed = objectionToQueue(state, row);
   if (closed) return closed;
-  if (parent?.end)
-    reopen(change, { row, progress: parent.array ? { ...parent, array: { ...parent.array, failure: null } } : parent });
-  retryJob(change, state.job(progress.id) ?? job);
+  if (parent?.end) reopen(change, { row, progress: parent });
+  retryJob(change, state.job(progress.id) ?? job, progress.state === 'cancelled' ? 'retryAll' : 'retryFailed');
   return undefined;
 };
 

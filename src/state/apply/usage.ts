@@ -1,5 +1,5 @@
 import { queueOf } from '../job.js';
-import type { Attempt, JobRow } from '../rows.js';
+import type { Attempt, JobRow, UsageRow } from '../rows.js';
 import { usageKey } from '../state.js';
 import { hourMs } from '../time.js';
 import type { Change } from './change.js';
@@ -8,15 +8,18 @@ import type { Change } from './change.js';
 const longestAttemptMs = 366 * 24 * hourMs;
 
 /** Charges an attempt that ends now to each hour in which it held its share. These rows outlive the job. */
-export function charge({ state, at }: Change, row: JobRow, { assignedAt, usage }: Attempt): void {
+export function charge(change: Change, row: JobRow, { assignedAt, usage }: Attempt): void {
+  const { state, at } = change;
+  const charges = (change.charges ??= new Map<string, UsageRow>());
   const { cpus = 1, gpus = 0 } = row.spec;
   const from = Math.max(Math.min(assignedAt, at), at - longestAttemptMs);
   const lastHour = Math.floor(at / hourMs);
   for (let hour = Math.floor(from / hourMs); hour <= lastHour; hour++) {
     const heldMs = Math.min(at, (hour + 1) * hourMs) - Math.max(from, hour * hourMs);
     const account = { hour, owner: row.owner, queue: queueOf(row) };
-    const sum = state.usage.get(usageKey(account)) ?? { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
-    state.usage.put({
+    const key = usageKey(account);
+    const sum = charges.get(key) ?? state.usage.get(key) ?? { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
+    charges.set(key, {
       ...account,
       attempts: sum.attempts + (hour === lastHour ? 1 : 0),
       cpuMs: sum.cpuMs + cpus * heldMs,

@@ -1,6 +1,6 @@
 import { jobStates, type JobState } from '../../protocol/job-states.js';
 import { addTo, amountsOf, fits, type Amounts } from '../amounts.js';
-import { isLive, liveAttempt, queueOf, splitId, startable, taskCounts, type JobRecord } from '../job.js';
+import { isOver, liveAttempt, queueOf, splitId, startable, taskCounts, type JobRecord } from '../job.js';
 import type { Attempt, DependencyRow, JobRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
 import { IdSet, IdSets, type Sign } from './id-set.js';
 import { Lanes } from './lanes.js';
@@ -10,6 +10,8 @@ export interface QueueLoad {
   row: QueueRow;
   pending: number;
   running: number;
+  /** Jobs and arrays that are not over. */
+  unfinished: number;
 }
 
 export interface HeldAttempt {
@@ -37,9 +39,11 @@ export class Indexes {
   readonly recentUse = new RecentUse();
   /** How many jobs use each environment. */
   readonly environmentUses = new Map<string, number>();
-  /** By array: the tasks that have a row, and those of them that could start. */
+  /** By array: the tasks that have a row, and those of them that could start, have not ended, and have failed. */
   readonly tasks = new IdSets<number>();
   readonly readyTasks = new IdSets<number>();
+  readonly unendedTasks = new IdSets<number>();
+  readonly failedTasks = new IdSets<number>();
   /** Unmet dependencies, from either end. */
   readonly dependants = new IdSets<number>();
   readonly prerequisites = new IdSets<number>();
@@ -64,7 +68,7 @@ export class Indexes {
   }
 
   countQueue(name: string, row: QueueRow | undefined): void {
-    if (row) this.queues.set(name, { pending: 0, running: 0, ...this.queues.get(name), row });
+    if (row) this.queues.set(name, { pending: 0, running: 0, unfinished: 0, ...this.queues.get(name), row });
     else this.queues.delete(name);
   }
 
@@ -98,9 +102,10 @@ export class Indexes {
     this.jobsByState[state].count(row.id, sign);
     const queue = this.queues.get(queueOf(row));
     if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
+    if (queue && !isOver(progress)) queue.unfinished += sign;
     if (startable(job) > 0) this.lanes.count(job, sign);
     if (end && sign < 0) this.ended.delete(row.id);
-    else if (end && !isLive(progress)) this.ended.set(row.id, end.at);
+    else if (end && isOver(progress)) this.ended.set(row.id, end.at);
     this.countAttempts(row, progress, sign);
   }
 
@@ -109,6 +114,8 @@ export class Indexes {
     const { job, task = 0 } = splitId(progress.id);
     this.tasks.count(job, task, sign);
     if (progress.state === 'pending' && progress.notBefore === undefined) this.readyTasks.count(job, task, sign);
+    if (!progress.end) this.unendedTasks.count(job, task, sign);
+    if (progress.state === 'failed') this.failedTasks.count(job, task, sign);
     if (row) this.countAttempts(row, progress, sign);
   }
 

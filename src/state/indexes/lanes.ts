@@ -12,7 +12,7 @@ export interface Lane {
   readonly ids: IdSet;
 }
 
-/** Lanes that rank alike, so that only the age of their first jobs orders them. */
+/** Lanes of one owner that need the same kinds of thing, so that only the age of their first jobs orders them. */
 export class Rank {
   private readonly firstIds = new IdSet();
   private readonly byFirstId = new Map<number, Lane>();
@@ -33,8 +33,38 @@ export class Rank {
   }
 }
 
+/** One queue's ranks, by priority. */
+export class Levels {
+  private readonly priorities = new IdSet();
+  private readonly ranks = new Map<number, Map<string, Rank>>();
+
+  get isEmpty(): boolean {
+    return this.priorities.size === 0;
+  }
+
+  /** The ranks of the highest priority below this one. */
+  below(priority: number): Iterable<Rank> {
+    return this.ranks.get(this.priorities.before(priority) ?? NaN)?.values() ?? [];
+  }
+
+  count(lane: Lane, firstId: number, sign: Sign): void {
+    const key = [lane.owner, ...lane.need.keys()].join();
+    const level = this.ranks.get(lane.priority) ?? new Map<string, Rank>();
+    const rank = level.get(key) ?? new Rank();
+    rank.count(lane, firstId, sign);
+    keepUnless(rank.isEmpty, level, key, rank);
+    keepUnless(level.size === 0, this.ranks, lane.priority, level);
+    this.priorities.count(lane.priority, level.size === 0 ? -1 : 1);
+  }
+}
+
+function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key, value: Value): void {
+  if (isEmpty) map.delete(key);
+  else map.set(key, value);
+}
+
 export class Lanes {
-  readonly ranks = new Map<string, Rank>();
+  readonly queues = new Map<string, Levels>();
   private readonly lanes = new Map<string, Lane>();
   /** Those that no worker is large enough for. They are in no rank, and cost nothing until another worker joins. */
   private readonly parked = new Set<Lane>();
@@ -68,10 +98,8 @@ export class Lanes {
   private countInRank(lane: Lane, sign: Sign): void {
     const firstId = lane.ids.after(0);
     if (firstId === undefined) return;
-    const key = `${lane.queue} ${lane.owner} ${lane.priority}`;
-    const rank = this.ranks.get(key) ?? new Rank();
-    rank.count(lane, firstId, sign);
-    if (rank.isEmpty) this.ranks.delete(key);
-    else this.ranks.set(key, rank);
+    const levels = this.queues.get(lane.queue) ?? new Levels();
+    levels.count(lane, firstId, sign);
+    keepUnless(levels.isEmpty, this.queues, lane.queue, levels);
   }
 }
