@@ -133,6 +133,14 @@ clusterSuite('job options', { size: 1, workerFlags }, (test) => {
     }
   });
 
+  test("an array's logs name each task whose worker is down, and fail", async (cluster, context) => {
+    const id = await submit(cluster, '--wait --array 1-3', 'echo out');
+    await cluster.terminate('w1');
+    context.defer(() => cluster.start('w1'));
+    const { code, stdout, stderr } = await run(cluster, `logs ${id} --retry-for 0`);
+    assert.deepEqual([code, stdout, stderr.match(/(?<=cannot show the output of \d+_)\d/g)], [1, '', ['1', '2', '3']]);
+  });
+
   test('output that cannot be written is a failure', async (cluster) => {
     const { code, stderr } = await cluster.spawn([
       'sh',
