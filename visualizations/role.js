@@ -40,8 +40,12 @@ export const machine = createMachine({
           entry: 'beginHurry',
           after: { stagger: [{ guard: 'mayStand', target: '#role.preCandidate' }, { target: 'waiting' }] },
         },
-        waiting: { after: { electionTimeout: 'doubting' } },
-        doubting: { after: { jitter: [{ guard: 'mayStand', target: '#role.preCandidate' }, { target: 'waiting' }] } },
+        waiting: { after: { patience: 'doubting' } },
+        doubting: {
+          entry: 'seekOffers',
+          on: { offer: { actions: 'acceptOffer' } },
+          after: { jitter: [{ guard: 'mayStand', target: '#role.preCandidate' }, { target: 'waiting' }] },
+        },
       },
     },
     preCandidate: {

@@ -46,6 +46,7 @@ export const machine = createMachine({
         compactedPast: 'catchingUp.snapshotting',
         tick: [
           { guard: 'isSilent', target: 'silent' },
+          { guard: 'isStalled', target: 'catchingUp.probing', actions: 'guessMatch' },
           { guard: 'isFarBehind', target: 'catchingUp.replaying' },
         ],
       },

@@ -56,8 +56,13 @@ export class CommitEngine {
     if (this.pending.size >= this.maxPending) {
       return refuse('not_ready', `${this.maxPending} requests are waiting to commit, the most that --vcpus allows`);
     }
-    if (this.replica.store.log.bytesAfter(this.committed) >= maxUncommittedBytes) {
-      return refuse('not_ready', `${maxUncommittedBytes} bytes are waiting to commit, which is the limit`);
+    // The others can commit without us, so what waits for our own disk counts too.
+    const { log, durableLsn } = this.replica.store;
+    if (log.bytesAfter(Math.min(this.committed, durableLsn)) >= maxUncommittedBytes) {
+      return refuse(
+        'not_ready',
+        `${maxUncommittedBytes} bytes are waiting to commit or for the disk, which is the limit`,
+      );
     }
     return undefined;
   }

@@ -24,6 +24,7 @@ type Action =
   | 'solicitPreVotes'
   | 'solicitVotes'
   | 'countVote'
+  | 'seekOffers'
   | 'acceptOffer'
   | 'beginLeadership'
   | 'endLeadership'
@@ -49,7 +50,7 @@ type Guard =
   | 'isOutOfTouch'
   | 'hasQuorum'
   | 'lacksQuorum';
-type Delay = 'electionTimeout' | 'jitter' | 'stagger' | 'preVoteTimeout' | 'ballotTimeout';
+type Delay = 'electionTimeout' | 'patience' | 'jitter' | 'stagger' | 'preVoteTimeout' | 'ballotTimeout';
 
 /** Raft's roles. What only a leader has begins and ends with the `leader` state. */
 export const roleChart = createMachine({
@@ -93,8 +94,10 @@ export const roleChart = createMachine({
           entry: 'beginHurry',
           after: { stagger: [{ guard: 'mayStand', target: '#role.preCandidate' }, { target: 'waiting' }] },
         },
-        waiting: { after: { electionTimeout: 'doubting' } },
+        waiting: { after: { patience: 'doubting' } },
         doubting: {
+          entry: 'seekOffers',
+          on: { offer: { actions: 'acceptOffer' } },
           after: { jitter: [{ guard: 'mayStand', target: '#role.preCandidate' }, { target: 'waiting' }] },
         },
       },

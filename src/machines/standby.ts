@@ -17,7 +17,7 @@ type Action =
   | 'sendChunks'
   | 'endSnapshot'
   | 'reportRejection';
-type Guard = 'answersProbe' | 'isCurrent' | 'isSilent' | 'isFarBehind' | 'wantsSnapshot';
+type Guard = 'answersProbe' | 'isCurrent' | 'isSilent' | 'isStalled' | 'isFarBehind' | 'wantsSnapshot';
 
 /** A follower as its leader sees it. Acknowledgements are evidence in every state; only `streaming` admits writes. */
 export const standbyChart = createMachine({
@@ -72,6 +72,7 @@ export const standbyChart = createMachine({
         compactedPast: 'catchingUp.snapshotting',
         tick: [
           { guard: 'isSilent', target: 'silent' },
+          { guard: 'isStalled', target: 'catchingUp.probing', actions: 'guessMatch' },
           { guard: 'isFarBehind', target: 'catchingUp.replaying' },
         ],
       },

@@ -14,7 +14,7 @@ export const charterSchema = z.object({ id: z.string(), founders: z.array(member
 const membershipSchema = z.object({
   cluster: charterSchema,
   members: z.array(memberSchema),
-  /** The idempotency keys of the latest changes that an operator asked for. */
+  /** The latest changes that an operator asked for, each with its idempotency key. */
   keys: z.array(z.string()),
 });
 

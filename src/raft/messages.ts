@@ -45,7 +45,8 @@ const headerSchema = z.discriminatedUnion('type', [
 
   message('heartbeat', { term, committedLsn: lsn, round: count }),
   message('alive', { term, round: count, wantsSnapshot: z.boolean() }),
-  message('append', { term, previous: position, committedLsn: lsn }),
+  message('piece', { term }),
+  message('append', { term, previous: position, committedLsn: lsn, piecesLength: count.optional() }),
   message('appended', { term, lsn }),
   message('mismatch', { term, previousLsn: lsn, hint: position }),
   message('takeOver', { term }),
@@ -62,15 +63,18 @@ const headerSchema = z.discriminatedUnion('type', [
 
 type Header = z.infer<typeof headerSchema>;
 type WithEntries = 'append' | 'offer';
+type WithChunk = 'piece' | 'snapshotChunk';
 
 export type Message =
-  | Exclude<Header, { type: WithEntries | 'snapshotChunk' }>
+  | Exclude<Header, { type: WithEntries | WithChunk }>
   | (Extract<Header, { type: WithEntries }> & { readonly entries: readonly LogEntry[] })
-  | (Extract<Header, { type: 'snapshotChunk' }> & { readonly chunk: string });
+  | (Extract<Header, { type: WithChunk }> & { readonly chunk: string });
 
 export type MessageOf<Type extends Message['type']> = Extract<Message, { type: Type }>;
 export type Hello = MessageOf<'hello'>;
-export type LeaderMessage = MessageOf<'heartbeat' | 'append' | 'snapshotBegin' | 'snapshotChunk' | 'snapshotEnd'>;
+export type LeaderMessage = MessageOf<
+  'heartbeat' | 'piece' | 'append' | 'snapshotBegin' | 'snapshotChunk' | 'snapshotEnd'
+>;
 export type StandbyMessage = MessageOf<
   'alive' | 'appended' | 'mismatch' | 'chunkStored' | 'snapshotInstalled' | 'snapshotRejected'
 >;
@@ -100,6 +104,7 @@ export function decodeMessage(text: string): Message {
     case 'append':
     case 'offer':
       return { ...header, entries: decodeEntries(body, header.previous.lsn + 1) };
+    case 'piece':
     case 'snapshotChunk':
       return { ...header, chunk: body };
     default:

@@ -5,6 +5,7 @@ import type { Hello, Message } from './messages.js';
 export interface Peer {
   readonly hello: Hello;
   send(message: Message): void;
+  hangUp(reason: string): void;
 }
 
 /** Why two controllers must not talk, if they must not. Both ends come to the same answer. */

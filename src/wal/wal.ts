@@ -32,6 +32,8 @@ interface CutBatch extends Batch {
 
 /** Calls are recorded in order, and those that arrive during one write and sync share the next. */
 export class Wal {
+  /** How long the last write and its sync took. */
+  lastSyncMs = 0;
   private readonly appender: Appender;
   private standing: Standing;
   private last: Position;
@@ -196,7 +198,8 @@ export class Wal {
         this.busySince = undefined;
         this.isSealed = !batch.needsSeal;
         this.wasIdle = false;
-        this.observer.onSynced(batch.last, this.ports.clock.monotonic() - startedAt);
+        this.lastSyncMs = this.ports.clock.monotonic() - startedAt;
+        this.observer.onSynced(batch.last, this.lastSyncMs);
         for (const task of batch.tasks) task();
         this.writeNext();
       }),

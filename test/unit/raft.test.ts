@@ -1,5 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
+import { inPieces, joinPieces } from '../../src/raft/pieces.js';
+import { maxBatchBytes } from '../../src/raft/progress.js';
 import { Log, origin } from '../../src/raft/log.js';
 import { reachedByMajority } from '../../src/raft/quorum.js';
 import { holds } from '../support/properties.js';
@@ -36,5 +38,16 @@ suite('raft', (test) => {
         assert.ok(rounds <= new Set(ours).size);
       }),
     );
+  });
+
+  test('a large entry survives its pieces, wherever a character straddles two', () => {
+    for (const padding of ['', 'x']) {
+      const entries = [{ lsn: 1, term: 1, kind: 'data', payload: padding + '😀'.repeat(maxBatchBytes + 9) }] as const;
+      const messages = inPieces({ type: 'append', term: 1, committedLsn: 0, previous: { lsn: 0, term: 0 }, entries });
+      const pieces = messages.map((message) => (message.type === 'piece' ? Buffer.from(message.chunk).toString() : ''));
+      const append = messages.find((message) => message.type === 'append')!;
+      assert.deepEqual([messages.length, joinPieces(pieces.join(''), append)?.entries], [3, entries]);
+      assert.equal(joinPieces(pieces[1]!, append), undefined);
+    }
   });
 });

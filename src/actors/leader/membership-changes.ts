@@ -38,7 +38,8 @@ export class MembershipChanges {
   }
 
   /** Replies once the newcomer is a learner. It becomes a voter by itself when it has caught up. */
-  add(newcomer: PeerAddress, key: string, reply: Reply): void {
+  add(newcomer: PeerAddress, given: string, reply: Reply): void {
+    const key = `add ${newcomer.name} ${given}`;
     this.whenSettled(key, reply, () => {
       const objection = this.objectionToAdding(newcomer);
       if (objection !== undefined) return reply(refuse('conflict', objection));
@@ -57,7 +58,8 @@ export class MembershipChanges {
     });
   }
 
-  remove(name: string, key: string, reply: Reply): void {
+  remove(name: string, given: string, reply: Reply): void {
+    const key = `remove ${name} ${given}`;
     this.whenSettled(key, reply, (membership) => {
       if (!membership.members.some((member) => member.name === name)) {
         return reply(refuse('not_found', `${name} is not a member of this cluster`));

@@ -5,6 +5,7 @@ import type { MemberStatus } from '../../protocol/status.js';
 import type { Member } from '../../raft/membership.js';
 import type { StandbyMessage } from '../../raft/messages.js';
 import type { Peer } from '../../raft/peer.js';
+import { inPieces } from '../../raft/pieces.js';
 import { maxBytesInFlight, Progress, type Batch } from '../../raft/progress.js';
 import type { Replica } from '../replica.js';
 import { SnapshotSender } from '../snapshots/sender.js';
@@ -34,6 +35,8 @@ export class Standby {
   private readonly actor: Actor<typeof standbyChart>;
   private sender: SnapshotSender | undefined;
   private catchUpLsn = 0;
+  /** Heartbeats for which it has owed an acknowledgement and given none. */
+  private owingTicks = 0;
 
   constructor(
     private readonly replica: Replica,
@@ -75,12 +78,16 @@ export class Standby {
       this.confirmedRound = Math.max(this.confirmedRound, message.round);
       this.wantsSnapshot = message.wantsSnapshot;
     }
-    if (message.type === 'appended' || message.type === 'snapshotInstalled') this.progress.acknowledge(message.lsn);
+    if (message.type === 'appended' || message.type === 'snapshotInstalled') {
+      this.owingTicks = 0;
+      this.progress.acknowledge(message.lsn);
+    }
     this.actor.send(message);
   }
 
   tick(): void {
     this.silentTicks++;
+    this.owingTicks = this.progress.sentLsn > this.progress.ackedLsn ? this.owingTicks + 1 : 0;
     this.actor.send({ type: 'tick' });
   }
 
@@ -112,6 +119,7 @@ export class Standby {
         answersProbe: ({ event }) => event.type === 'mismatch' && event.previousLsn === progress.sentLsn,
         isCurrent: () => progress.ackedLsn >= this.catchUpLsn && progress.sentLsn >= commits.committedLsn,
         isSilent: () => this.silentTicks * settings.heartbeatMs > settings.electionTimeoutMs,
+        isStalled: () => this.owingTicks * settings.heartbeatMs > settings.diskStallMs,
         isFarBehind: () => store.log.bytesAfter(progress.sentLsn, commits.committedLsn) > farBehindBytes,
         wantsSnapshot: () => this.wantsSnapshot,
       },
@@ -155,6 +163,7 @@ export class Standby {
 
   private send(batch: Batch): void {
     const { committedLsn } = this.replica.commits;
-    this.peer?.send({ type: 'append', term: this.leader.term, committedLsn, ...batch });
+    for (const message of inPieces({ type: 'append', term: this.leader.term, committedLsn, ...batch }))
+      this.peer?.send(message);
   }
 }

@@ -28,7 +28,7 @@ export function helloFrom(settings: Settings, incarnation: string, cluster: Char
 
 /** One connection between controllers. Nothing gets through until each end has accepted the other's hello. */
 export class Conversation {
-  peer: { hello: Hello; send(message: Message): void } | undefined;
+  peer: (Peer & { hello: Hello }) | undefined;
 
   constructor(
     private readonly connection: Connection,
@@ -66,14 +66,22 @@ export class Conversation {
   private meet(hello: Hello): void {
     const objection = objectionTo(hello, this.handlers.hello());
     if (objection !== undefined) return this.refuse(objection);
-    this.peer ??= { hello, send: (message) => this.connection.send(encodeMessage(message)) };
+    this.peer ??= {
+      hello,
+      send: (message) => this.connection.send(encodeMessage(message)),
+      hangUp: (reason) => this.end({ reason, isRefusal: false }),
+    };
     this.peer.hello = hello;
     this.handlers.onHello(this.peer);
   }
 
   private refuse(reason: string): void {
-    this.close(reason);
-    this.handlers.onEnd({ reason, isRefusal: true });
+    this.end({ reason, isRefusal: true });
+  }
+
+  private end(ending: Ending): void {
+    this.close(ending.reason);
+    this.handlers.onEnd(ending);
   }
 }
 

@@ -36,9 +36,14 @@ export class ElectionTiming {
     return this.rank * staggerMs;
   }
 
+  /** A ballot takes a sync of the candidate's and one of the voter's, and must not be cut short by the next. */
+  patience(): number {
+    const { settings, store } = this.replica;
+    return Math.max(settings.electionTimeoutMs, 4 * Math.min(store.wal.lastSyncMs, settings.diskStallMs));
+  }
+
   jitter(): number {
-    const { ports, settings } = this.replica;
-    return this.isHurried() ? this.stagger() : ports.random.fraction() * settings.electionTimeoutMs;
+    return this.isHurried() ? this.stagger() : this.replica.ports.random.fraction() * this.patience();
   }
 
   preVoteTimeout(): number {
@@ -51,7 +56,7 @@ export class ElectionTiming {
   ballotTimeout(): number {
     const { heartbeatMs, electionTimeoutMs } = this.replica.settings;
     if (this.isHurried()) return heartbeatMs;
-    return electionTimeoutMs * Math.min(++this.unansweredBallots, maxBallotStretch);
+    return Math.max(this.patience(), electionTimeoutMs * Math.min(++this.unansweredBallots, maxBallotStretch));
   }
 
   private isHurried(): boolean {

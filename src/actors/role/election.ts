@@ -56,6 +56,12 @@ export class Election {
     if (isAhead(last, log.last) && log.holds(previous)) mergeEntries(this.replica, entries);
   }
 
+  /** A learner may have been promoted without hearing of it, and be the only one that could lead. */
+  seekOffers(): void {
+    const { self, isTrusted, store } = this.replica;
+    if (self?.voter === false && isTrusted) this.solicit(store.term + 1, 'preVote');
+  }
+
   solicitPreVotes(countOwn: () => void): void {
     this.grants.clear();
     this.solicit(this.replica.store.term + 1, 'preVote');

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import type { LogEntry } from '../../protocol/log-entry.js';
 import type { LeaderMessage, MessageOf } from '../../raft/messages.js';
 import type { Peer } from '../../raft/peer.js';
+import { joinPieces } from '../../raft/pieces.js';
 import type { Replica } from '../replica.js';
 import { SnapshotReceiver } from '../snapshots/receiver.js';
 
@@ -26,6 +27,8 @@ export class Follower {
   private ackedLsn = 0;
   private isAckOwed = false;
   private hasStopped = false;
+  /** The beginning of the entry that the next append ends. */
+  private pieces = '';
   private receiver: SnapshotReceiver | undefined;
 
   constructor(
@@ -40,8 +43,14 @@ export class Follower {
       case 'heartbeat':
         this.commitThrough(message.committedLsn);
         return leader.send({ type: 'alive', term, round: message.round, wantsSnapshot: !replica.isTrusted });
-      case 'append':
-        return this.append(message);
+      case 'piece':
+        this.pieces += message.chunk;
+        return leader.send({ type: 'alive', term, round: 0, wantsSnapshot: !replica.isTrusted });
+      case 'append': {
+        const whole = joinPieces(this.pieces, message);
+        this.pieces = '';
+        return whole ? this.append(whole) : leader.hangUp('part of an entry was missed');
+      }
       case 'snapshotBegin':
         this.receiver?.abort();
         this.receiver = new SnapshotReceiver(replica, message, leader);
@@ -53,7 +62,11 @@ export class Follower {
     }
   }
 
+  /** Within its term, the leader would wait for ever for what we owe it. A new connection makes it ask again. */
   stop(): void {
+    const { store, ports } = this.replica;
+    const isInDebt = this.isAckOwed || this.matchedLsn > this.ackedLsn || this.receiver?.isOpen || this.pieces !== '';
+    if (isInDebt) ports.clock.defer(() => store.term === this.term && this.leader.hangUp('the standby starts afresh'));
     this.hasStopped = true;
     this.receiver?.abort();
   }

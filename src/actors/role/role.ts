@@ -54,6 +54,7 @@ export class Role {
       case 'digest':
         return;
       case 'heartbeat':
+      case 'piece':
       case 'append':
       case 'snapshotBegin':
       case 'snapshotChunk':
@@ -115,6 +116,7 @@ export class Role {
     return implement(roleChart, {
       delays: {
         electionTimeout: settings.electionTimeoutMs,
+        patience: () => timing.patience(),
         stagger: () => timing.stagger(),
         jitter: () => timing.jitter(),
         preVoteTimeout: () => timing.preVoteTimeout(),
@@ -172,6 +174,7 @@ export class Role {
           assertEvent(event, grants);
           election.count(event.incarnation);
         },
+        seekOffers: () => election.seekOffers(),
         acceptOffer: ({ event }) => {
           assertEvent(event, 'offer');
           this.stopFollowing();

@@ -26,6 +26,10 @@ export class SnapshotReceiver {
     this.transfer = { writer: new SnapshotWriter(replica.ports, header, replica.fail), loader: new StateLoader() };
   }
 
+  get isOpen(): boolean {
+    return this.transfer !== undefined;
+  }
+
   receive(message: MessageOf<'snapshotChunk' | 'snapshotEnd'>): void {
     const { transfer, term, header } = this;
     if (!transfer) return;

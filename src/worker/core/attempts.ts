@@ -136,8 +136,11 @@ export class Attempts {
   /** The first cause to stop an attempt is the one reported. Memory gets no grace, in which it could take the rest. */
   private exceed(live: Live, limit: Excess): void {
     const { record, runner } = this.ports;
-    if (!live.cancelKill && !this.recorded(live.key)?.exceeded)
+    if (!live.cancelKill && !this.recorded(live.key)?.exceeded) {
       record.append({ type: 'exceeded', key: live.key, limit });
+      // The result must not outlast its cause.
+      record.syncNow();
+    }
     if (limit === 'memory-limit') runner.signal(live.key, 'SIGKILL');
     else this.terminate(live);
   }

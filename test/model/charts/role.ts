@@ -139,6 +139,7 @@ const following: Record<string, Cause<Scene>> = {
     effect: ({ c1 }) => assert.equal(c1.last('hello')?.cluster?.id, 'model'),
   },
   'the leader hangs up': { event: 'leaderDisconnected', run: ({ c1 }) => c1.hangUp() },
+  'its patience runs out': { event: 'after patience', run: () => {}, effect: (rig) => rig.assertSolicited() },
   'an election timeout passes': {
     event: 'after electionTimeout',
     run: () => {},
@@ -210,7 +211,7 @@ const leading: Record<string, Cause<Scene>> = {
   'a standby catches up': { event: 'standbysChanged', holds: ['hasQuorum'], run: (rig) => rig.acknowledge(rig.c2) },
   'upkeep is due': {
     event: 'upkeepDue',
-    run: (rig) => rig.submit(),
+    run: (rig) => [(rig.c1.acknowledges = true), rig.submit()],
     effect: (rig) => rig.until('a checkpoint', () => rig.c1.last('append')?.entries[0]?.kind === 'noop'),
   },
   'an operator asks for a transfer': {

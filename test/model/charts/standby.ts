@@ -121,6 +121,7 @@ export default modelTest<Rig>({
       effect: ({ c1 }) => assert.equal(c1.all('append').length, 1),
     },
     'it stops answering': { event: 'tick', holds: ['isSilent'], run: ({ c1 }) => (c1.answersHeartbeats = false) },
+    'its disk hangs': { event: 'tick', holds: ['isStalled'], run: (rig) => commit(rig) },
     'it falls far behind': {
       event: 'tick',
       holds: ['isFarBehind'],
