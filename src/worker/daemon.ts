@@ -7,6 +7,7 @@ import type { Random } from '../ports/random.js';
 import { describeProblem, identifierSchema } from '../protocol/fields.js';
 import type { Capacity } from '../protocol/workers.js';
 import { lockDirectory } from '../wal/lock.js';
+import { syncPath } from '../wal/system-disk.js';
 import { Memory } from './core/record.js';
 import type { WorkerSettings } from './core/settings.js';
 import { startWorker } from './core/worker.js';
@@ -14,7 +15,7 @@ import { capacityOf } from './system/capacity.js';
 import { keepProcessSmall } from './system/footprint.js';
 import { requireEnvTool } from './system/hand-over.js';
 import { decodeJournal } from './system/journal-format.js';
-import { Journal, syncDirectory } from './system/journal.js';
+import { Journal } from './system/journal.js';
 import { ProcessRunner } from './system/process-runner.js';
 
 const journalFile = 'worker.journal';
@@ -88,7 +89,7 @@ function checkOptions({ name, controllers, dataDir }: WorkerDaemonOptions): void
 function recall(dataDir: string, { name, random }: WorkerDaemonOptions): Memory {
   const path = join(dataDir, journalFile);
   if (!existsSync(path)) {
-    syncDirectory(dirname(dataDir));
+    syncPath(dirname(dataDir));
     return new Memory(random.id());
   }
   const found = decodeJournal(path, readFileSync(path, 'utf8'));

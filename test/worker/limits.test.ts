@@ -128,6 +128,45 @@ suite('worker limits', (test) => {
     assert.equal((await (await join()).leader.end(1)).exceeded, 'time-limit');
   });
 
+  test('processes that form groups of their own, as under timeout, escape no cancel, limit or end', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join({ killGraceMs: 500, usageEveryMs: 50 });
+    const apart = (id: number, text: string) => [
+      ...['timeout', '60'],
+      ...shell(`echo $$ > pid${id}; ${text}; ${awaitFile('never')}`),
+    ];
+    leader.launch(1, { command: apart(1, ':'), cwd: folder });
+    leader.launch(2, { command: apart(2, `trap '' TERM; echo $$ > deaf`), cwd: folder });
+    leader.launch(3, { command: apart(3, hold(10)), cwd: folder, memoryBytes: 8 * mebibyte });
+    leader.launch(4, { command: [...shell(`"$@" & ${awaitFile('go')}`), 'sh', ...apart(4, ':')], cwd: folder });
+    const pids = await Promise.all(['pid1', 'deaf', 'pid3', 'pid4'].map((name) => pidIn(`${folder}/${name}`)));
+    leader.kill(1);
+    leader.send(timeLimit(2, 1));
+    await eventually('job 4 to be sampled', () =>
+      leader.facts.some((fact) => fact.type === 'jobUsage' && fact.id === '4' && fact.usage.maxRssBytes > 0),
+    );
+    writeFileSync(`${folder}/go`, '');
+    const ends = await Promise.all([1, 2, 3, 4].map((id) => leader.end(id)));
+    assert.deepEqual(
+      ends.map(({ signal, exitCode, exceeded }) => `${signal ?? exitCode} ${exceeded}`),
+      ['SIGTERM undefined', 'SIGKILL time-limit', 'SIGKILL memory-limit', '0 undefined'],
+    );
+    await eventually('all of them to end', () => !pids.some(isRunning));
+  });
+
+  test('a process whose first thread has left is still held to its memory limit', async (context) => {
+    const { leader } = await workerBench(context).join();
+    const program = `import ctypes, threading, time
+def grow():
+    while ') Z ' not in open('/proc/self/stat').read(): time.sleep(0.01)
+    held = b'x' * ${80 * mebibyte}
+    time.sleep(20)
+threading.Thread(target=grow).start()
+ctypes.CDLL(None).pthread_exit(None)`;
+    leader.launch(1, { command: ['python3', '-c', program], memoryBytes: 48 * mebibyte });
+    assert.equal((await leader.end(1)).exceeded, 'memory-limit');
+  });
+
   test('memory is limited for the whole group, and a page that its processes share counts once', async (context) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join({ usageEveryMs: 50 });

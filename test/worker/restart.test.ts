@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { execFileSync, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
+import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { Memory } from '../../src/worker/core/record.js';
 import { killJobs } from '../../src/worker/kill-jobs.js';
 import { decodeJournal, encodeLine } from '../../src/worker/system/journal-format.js';
@@ -106,10 +107,46 @@ suite('worker restart', (test) => {
     assert.equal((await leader.end(100)).exitCode, 9);
   });
 
+  test('a worker that cannot write its journal still enforces limits and serves a new leader', async (context) => {
+    const { folder, dataDir } = workerBench(context);
+    const { child, leader } = await forkWorker(context, dataDir);
+    for (const id of [1, 2]) leader.launch(id, { command: shell(`echo $$ > pid${id}; exec sleep 600`), cwd: folder });
+    for (const id of [1, 2]) await pidIn(`${folder}/pid${id}`);
+    await leader.read(2);
+    execFileSync('prlimit', [`--pid=${child.pid}`, '--fsize=0:']);
+    leader.send({ type: 'timeLimit', id: '1', attempt: 1, timeLimitMs: 1 });
+    assert.equal((await leader.end(1)).exceeded, 'time-limit');
+
+    leader.send({ type: 'redirect', leader: 'next' });
+    await eventually('a second hello', () => leader.received.filter(({ type }) => type === 'hello').length === 2);
+    leader.welcome({ term: 2 }).send({ type: 'controllers', addresses: ['next'] });
+    leader.kill(2);
+    leader.launch(3, { command: ['true'] });
+    assert.equal((await leader.end(2)).signal, 'SIGTERM');
+    assert.match((await leader.end(3)).message, /cannot record it: EFBIG/);
+  });
+
+  test('a launch that a stop overtakes starts, and leaves no timer behind', async (context) => {
+    const { folder, join } = workerBench(context);
+    const timeLimitMs = 600_000;
+    const timers = new Set<object>();
+    const after = (ms: number, task: () => void) => {
+      if (ms < timeLimitMs / 2) return systemClock.after(ms, task);
+      timers.add(task);
+      return () => void timers.delete(task);
+    };
+    const { leader, daemon } = await join({ clock: { ...systemClock, after } });
+    leader.launch(1, { command: shell('echo $$ > pid; exec sleep 600'), cwd: folder, timeLimitMs });
+    await new Promise(setImmediate);
+    await daemon.stop();
+    await pidIn(`${folder}/pid`);
+    assert.equal(timers.size, 0);
+  });
+
   test('stopping leaves jobs running, until they are killed on purpose', async (context) => {
     const { folder, dataDir, join } = workerBench(context);
     const { leader, daemon } = await join();
-    leader.launch(1, { command: shell('echo $$ > pid; exec sleep 600'), cwd: folder });
+    leader.launch(1, { command: ['timeout', '600', ...shell('echo $$ > pid; exec sleep 600')], cwd: folder });
     const pid = await pidIn(`${folder}/pid`);
     await daemon.stop();
     assert.ok(isRunning(pid));
@@ -128,8 +165,8 @@ suite('worker restart', (test) => {
 
     const accepted = encodeLine({ type: 'accepted', key: { id: '1', attempt: 1 } });
     const sound = readFileSync(path, 'utf8') + accepted;
-    writeFileSync(path, encodeLine({ version: 3 }));
-    assert.throws(() => start(), /has format 3 and this build reads 2/);
+    writeFileSync(path, encodeLine({ version: 2 }));
+    assert.throws(() => start(), /has format 2 and this build reads 1/);
     writeFileSync(path, sound.replace('accepted', 'excepted') + accepted);
     assert.throws(() => start(), /damaged at line 2/);
     writeFileSync(path, sound + accepted.slice(0, 20));

@@ -4,6 +4,7 @@ import type { Outbox } from './outbox.js';
 import { attemptName, isEnd, type EndFact, type Excess, type RecordedAttempt } from './record.js';
 import { launchFailed, lost, type RunEvents } from './runner.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
+import { syncOrWarn } from './sync.js';
 
 const defaultKillGraceMs = 10_000;
 const defaultUsageEveryMs = 30_000;
@@ -27,6 +28,8 @@ function cancelTimers({ cancelTimeLimit, cancelKill }: Live): void {
 export class Attempts {
   private readonly live = new Map<string, Live>();
   private cancelUsage: Cancel | undefined;
+  /** A launch whose sync is under way still starts after a stop. Its time limit is left to the next worker. */
+  private isStopped = false;
 
   constructor(
     private readonly settings: WorkerSettings,
@@ -94,6 +97,7 @@ export class Attempts {
   }
 
   stop(): void {
+    this.isStopped = true;
     this.cancelUsage?.();
     for (const live of this.live.values()) cancelTimers(live);
   }
@@ -128,7 +132,7 @@ export class Attempts {
     const { clock } = this.ports;
     const limitMs = this.recorded(live.key)?.limits?.timeLimitMs;
     live.cancelTimeLimit?.();
-    if (limitMs === undefined || live.startedAt === undefined) return;
+    if (limitMs === undefined || live.startedAt === undefined || this.isStopped) return;
     const leftMs = Math.max(0, live.startedAt + limitMs - clock.monotonic());
     live.cancelTimeLimit = clock.after(leftMs, () => this.exceed(live, 'time-limit'));
   }
@@ -139,7 +143,7 @@ export class Attempts {
     if (!live.cancelKill && !this.recorded(live.key)?.exceeded) {
       record.append({ type: 'exceeded', key: live.key, limit });
       // The result must not outlast its cause.
-      record.syncNow();
+      syncOrWarn(this.ports);
     }
     if (limit === 'memory-limit') runner.signal(live.key, 'SIGKILL');
     else this.terminate(live);

@@ -18,7 +18,7 @@ export interface Runner {
   start(launch: Launch, events: RunEvents): void;
   /** Follows an attempt that an earlier worker may have started. It never starts anything. */
   adopt(key: AttemptKey, events: RunEvents, memoryBytes?: number): void;
-  /** Signals the attempt's whole process group, if it still runs. */
+  /** Signals all of the attempt's processes, if it still runs. */
   signal(key: AttemptKey, signal: 'SIGTERM' | 'SIGKILL'): void;
   /** What it has used so far, if it still runs. */
   usage(key: AttemptKey): Usage | undefined;

@@ -3,6 +3,7 @@ import type { Connection } from '../../ports/network.js';
 import { describeProblem } from '../../protocol/fields.js';
 import { toWorkerSchema, type FromWorker, type ToWorker, type WorkerHello } from '../../protocol/worker-messages.js';
 import type { WorkerPorts } from './settings.js';
+import { syncOrWarn } from './sync.js';
 
 const silentHeartbeats = 3;
 const shortestHeartbeatMs = 10;
@@ -93,7 +94,7 @@ export class Session {
     }
     // Blocking is what keeps the orders that follow from overtaking the sync.
     if (term !== known?.term) record.append({ type: 'joined', clusterId, term });
-    record.syncNow();
+    syncOrWarn(this.ports);
     this.phase = 'active';
     this.heardAt = this.ports.clock.monotonic();
     this.scheduleHeartbeat(Math.max(heartbeatMs, shortestHeartbeatMs));
@@ -105,7 +106,7 @@ export class Session {
     const { record } = this.ports;
     if (addresses.join() === record.memory.controllers.join()) return;
     record.append({ type: 'controllers', addresses });
-    record.syncNow();
+    syncOrWarn(this.ports);
   }
 
   private scheduleHeartbeat(everyMs: number): void {

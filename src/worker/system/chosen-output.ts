@@ -5,11 +5,9 @@ import { z } from 'zod';
 import type { Launch } from '../../protocol/worker-messages.js';
 import type { Account } from './account.js';
 import { describeErrno, explaining } from './errno.js';
-import { readRange, unless, within, type Part } from './files.js';
+import { cautious, readRange, unless, within, type Part } from './files.js';
 
-const { O_APPEND, O_CREAT, O_NOCTTY, O_NONBLOCK, O_RDONLY, O_WRONLY } = constants;
-/** A FIFO must not block the worker, nor a terminal become its own. */
-const cautious = O_NONBLOCK | O_NOCTTY;
+const { O_APPEND, O_CREAT, O_RDONLY, O_WRONLY } = constants;
 
 const fileIdentitySchema = z.object({ path: z.string(), inode: z.string(), uid: z.int() });
 

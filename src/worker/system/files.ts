@@ -1,5 +1,8 @@
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 
+/** For a path that a user controls: a FIFO must not block the worker, nor a terminal become its own. */
+export const cautious = constants.O_NONBLOCK | constants.O_NOCTTY;
+
 /** Undefined if `action` fails with one of `codes`. Any other failure says nothing about the file, and is thrown. */
 export function unless<T>(codes: readonly string[], action: () => T): T | undefined {
   try {
@@ -35,8 +38,7 @@ export function readRange(
 }
 
 export function readPart(path: string, offset: number, maxBytes: number): Part {
-  // A user can swap their program for a FIFO, which would block the open.
-  const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+  const descriptor = openSync(path, constants.O_RDONLY | cautious);
   try {
     return readRange(descriptor, { from: 0, to: fstatSync(descriptor).size }, offset, maxBytes);
   } finally {

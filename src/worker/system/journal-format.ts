@@ -3,8 +3,7 @@ import { crc32 } from 'node:zlib';
 import { z } from 'zod';
 import { changeSchema, Memory } from '../core/record.js';
 
-/** Version 1 lacks only the changes `limited` and `exceeded`, so it reads the same way. */
-const version = 2;
+const version = 1;
 const versionSchema = z.object({ version: z.int() });
 const headerSchema = versionSchema.extend({ name: z.string(), incarnation: z.string() });
 

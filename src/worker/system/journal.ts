@@ -1,19 +1,11 @@
-import { closeSync, fdatasync, fdatasyncSync, fsyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
+import { closeSync, fdatasync, fdatasyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Done } from '../../ports/disk.js';
+import { syncPath } from '../../wal/system-disk.js';
 import type { Change, DurableRecord, Memory } from '../core/record.js';
 import { encodeJournal, encodeLine } from './journal-format.js';
 
 const rewriteAfterBytes = 1024 * 1024;
-
-export function syncDirectory(path: string): void {
-  const descriptor = openSync(path, 'r');
-  try {
-    fsyncSync(descriptor);
-  } finally {
-    closeSync(descriptor);
-  }
-}
 
 /**
  * The worker's record, as an append-only file with one sync in flight at a time. A file whose write or sync has failed
@@ -98,7 +90,7 @@ export class Journal implements DurableRecord {
       writeFileSync(descriptor, encodeJournal(this.name, this.memory));
       fdatasyncSync(descriptor);
       renameSync(`${this.path}.new`, this.path);
-      syncDirectory(dirname(this.path));
+      syncPath(dirname(this.path));
       return descriptor;
     } catch (error) {
       closeSync(descriptor);

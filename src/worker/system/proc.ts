@@ -18,7 +18,9 @@ export interface ProcessIdentity {
 interface Stat {
   readonly pid: number;
   readonly isZombie: boolean;
+  readonly hasFirstThread: boolean;
   readonly group: number;
+  readonly session: number;
   /** With that of the children that it has waited for. */
   readonly cpuMs: number;
   readonly startTicks: number;
@@ -41,12 +43,27 @@ function readStat(pid: number): Stat | undefined {
   const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
   const field = (number: number): number => Number(fields[number - 3]);
   const cpuMs = (field(14) + field(15) + field(16) + field(17)) * tickMs;
-  return { pid, isZombie: fields[0] === 'Z', group: field(5), cpuMs, startTicks: field(22) };
+  // A process whose first thread has left shows as a zombie while its others run on.
+  const isZombie = fields[0] === 'Z' && field(20) <= 1;
+  return {
+    pid,
+    isZombie,
+    hasFirstThread: fields[0] !== 'Z',
+    group: field(5),
+    session: field(6),
+    cpuMs,
+    startTicks: field(22),
+  };
 }
 
+let sharedScan: Stat[] | undefined;
+
+/** One scan serves a whole synchronous run, so that cancelling many jobs at once does not stall the worker. */
 function liveProcesses(): Stat[] {
+  if (sharedScan) return sharedScan;
+  queueMicrotask(() => (sharedScan = undefined));
   const pids = readdirSync('/proc').map(Number).filter(Number.isInteger);
-  return pids.flatMap((pid) => readStat(pid) ?? []).filter(({ isZombie }) => !isZombie);
+  return (sharedScan = pids.flatMap((pid) => readStat(pid) ?? []).filter(({ isZombie }) => !isZombie));
 }
 
 export function identify(pid: number): ProcessIdentity | undefined {
@@ -59,7 +76,7 @@ export function ageMsOf({ startTicks }: ProcessIdentity): number {
   return Math.max(0, parseFloat(readFileSync('/proc/uptime', 'utf8')) * 1000 - startTicks * tickMs);
 }
 
-/** `replaced` means that its pid may now be another process's, and so may the group of that number. */
+/** `replaced` means that its pid may now be another process's, and so may the group and session of that number. */
 export function fateOf(identity: ProcessIdentity): 'alive' | 'ended' | 'replaced' {
   if (identity.bootId !== bootId()) return 'replaced';
   // The end of every job comes here, and an exception costs more than a look.
@@ -81,24 +98,33 @@ function bytesIn(text: string | undefined, field: string): number {
   return Number(new RegExp(`^${field}:\\s*(\\d+) kB`, 'm').exec(text ?? '')?.[1] ?? 0) * 1024;
 }
 
-/** A group's leader is a supervisor, which is left out of the memory and of `pids`. */
-export interface GroupMeasure extends Usage {
+/** A session's leader is a supervisor, which is left out of the memory and of `pids`. */
+export interface SessionMeasure extends Usage {
   readonly pids: number[];
+  /** Besides the supervisor's. Programs such as `timeout` and `ninja` form their own. */
+  readonly otherGroups: Set<number>;
 }
 
-/** What each of `groups` that has a live member uses now. */
-export function measureGroups(groups: ReadonlySet<number>): Map<number, GroupMeasure> {
-  const measures = new Map<number, GroupMeasure>();
-  for (const { pid, group, cpuMs } of liveProcesses()) {
-    if (!groups.has(group)) continue;
-    const sum = measures.get(group) ?? { cpuMs: 0, maxRssBytes: 0, pids: [] };
-    measures.set(group, sum);
+/** What each of `sessions` that has a live member uses now. */
+export function measureSessions(sessions: ReadonlySet<number>): Map<number, SessionMeasure> {
+  const measures = new Map<number, SessionMeasure>();
+  for (const { pid, hasFirstThread, group, session, cpuMs } of liveProcesses()) {
+    if (!sessions.has(session)) continue;
+    const sum = measures.get(session) ?? { cpuMs: 0, maxRssBytes: 0, pids: [], otherGroups: new Set() };
+    measures.set(session, sum);
     sum.cpuMs += cpuMs;
-    if (pid === group) continue;
-    sum.maxRssBytes += bytesIn(read(pid, 'status'), 'VmRSS');
-    sum.pids.push(pid);
+    if (pid === session) continue;
+    const thread = hasFirstThread ? pid : laterThreadOf(pid);
+    sum.maxRssBytes += bytesIn(read(thread, 'status'), 'VmRSS');
+    sum.pids.push(thread);
+    if (group !== session) sum.otherGroups.add(group);
   }
   return measures;
+}
+
+/** Only a live thread shows its process's memory. /proc takes its id as it takes a pid. */
+function laterThreadOf(pid: number): number {
+  return Number(unless(goneOrForeign, () => readdirSync(`/proc/${pid}/task`))?.find((id) => id !== `${pid}`) ?? pid);
 }
 
 /** The memory of `pids`, with each page divided among those that share it, and without mapped files. */

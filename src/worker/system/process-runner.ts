@@ -18,7 +18,7 @@ import { Sampler, type Sampled } from './sampler.js';
 import { removeRunFile, storeScript } from './script-file.js';
 import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
 
-/** For ends that no event announces: an adopted job's, or that of a group which outlasts its supervisor. */
+/** For ends that no event announces: an adopted job's, or that of a session which outlasts its supervisor. */
 const pollEveryMs = 100;
 /** A TERM that lands between the supervisor's trap and the job's exec never reaches the job, so an early one waits. */
 const settleMs = 100;

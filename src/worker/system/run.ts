@@ -3,7 +3,7 @@ import type { AttemptKey } from '../../protocol/worker-messages.js';
 import type { EndFact } from '../core/record.js';
 import { lost, type Usage } from '../core/runner.js';
 import { unless } from './files.js';
-import { fateOf, findLeaderWritingTo, measureGroups, type ProcessIdentity } from './proc.js';
+import { fateOf, findLeaderWritingTo, measureSessions, type ProcessIdentity, type SessionMeasure } from './proc.js';
 import { parseStatus, type Exit } from './supervisor.js';
 
 export function readStatus(path: string): ReturnType<typeof parseStatus> {
@@ -20,10 +20,11 @@ export function finished(key: AttemptKey, { exitCode, signal, cpuMs }: Exit, sam
   return { type: 'jobFinish', ...key, exitCode, signal, usage };
 }
 
-/** One process group, whose supervisor this worker has seen alive. */
+/** One session, whose supervisor this worker has seen alive. */
 export class Run {
   usage: Usage = { cpuMs: 0, maxRssBytes: 0 };
   private lastSignal: 'SIGTERM' | 'SIGKILL' | undefined;
+  private hasHadOtherGroups = false;
 
   constructor(
     private readonly key: AttemptKey,
@@ -31,29 +32,33 @@ export class Run {
     private readonly statusPath: string,
   ) {}
 
-  get group(): number {
+  get session(): number {
     return this.supervisor.pid;
   }
 
-  observe({ cpuMs, maxRssBytes }: Usage): void {
+  observe({ cpuMs, maxRssBytes, otherGroups }: SessionMeasure): void {
     const before = this.usage;
     this.usage = { cpuMs: Math.max(before.cpuMs, cpuMs), maxRssBytes: Math.max(before.maxRssBytes, maxRssBytes) };
+    this.hasHadOtherGroups ||= otherGroups.size > 0;
   }
 
   signal(signal: 'SIGTERM' | 'SIGKILL'): void {
-    // KILL takes the supervisor too, so this is the last chance to count.
-    if (signal === 'SIGKILL') this.measure();
+    if (fateOf(this.supervisor) === 'replaced') return;
+    // KILL takes the supervisor too, so this is also the last chance to count.
+    signalSession(this.session, this.measure(), signal);
     if (this.lastSignal !== 'SIGKILL') this.lastSignal = signal;
-    this.signalGroup(signal);
   }
 
   /** Undefined while it still runs. */
   findEnd(): EndFact | undefined {
     const fate = fateOf(this.supervisor);
     if (fate === 'alive') return undefined;
-    const isInGrace = fate === 'ended' && this.lastSignal === 'SIGTERM';
-    if (isInGrace && this.measure()) return undefined;
-    this.signalGroup('SIGKILL');
+    if (fate === 'ended') {
+      // A measure reads every process on the machine, which is too much for the end of every job.
+      const left = this.lastSignal || this.hasHadOtherGroups ? this.measure() : undefined;
+      if (left && this.lastSignal === 'SIGTERM') return undefined;
+      signalSession(this.session, left, 'SIGKILL');
+    }
 
     const { exit } = readStatus(this.statusPath);
     if (exit) return finished(this.key, exit, this.usage);
@@ -61,15 +66,18 @@ export class Run {
     return lost(this.key, 'its supervisor ended without a result');
   }
 
-  /** False if the group is empty. */
-  private measure(): boolean {
-    const usage = measureGroups(new Set([this.group])).get(this.group);
-    if (usage) this.observe(usage);
-    return usage !== undefined;
+  /** Undefined if the session is empty. */
+  private measure(): SessionMeasure | undefined {
+    const measure = measureSessions(new Set([this.session])).get(this.session);
+    if (measure) this.observe(measure);
+    return measure;
   }
+}
 
-  private signalGroup(signal: NodeJS.Signals): void {
-    // The kernel does not reuse a pid while a group of that number has members.
-    if (fateOf(this.supervisor) !== 'replaced') unless(['ESRCH', 'EPERM'], () => process.kill(-this.group, signal));
+/** Safe after its supervisor has ended: the kernel reuses no pid while a group or session of that number has members. */
+export function signalSession(session: number, measure: SessionMeasure | undefined, signal: NodeJS.Signals): void {
+  // The supervisor comes first, so that it knows of a TERM before its job ends by it.
+  for (const group of [session, ...(measure?.otherGroups ?? [])]) {
+    unless(['ESRCH', 'EPERM'], () => process.kill(-group, signal));
   }
 }

@@ -1,6 +1,6 @@
 import type { Cancel, Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
-import { measureGroups, proportionalBytes } from './proc.js';
+import { measureSessions, proportionalBytes } from './proc.js';
 import type { Run } from './run.js';
 
 const sampleEveryMs = 1000;
@@ -42,11 +42,11 @@ export class Sampler {
   }
 
   private async sample(): Promise<void> {
-    const jobs = new Map(this.jobs().map((job) => [job.run.group, job]));
+    const jobs = new Map(this.jobs().map((job) => [job.run.session, job]));
     if (jobs.size === 0) return;
     const suspects: [Sampled, number[]][] = [];
-    for (const [group, measure] of measureGroups(new Set(jobs.keys()))) {
-      const job = jobs.get(group);
+    for (const [session, measure] of measureSessions(new Set(jobs.keys()))) {
+      const job = jobs.get(session);
       job?.run.observe(measure);
       if (job?.memoryBytes !== undefined && measure.maxRssBytes > job.memoryBytes) suspects.push([job, measure.pids]);
     }

@@ -1,4 +1,4 @@
-// The shell process that leads a job's process group, and the status file that it leaves.
+// The shell process that leads a job's session and first process group, and the status file that it leaves.
 import { spawn, type ChildProcess } from 'node:child_process';
 import { constants } from 'node:os';
 import { handOver } from './hand-over.js';
@@ -20,7 +20,7 @@ echo "exit $?" >&2
 times >&2
 [ "$stopping" ] || kill -s KILL 0`;
 
-/** A new layout takes a new first line, and the reader keeps the old ones: jobs outlive upgrades. */
+/** Jobs outlive upgrades, so the layout is versioned. */
 export const statusHeader = 'xce-status 1\n';
 
 export interface Exit {
