@@ -27,17 +27,6 @@ const lazyBuiltins = {
   },
 };
 
-/** The transport takes ws through createRequire, which a bundler cannot follow. */
-const plainRequire = {
-  name: 'plain-require',
-  setup({ onLoad }) {
-    onLoad({ filter: /src.transport.network\.ts$/ }, ({ path }) => ({
-      contents: readFileSync(path, 'utf8').replace('createRequire(import.meta.url)', 'require'),
-      loader: 'ts',
-    }));
-  },
-};
-
 /** One file with its two libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
 async function buildEveryday() {
   const libraries = ['commander', 'ws'];
@@ -51,7 +40,7 @@ async function buildEveryday() {
     define: { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' },
     // The client alone, without the server.
     alias: { ws: './node_modules/ws/lib/websocket.js' },
-    plugins: [lazyBuiltins, plainRequire],
+    plugins: [lazyBuiltins],
     banner: { js: `(function (require) { 'use strict'; const module = {};` },
     footer: { js: `return module.exports; })\n/* Includes:\n\n${licences.join('\n')}*/` },
   });
@@ -73,7 +62,6 @@ await build({
   entryPoints: { xce: 'src/cli/launcher.ts', index: 'src/client/index.ts' },
   format: 'cjs',
   packages: 'external',
-  plugins: [plainRequire],
 });
 writeFileSync(`${values.out}/package.json`, '{ "type": "commonjs" }\n');
 await build({

@@ -5,6 +5,7 @@ import type { Trial } from '../trial.js';
 /** One caller alone would leave a just-in-time compiler cold. */
 const leastWarmUpCallers = 64;
 const warmUpWrites = 30_000;
+const settlingWrites = 6000;
 
 export interface Load {
   readonly perSecond: number;
@@ -33,11 +34,20 @@ export async function writeMany(writer: Writer, count: number, callers = 512): P
   await repeat(writer, callers, () => left-- > 0);
 }
 
-/** A count of writes, since that is what warms a compiler, with a time limit for systems that are slow. */
+/**
+ * Counts of writes, since that is what warms a compiler, with time limits for systems that are slow. What runs once a
+ * batch is warmed only by many batches, so the second part is at the load that will be timed.
+ */
 export async function warmUp(trial: Trial, writer: Writer, inFlight: number): Promise<void> {
-  let left = warmUpWrites;
-  const deadline = performance.now() + trial.size(4000, 300);
-  await repeat(writer, Math.max(inFlight, leastWarmUpCallers), () => left-- > 0 && performance.now() < deadline);
+  const parts = [
+    { callers: Math.max(inFlight, leastWarmUpCallers), writes: warmUpWrites, limitMs: trial.size(4000, 300) },
+    { callers: inFlight, writes: settlingWrites, limitMs: trial.size(12_000, 100) },
+  ];
+  for (const { callers, writes, limitMs } of parts) {
+    let left = writes;
+    const deadline = performance.now() + limitMs;
+    await repeat(writer, callers, () => left-- > 0 && performance.now() < deadline);
+  }
 }
 
 export async function timeLoad(trial: Trial, cluster: Cluster, writer: Writer, inFlight: number): Promise<Load> {

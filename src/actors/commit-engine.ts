@@ -1,9 +1,10 @@
 import { createActor, type Actor } from 'xstate';
-import { commitChart, type Resolution } from '../machines/commit.js';
+import type { Resolution } from '../machines/commit.js';
 import type { Cancel } from '../ports/clock.js';
 import { refuse, succeed, type Refusal, type Reply } from '../protocol/result.js';
 import { reachedByMajority } from '../raft/quorum.js';
 import type { Applied } from '../state/apply.js';
+import { commitLogic } from './commit-logic.js';
 import type { Replica } from './replica.js';
 import { RetainedFacts } from './retained-facts.js';
 import { Supervisor } from './supervision.js';
@@ -20,7 +21,7 @@ const refusals: Record<Exclude<Resolution, 'ack'>, Refusal> = {
 };
 
 interface Registration {
-  readonly actor: Actor<typeof commitChart>;
+  readonly actor: Actor<typeof commitLogic>;
   readonly deadline: number;
 }
 
@@ -71,7 +72,7 @@ export class CommitEngine {
   register(lsn: number, reply: Reply<Applied>): void {
     const { ports, settings, fail, answer, host } = this.replica;
     const registeredAt = ports.clock.monotonic();
-    const actor = createActor(commitChart, { id: `commit-${lsn}`, parent: this.supervisor.actor });
+    const actor = createActor(commitLogic, { id: `commit-${lsn}`, parent: this.supervisor.actor });
     actor.subscribe({
       complete: () => {
         const outcome = actor.getSnapshot().context.outcome ?? 'demotion';

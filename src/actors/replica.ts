@@ -1,5 +1,6 @@
 import type { AnyActorRef } from 'xstate';
 import type { Cancel } from '../ports/clock.js';
+import type { Witness } from '../protocol/log-entry.js';
 import type { Reply, Result } from '../protocol/result.js';
 import { isSameMember, type Member } from '../raft/membership.js';
 import type { Applied } from '../state/apply.js';
@@ -56,6 +57,7 @@ export class Replica {
   /** The state has been verified and is not fenced. Only then is it witnessed, copied or shown. */
   isTrusted = false;
   private readonly recoveredWatermark: number;
+  private witnessed: { readonly state: State; readonly witness: Witness } | undefined;
   private hasStopped = false;
 
   constructor(
@@ -157,9 +159,17 @@ export class Replica {
     this.snapshots.abort();
   }
 
+  /** Most frames follow no apply, and need no new digest. */
+  private witness(): Witness {
+    const { state } = this;
+    if (this.witnessed?.state !== state || this.witnessed.witness.lsn !== state.appliedLsn)
+      this.witnessed = { state, witness: witnessOf(state) };
+    return this.witnessed.witness;
+  }
+
   private walObserver(): WalObserver {
     return {
-      marks: () => ({ watermark: this.commits.committedLsn, witness: this.isTrusted ? witnessOf(this.state) : null }),
+      marks: () => ({ watermark: this.commits.committedLsn, witness: this.isTrusted ? this.witness() : null }),
       onSynced: (last, elapsedMs) => {
         this.host.meters.fsyncLatency.observe(elapsedMs);
         this.store.markSynced(last);

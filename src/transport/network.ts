@@ -1,5 +1,4 @@
-import { createRequire } from 'node:module';
-import type { WebSocket } from 'ws';
+import WebSocket from 'ws';
 import type { Cancel } from '../ports/clock.js';
 import type { Channel, Connection, Network } from '../ports/network.js';
 import { messageOf } from '../protocol/errors.js';
@@ -8,9 +7,6 @@ import { channels } from './channels.js';
 import { SocketConnection } from './socket-connection.js';
 
 const dialTimeoutMs = 3000;
-
-// Required rather than imported: ws's module wrapper makes every command start 40 ms later.
-const Socket = createRequire(import.meta.url)('ws') as typeof WebSocket;
 
 export interface Credentials {
   readonly token: string;
@@ -40,11 +36,13 @@ function dial({ token, ca }: Credentials, address: string, channel: Channel, rep
   const { path, toDialerBytes, sendBufferBytes } = channels[channel];
   let socket: WebSocket;
   try {
-    socket = new Socket(`${ca === undefined ? 'ws' : 'wss'}://${address}${path}`, {
+    socket = new WebSocket(`${ca === undefined ? 'ws' : 'wss'}://${address}${path}`, {
       ca,
       headers: { authorization: `Bearer ${token}` },
       maxPayload: toDialerBytes,
       perMessageDeflate: false,
+      // Masks protect proxies from web pages. Between controllers they would only cost a pass over every entry.
+      generateMask: channel === 'peer' ? (mask) => void mask.fill(0) : undefined,
     });
   } catch (error) {
     const later = setImmediate(reply, refuse('invalid', `cannot dial ${address}: ${messageOf(error)}`));

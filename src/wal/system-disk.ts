@@ -2,6 +2,9 @@ import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Disk, DiskFile, Done } from '../ports/disk.js';
 
+/** Copying this much into the page cache is quicker than waking another thread to do it. A sync always gets one. */
+const maxInlineBytes = 64 * 1024;
+
 export function syncPath(path: string): void {
   const descriptor = fs.openSync(path, 'r');
   try {
@@ -54,7 +57,13 @@ class SystemFile implements DiskFile {
   constructor(private readonly descriptor: number) {}
 
   write(bytes: Uint8Array, position: number, done: (error: Error | null, written: number) => void): void {
-    this.run<number>(done, (finish) => fs.write(this.descriptor, bytes, 0, bytes.length, position, finish));
+    if (bytes.length > maxInlineBytes || this.isClosed)
+      return this.run<number>(done, (finish) => fs.write(this.descriptor, bytes, 0, bytes.length, position, finish));
+    try {
+      process.nextTick(done, null, fs.writeSync(this.descriptor, bytes, 0, bytes.length, position));
+    } catch (error) {
+      process.nextTick(done, error, 0);
+    }
   }
 
   truncate(size: number, done: Done): void {

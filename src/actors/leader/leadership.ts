@@ -147,7 +147,8 @@ export class Leadership implements Term {
     if (this.hasEnded) return;
     const { store, commits } = this.replica;
     commits.evaluate(this.marksOfVoters(store.durableLsn, (standby) => standby.progress.ackedLsn));
-    this.reads.confirm(reachedByMajority(this.marksOfVoters(this.reads.round, (standby) => standby.confirmedRound)));
+    if (this.reads.areWaiting)
+      this.reads.confirm(reachedByMajority(this.marksOfVoters(this.reads.round, (standby) => standby.confirmedRound)));
     this.maybeOrderTakeOver();
   }
 

@@ -17,6 +17,10 @@ export class Reads {
     private readonly broadcast: () => void,
   ) {}
 
+  get areWaiting(): boolean {
+    return this.waiting.length > 0;
+  }
+
   add(reply: Reply): void {
     if (this.waiting.length >= maxWaitingReads) {
       return reply(refuse('not_ready', `${maxWaitingReads} reads are waiting, which is the limit`));

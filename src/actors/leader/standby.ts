@@ -82,7 +82,12 @@ export class Standby {
       this.owingTicks = 0;
       this.progress.acknowledge(message.lsn);
     }
-    this.actor.send(message);
+    // A streaming standby that has been sent everything leaves the chart nothing to decide.
+    const isRoutine =
+      message.type === 'appended' &&
+      this.mode === 'streaming' &&
+      this.progress.sentLsn === this.replica.store.log.lastLsn;
+    if (!isRoutine) this.actor.send(message);
   }
 
   tick(): void {
@@ -102,7 +107,7 @@ export class Standby {
 
   /** There are new entries. */
   flush(): void {
-    if (this.actor.getSnapshot().hasTag('receivesEntries')) this.sendEntries();
+    if (this.mode === 'streaming' || this.actor.getSnapshot().hasTag('receivesEntries')) this.sendEntries();
   }
 
   stop(): void {

@@ -46,11 +46,9 @@ export class Follower {
       case 'piece':
         this.pieces += message.chunk;
         return leader.send({ type: 'alive', term, round: 0, wantsSnapshot: !replica.isTrusted });
-      case 'append': {
-        const whole = joinPieces(this.pieces, message);
-        this.pieces = '';
-        return whole ? this.append(whole) : leader.hangUp('part of an entry was missed');
-      }
+      case 'append':
+        this.store(message);
+        return this.commitThrough(message.committedLsn);
       case 'snapshotBegin':
         this.receiver?.abort();
         this.receiver = new SnapshotReceiver(replica, message, leader);
@@ -62,16 +60,12 @@ export class Follower {
     }
   }
 
-  /** Within its term, the leader would wait for ever for what we owe it. A new connection makes it ask again. */
-  stop(): void {
-    const { store, ports } = this.replica;
-    const isInDebt = this.isAckOwed || this.matchedLsn > this.ackedLsn || this.receiver?.isOpen || this.pieces !== '';
-    if (isInDebt) ports.clock.defer(() => store.term === this.term && this.leader.hangUp('the standby starts afresh'));
-    this.hasStopped = true;
-    this.receiver?.abort();
-  }
-
-  private append({ previous, entries, committedLsn }: MessageOf<'append'>): void {
+  /** Takes the entries in, and acknowledges them once they are on disk. */
+  store(message: MessageOf<'append'>): void {
+    const whole = joinPieces(this.pieces, message);
+    this.pieces = '';
+    if (!whole) return this.leader.hangUp('part of an entry was missed');
+    const { previous, entries } = whole;
     const { log, wal } = this.replica.store;
     // What a snapshot covers has committed, so every leader's log agrees with it.
     if (previous.lsn >= log.base.lsn && !log.holds(previous)) {
@@ -80,9 +74,17 @@ export class Follower {
     }
     mergeEntries(this.replica, entries);
     this.matchedLsn = Math.max(this.matchedLsn, previous.lsn + entries.length, this.replica.commits.committedLsn);
-    this.commitThrough(committedLsn);
     this.isAckOwed = true;
     wal.afterSync(() => this.acknowledge());
+  }
+
+  /** Within its term, the leader would wait for ever for what we owe it. A new connection makes it ask again. */
+  stop(): void {
+    const { store, ports } = this.replica;
+    const isInDebt = this.isAckOwed || this.matchedLsn > this.ackedLsn || this.receiver?.isOpen || this.pieces !== '';
+    if (isInDebt) ports.clock.defer(() => store.term === this.term && this.leader.hangUp('the standby starts afresh'));
+    this.hasStopped = true;
+    this.receiver?.abort();
   }
 
   /** Beyond the matched prefix our log may hold entries that the leader's does not. */

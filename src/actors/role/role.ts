@@ -3,7 +3,7 @@ import { assertEvent, type Actor } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { roleChart, type RoleEvent } from '../../machines/role.js';
 import { isSameMember } from '../../raft/membership.js';
-import type { Hello, LeaderMessage, Message } from '../../raft/messages.js';
+import type { Hello, LeaderMessage, Message, MessageOf } from '../../raft/messages.js';
 import type { Peer } from '../../raft/peer.js';
 import { Leadership } from '../leader/leadership.js';
 import type { Replica } from '../replica.js';
@@ -12,6 +12,9 @@ import { ElectionTiming } from './election-timing.js';
 import { Election } from './election.js';
 import { Follower } from './follower.js';
 import { Handover } from './handover.js';
+
+/** Under a stream of appends, a follower renews its election timer and applies this often. */
+const routineMs = 20;
 
 const voteRequests = ['preVoteRequest', 'voteRequest'] as const;
 const grants = ['preVoteGranted', 'voteGranted'] as const;
@@ -26,6 +29,7 @@ export class Role {
   /** A leader has told us that the cluster no longer lists us. */
   isRemoved = false;
   private follower: Follower | undefined;
+  private heardAt = -Infinity;
   private readonly election: Election;
   private readonly timing: ElectionTiming;
 
@@ -53,9 +57,11 @@ export class Role {
       case 'hello':
       case 'digest':
         return;
+      case 'append':
+        if (this.isRoutine(peer, message)) return this.follower?.store(message);
+        return this.send({ type: 'fromLeader', term: message.term, message, peer });
       case 'heartbeat':
       case 'piece':
-      case 'append':
       case 'snapshotBegin':
       case 'snapshotChunk':
       case 'snapshotEnd':
@@ -204,6 +210,12 @@ export class Role {
     });
   }
 
+  /** One more append from the leader that the chart heard a moment ago leaves it nothing to decide. */
+  private isRoutine(peer: Peer, { term }: MessageOf<'append'>): boolean {
+    const isFollowed = this.leader !== undefined && this.follower?.leader === peer && this.follower.term === term;
+    return isFollowed && this.replica.ports.clock.monotonic() - this.heardAt < routineMs;
+  }
+
   private mayStand(): boolean {
     const { replica } = this;
     return replica.self?.voter === true && replica.isTrusted && !replica.isDiskStalled && !this.isRemoved;
@@ -232,6 +244,7 @@ export class Role {
       this.handover.leaderIs(peer.hello.name);
     }
     this.leader = peer.hello;
+    this.heardAt = this.replica.ports.clock.monotonic();
     this.timing.settle();
     this.follower.receive(message);
   }
