@@ -13,8 +13,6 @@ const savings: Record<string, (text: string) => string | Buffer> = {
   CRLF: crlf,
   CR: (text) => text.replaceAll('\n', '\r'),
   'a byte order mark': (text) => `\ufeff${text}`,
-  'UTF-16LE': utf16,
-  'UTF-16BE': (text) => utf16(text).swap16(),
   'blank lines': (text) => `\n \n${text}\n\n`,
   'no final newline': (text) => text.trimEnd(),
   'CRLF with its last LF cut off': (text) => crlf(text).slice(0, -1),
@@ -40,10 +38,20 @@ suite('files as people save them', (test) => {
     assert.deepEqual(readLines(saved(context, '\ufeffa\r\n\ufeffb\r\n')), ['a', 'b']);
   });
 
-  test('an encoding that would have to be guessed is refused, as is a file past a limit', (context) => {
-    for (const bytes of [Buffer.from('café\n', 'latin1'), Buffer.from('a\n', 'utf16le')]) {
-      for (const read of [readScript, readLines]) assert.throws(() => read(saved(context, bytes)), /save it as UTF-8/);
+  test('any encoding but UTF-8 is refused by name', (context) => {
+    const files = [
+      [utf16('a\n'), /UTF-16.*save it as UTF-8/],
+      [utf16('a\n').swap16(), /UTF-16.*save it as UTF-8/],
+      [Buffer.from('a\n', 'utf16le'), /NUL.*UTF-16.*save it as UTF-8/],
+      [Buffer.from('café\n', 'latin1'), /Latin-1.*save it as UTF-8/],
+    ] as const;
+    for (const [bytes, message] of files) {
+      for (const read of [readScript, readLines, readTokenFile])
+        assert.throws(() => read(saved(context, bytes)), message);
     }
+  });
+
+  test('a file past a limit is refused', (context) => {
     assert.throws(() => readLines(saved(context, 'a\n'.repeat(1_000_001))), /at most 1000000 tasks/);
     assert.throws(() => readLines('/dev/zero'), /limit of 16777216 bytes/);
   });

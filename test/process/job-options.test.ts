@@ -82,9 +82,9 @@ clusterSuite('job options', { size: 1, workerFlags }, (test) => {
 
   test('lines and arguments reach the process as given, and tables escape them', async (cluster) => {
     const lines = [' a  b ', `"$(touch x)" '*'`, '\x1b[2Jé'];
-    writeFileSync(join(cluster.folder, 'lines'), `\ufeff${lines.join('\r\n\r\n')}`, 'utf16le');
+    writeFileSync(join(cluster.folder, 'lines'), `\ufeff${lines.join('\r\n\r\n')}`);
     writeFileSync(join(cluster.folder, 'print.sh'), '\r\n#!/bin/sh\r\nprintenv XCE_TASK_LINE', { mode: 0o600 });
-    const { stdout, stderr } = await run(cluster, 'submit -f --each-line lines --throttle 2 print.sh');
+    const { stdout, stderr } = await run(cluster, 'submit -f --each-line lines --max-running 2 print.sh');
     assert.equal(stdout, `${lines.join('\n')}\n`);
     assert.match(await output(cluster, `tasks ${/job (\d+)/.exec(stderr)![1]}`), /_3 .* \\u001b\[2Jé\n$/);
 

@@ -3,8 +3,7 @@ import { messageOf } from '../../protocol/errors.js';
 import { limits } from '../../protocol/limits.js';
 import { UsageError } from '../failure.js';
 
-const encodingsByMark: Record<string, string> = { fffe: 'utf-16le', feff: 'utf-16be' };
-const notText = 'it is not UTF-8 text, nor UTF-16 with a byte order mark; save it as UTF-8';
+const advice = 'save it as UTF-8';
 
 /** Reads at most one byte past the limit, since the path may name a pipe or a device that never ends. */
 function readBounded(path: string, maxBytes: number): Buffer {
@@ -23,20 +22,20 @@ function readBounded(path: string, maxBytes: number): Buffer {
 }
 
 function decode(bytes: Buffer): string {
-  let text;
   try {
-    text = new TextDecoder(encodingsByMark[bytes.toString('hex', 0, 2)], { fatal: true }).decode(bytes);
-  } catch {
-    throw new Error(notText);
+    return new TextDecoder('utf-8', { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new Error(`it is not UTF-8 text, and may be UTF-16 or Latin-1; ${advice}`, { cause });
   }
-  if (text.includes('\0')) throw new Error(`it holds NUL characters, so ${notText}`);
-  return text.replace(text.includes('\n') ? /\r(\n|$)/g : /\r/g, '\n');
 }
 
 /** A file's text, or that of stdin for `-`, less the byte order mark and carriage returns that an editor may add. */
 export function readTextFile(path: string, what: string, maxBytes: number = limits.requestBytes): string {
   try {
-    return decode(readBounded(path, maxBytes));
+    const text = decode(readBounded(path, maxBytes));
+    if (text.includes('\0')) throw new Error(`it holds NUL characters, as UTF-16 and binary files do; ${advice}`);
+    // Among line feeds, a lone carriage return is part of its line.
+    return text.replace(text.includes('\n') ? /\r(\n|$)/g : /\r/g, '\n');
   } catch (error) {
     throw new UsageError(`cannot read the ${what} ${path}: ${messageOf(error)}`);
   }
