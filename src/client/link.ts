@@ -30,6 +30,8 @@ export interface LinkEvents {
 
 /** A connection to one controller, and the calls in flight on it. */
 export class Link {
+  /** Why the controller is fenced, as it last said. */
+  fenced: string | undefined;
   private readonly inFlight = new Map<number, PendingCall>();
   private bytesInFlight = 0;
   private pollsInFlight = 0;
@@ -159,6 +161,7 @@ export class Link {
       this.events.onWelcome(message.kinds);
     }
     this.isAsking = false;
+    this.fenced = message.fenced;
     this.events.onView(this, message);
   }
 }

@@ -9,7 +9,7 @@ const maxLearnedAddresses = 32;
 /** Retriable refusals that say nothing about who leads. */
 const aboutTheCall: readonly ErrorCode[] = ['too_many_requests', 'worker_unreachable', 'not_ready'];
 
-export interface RouterEvents {
+interface RouterEvents {
   /** A lane may have somewhere to go. */
   onRoute(): void;
   onReply(call: PendingCall, reply: WireReply): void;
@@ -73,10 +73,14 @@ export class Router implements LinkEvents {
 
   /** Why there is no route. */
   trouble(): Failure {
-    const states = [...this.listed, ...this.learned].map((address) => {
-      if (this.links.get(address)?.isUsable) return `${address} does not lead`;
-      return this.failures.get(address)?.message ?? `${address} does not answer`;
+    const addresses = [...this.listed, ...this.learned];
+    const states = addresses.map((address) => {
+      const link = this.links.get(address);
+      if (!link?.isUsable) return this.failures.get(address)?.message ?? `${address} does not answer`;
+      return link.fenced === undefined ? `${address} does not lead` : `${address} is fenced: ${link.fenced}`;
     });
+    const fenced = this.allLinks().filter((link) => link.isUsable && link.fenced !== undefined);
+    if (fenced.length >= addresses.length) return failure('fenced', `every controller is fenced: ${states.join('; ')}`);
     const summary = this.hasReachedAny ? 'no leader was found' : 'no controller accepted a connection';
     return failure('no_leader', `${summary}: ${states.join('; ')}`);
   }

@@ -31,6 +31,8 @@ export interface LeaderView {
   readonly isLeading: boolean;
   /** The leader's address, when it is known and is another node. */
   readonly leader?: string;
+  /** Why this controller is fenced, if it is. */
+  readonly fenced?: string;
 }
 
 export type OperationKinds = Readonly<Record<string, OperationKind>>;
@@ -57,12 +59,16 @@ function isObject(value: unknown): value is Fields {
   return typeof value === 'object' && value !== null;
 }
 
+function isOptionalText(value: unknown): boolean {
+  return value === undefined || typeof value === 'string';
+}
+
 function isCall(call: unknown): boolean {
   return (
     isObject(call) &&
     Number.isSafeInteger(call.id) &&
     typeof call.operation === 'string' &&
-    (call.key === undefined || typeof call.key === 'string') &&
+    isOptionalText(call.key) &&
     (call.stale === undefined || typeof call.stale === 'boolean')
   );
 }
@@ -75,8 +81,8 @@ function isReply(reply: unknown): boolean {
   return isObject(reply) && Number.isSafeInteger(reply.id) && (reply.error === undefined || isFailure(reply.error));
 }
 
-function isView({ isLeading, leader }: Fields): boolean {
-  return typeof isLeading === 'boolean' && (leader === undefined || typeof leader === 'string');
+function isView({ isLeading, leader, fenced }: Fields): boolean {
+  return typeof isLeading === 'boolean' && isOptionalText(leader) && isOptionalText(fenced);
 }
 
 type Checks<Message extends { type: string }> = Record<Message['type'], (fields: Fields) => boolean>;
