@@ -7,7 +7,7 @@ const pageSize = 50;
 const maxRequestsPerPage = 20;
 
 /** Newest first, with the cursors of the pages on either side. */
-export interface JobPage {
+interface JobPage {
   readonly jobs: readonly Job[];
   readonly older: string | undefined;
   readonly newer: string | undefined;

@@ -21,7 +21,9 @@ export function CancelButton({ cluster, id }: { cluster: Cluster; id: string }):
       <button onClick={() => dialog.current?.showModal()}>Cancel job…</button>
       <dialog ref={dialog} aria-labelledby="cancel-title" onClose={() => setProgress({})}>
         <h2 id="cancel-title">Cancel job {id}?</h2>
-        <p>If it is running, its processes are stopped. It cannot be started again.</p>
+        <p>
+          If it is running, its processes are stopped. <code>xce retry</code> runs it again.
+        </p>
         {error && (
           <p class="banner bad" role="alert">
             {error.outcome === 'unknown' ? 'It may not have been cancelled' : 'It was not cancelled'}: {error.message}.

@@ -113,7 +113,7 @@ export function JobView({ cluster, id }: { cluster: Cluster; id: string }): JSX.
               <Attempts job={job} />
             </Card>
           )}
-          <Output cluster={cluster} job={job} />
+          {!job.array && <Output cluster={cluster} job={job} />}
         </>
       )}
     </Loaded>

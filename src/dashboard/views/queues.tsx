@@ -3,7 +3,7 @@ import type { Queue } from '../../protocol/queues.js';
 import type { Cluster } from '../data/cluster.js';
 import { usePolled } from '../data/polling.js';
 import { count } from '../format.js';
-import { Badge, Card, Empty, Loaded, Table } from '../parts/basics.js';
+import { Badge, Card, Loaded, Table } from '../parts/basics.js';
 import { withQuery } from '../route.js';
 
 function QueueRow({ queue }: { queue: Queue }): JSX.Element {
@@ -29,17 +29,13 @@ export function QueuesView({ cluster }: { cluster: Cluster }): JSX.Element {
   return (
     <Card title="Queues">
       <Loaded from={polled}>
-        {({ queues }) =>
-          queues.length === 0 ? (
-            <Empty>There are no queues.</Empty>
-          ) : (
-            <Table columns={['Queue', 'State', '#Priority', '#Pending', '#Running', '#Limit']}>
-              {queues.map((queue) => (
-                <QueueRow key={queue.name} queue={queue} />
-              ))}
-            </Table>
-          )
-        }
+        {({ queues }) => (
+          <Table columns={['Queue', 'State', '#Priority', '#Pending', '#Running', '#Limit']}>
+            {queues.map((queue) => (
+              <QueueRow key={queue.name} queue={queue} />
+            ))}
+          </Table>
+        )}
       </Loaded>
     </Card>
   );
