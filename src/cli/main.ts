@@ -1,12 +1,4 @@
-import { everydayGroups } from './everyday.js';
+import { allGroups } from './groups.js';
 import { runProgram } from './program.js';
 
-await runProgram([
-  ...everydayGroups,
-  [['cluster'], () => import('./commands/cluster.js')],
-  [['wal'], () => import('./commands/wal.js')],
-  [['events'], () => import('./commands/events.js')],
-  [['inspect'], () => import('./commands/inspect.js')],
-  [['token'], () => import('./commands/token.js')],
-  [['dev', 'controller', 'worker'], () => import('./commands/daemons.js')],
-]);
+await runProgram(allGroups);

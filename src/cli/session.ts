@@ -1,17 +1,9 @@
-import type { Command } from 'commander';
 import { connect, XceError, type Client } from '../client/index.js';
+import type { ClientFlags } from './client-command.js';
 import { exitCodes, reportFailure } from './failure.js';
-import { givenAccess, type Access, type AccessFlags } from './input/access.js';
-import { addresses, duration, nonEmpty } from './input/values.js';
+import { givenAccess, type Access } from './input/access.js';
 import { exitWhenOutputFails, note, print, printJson } from './terminal/output.js';
 import { quoted } from './terminal/printable.js';
-
-export interface ClientFlags extends AccessFlags {
-  readonly retryFor?: number;
-  readonly json?: boolean;
-  readonly stale?: boolean;
-  readonly key?: string;
-}
 
 /** An election is over well within this, and is not worth a word. */
 const quietRetryMs = 2000;
@@ -24,28 +16,6 @@ const nextSteps: Partial<Record<XceError['code'], string>> = {
   fenced: '`xce status --node HOST:PORT` says why a controller is fenced.',
   worker_unreachable: 'Output is kept on the worker: `xce workers list` shows whether it is up.',
 };
-
-export function clientCommand(parent: Command, usage: string, summary: string): Command {
-  return parent
-    .command(usage)
-    .description(summary)
-    .optionsGroup('Cluster options:')
-    .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
-    .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
-    .option('--tls-ca <file>', 'use TLS, and trust this CA alone (default: XCE_TLS_CA)')
-    .option('--retry-for <duration>', 'how long to keep trying through an outage (default: 30s)', duration)
-    .optionsGroup('Options:')
-    .option('--json', 'print what the API returns');
-}
-
-export function readCommand(parent: Command, usage: string, summary: string): Command {
-  return clientCommand(parent, usage, summary).option('--stale', "accept any controller's own state; needs no leader");
-}
-
-export function writeCommand(parent: Command, usage: string, summary: string): Command {
-  const help = 'an idempotency key: a repeat with the same key has no further effect';
-  return clientCommand(parent, usage, summary).option('--key <key>', help, nonEmpty);
-}
 
 /** One run of a client command. */
 export class Session {

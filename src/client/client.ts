@@ -1,14 +1,9 @@
-import { failure } from '../protocol/errors.js';
 import type { ClusterEvent } from '../protocol/events.js';
 import type { Job, JobSpec, JobUpdate } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 import type { Queue, QueueSettings } from '../protocol/queues.js';
 import type { Status } from '../protocol/status.js';
 import type { Worker } from '../protocol/workers.js';
-import { createNetwork } from '../transport/network.js';
-import { discover } from './discovery.js';
-import { Dispatcher } from './dispatcher.js';
-import { XceError } from './error.js';
 import {
   followLogs,
   readLogs,
@@ -18,23 +13,7 @@ import {
   type WaitOptions,
   type WatchOptions,
 } from './following.js';
-import { createInvoke, type CallOptions, type Invoke } from './invoke.js';
-
-const defaultRetryForMs = 30_000;
-const relearnMembersMs = 10_000;
-
-export interface ConnectOptions {
-  /** Each `HOST:PORT`. By default XCE_CONTROLLERS, else the `xce dev` cluster. */
-  readonly controllers?: readonly string[];
-  /** By default XCE_TOKEN, else the secret of `xce dev` if the controllers are its own. */
-  readonly token?: string;
-  /** PEM text of the CA that the controllers' certificates must come from; turns TLS on. By default the file XCE_TLS_CA. */
-  readonly ca?: string;
-  /** How long a call is resent after its first failure; 30 s by default. */
-  readonly retryForMs?: number;
-  /** Called with the cause on each round of retries. */
-  onRetry?(error: XceError): void;
-}
+import type { CallOptions, Invoke } from './invoke.js';
 
 /** Whatever fails here fails with an `XceError`. */
 export interface Client {
@@ -98,7 +77,7 @@ export interface Client {
   close(): Promise<void>;
 }
 
-function createClient(invoke: Invoke, close: () => void): Client {
+export function createClient(invoke: Invoke, close: () => void): Client {
   return {
     call: (name, input, options) => invoke(name, input, options),
     status: (options) => invoke('status', {}, options),
@@ -141,31 +120,4 @@ function createClient(invoke: Invoke, close: () => void): Client {
 
     close: () => Promise.resolve(close()),
   };
-}
-
-/** Resolves once one controller has accepted the token, whether or not there is a leader. */
-export async function connect(options: ConnectOptions = {}): Promise<Client> {
-  const { retryForMs = defaultRetryForMs, onRetry } = options;
-  if (!(retryForMs >= 0)) throw new XceError(failure('invalid', 'retryForMs: must be zero or more'));
-  const { controllers, token, ca } = discover(options);
-  const dispatcher = new Dispatcher(controllers, createNetwork({ token, ca }), onRetry);
-  const invoke = createInvoke(dispatcher, retryForMs);
-  // Knowing every member, the client survives the loss of the controllers that it was given.
-  const learnMembers = async (): Promise<void> => {
-    for (const { address } of (await invoke('status', {})).members) dispatcher.router.learn(address);
-  };
-  try {
-    await learnMembers();
-  } catch (error) {
-    dispatcher.close();
-    throw error;
-  }
-  const relearning = setInterval(() => {
-    // If this fails, the list in hand stays.
-    if (dispatcher.router.routeFor('anywhere')) learnMembers().catch(() => {});
-  }, relearnMembersMs).unref();
-  return createClient(invoke, () => {
-    clearInterval(relearning);
-    dispatcher.close();
-  });
 }

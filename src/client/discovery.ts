@@ -1,6 +1,7 @@
 import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
+import { parseAddress } from '../protocol/address.js';
 import { failure, messageOf, type ErrorCode } from '../protocol/errors.js';
 import { parseCertificates } from './certificates.js';
 import { XceError } from './error.js';
@@ -19,8 +20,12 @@ export function devHome(): string {
   return join(process.env.XDG_STATE_HOME || join(homedir(), '.local', 'state'), 'xce');
 }
 
+export function devPointerPath(): string {
+  return join(devHome(), 'dev.json');
+}
+
 function readDevCluster(): DevCluster | undefined {
-  const path = join(devHome(), 'dev.json');
+  const path = devPointerPath();
   try {
     const { version, controllers, tokenFile } = JSON.parse(readFileSync(path, 'utf8')) as Record<string, unknown>;
     if (version !== 1) throw new Error('it is not of version 1');
@@ -50,8 +55,7 @@ function controllersFromEnvironment(): string[] | undefined {
 }
 
 function checkAddress(address: string): void {
-  const port = Number(/^(?:[\w.-]+|\[[\da-f:.]+\]):(\d+)$/i.exec(address)?.[1]);
-  if (!(port >= 1 && port <= 65_535)) {
+  if (!parseAddress(address)) {
     fail('invalid', `a controller's address must be HOST:PORT, not ${JSON.stringify(address)}`);
   }
 }

@@ -1,12 +1,13 @@
-export { connect, type Client, type ConnectOptions } from './client.js';
+export type { Client } from './client.js';
+export { connect, type ConnectOptions } from './connect.js';
 export { XceError, type XceErrorCode } from './error.js';
 export type { LogOptions, WaitOptions, WatchOptions } from './following.js';
 export type { CallOptions } from './invoke.js';
 
-export type { ErrorCode, Outcome } from '../protocol/errors.js';
+export type { Outcome } from '../protocol/errors.js';
 export type { ClusterEvent, JobEvent } from '../protocol/events.js';
 export type { JobState } from '../protocol/job-states.js';
-export type { Job, JobSpec, JobUpdate, Usage } from '../protocol/jobs.js';
+export type { Job, JobSpec, JobUpdate } from '../protocol/jobs.js';
 export type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 export type { Queue, QueueSettings } from '../protocol/queues.js';
 export type { MemberStatus, Status } from '../protocol/status.js';

@@ -4,7 +4,7 @@ import { jobStates } from './job-states.js';
 
 const stamp = { lsn: z.int(), at: timeSchema };
 
-export const jobEventTypes = [
+const jobEventTypes = [
   'job.submitted',
   'job.held',
   'job.released',

@@ -1,8 +1,11 @@
 import { z } from 'zod';
 import { TaskIndexes } from './array-range.js';
 import {
+  byName,
   countSchema,
+  cpusSchema,
   durationMsSchema,
+  gpusSchema,
   identifierSchema,
   jobIdSchema,
   prioritySchema,
@@ -13,7 +16,7 @@ import {
 import { jobStates } from './job-states.js';
 import { limits } from './limits.js';
 
-const variableNameSchema = z.string().regex(/^[^=\0]+$/);
+const variableNameSchema = z.string().regex(/^[^=\0]+$/, 'must not be empty, or hold = or a NUL character');
 
 const maxRunningSchema = z.int().min(1);
 const dependenciesSchema = z.array(jobIdSchema).max(limits.dependencies).optional();
@@ -59,11 +62,11 @@ export const jobSpecSchema = z
     name: textSchema.min(1).max(limits.nameLength).optional(),
     queue: identifierSchema.optional(),
     cwd: textSchema.startsWith('/', 'must be an absolute path').optional(),
-    env: z.record(variableNameSchema, textSchema).optional(),
+    env: byName(variableNameSchema, textSchema).optional(),
     hold: z.boolean().optional(),
-    cpus: z.int().min(1).max(65_536).optional(),
+    cpus: cpusSchema.optional(),
     memoryBytes: z.int().min(1).optional(),
-    gpus: countSchema.max(1024).optional(),
+    gpus: gpusSchema.optional(),
     resources: resourcesSchema.optional(),
     priority: prioritySchema.optional(),
     timeLimitMs: durationMsSchema.optional(),

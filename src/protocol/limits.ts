@@ -12,6 +12,11 @@ export const limits = {
   keyLength: 256,
   nameLength: 256,
   retries: 100,
+  /** Of a job or a worker. */
+  cpus: 65_536,
+  gpus: 1024,
+  /** Either side of zero. */
+  priority: 1_000_000,
   pageSize: 1000,
   /** How long a controller holds a call that waits for something to happen. */
   longPollMs: 10_000,
@@ -35,6 +40,6 @@ export function describeExcess(input: unknown, bytes: number): string | undefine
   const isWithin =
     Array.isArray(array?.lines) &&
     bytes <= limits.linesRequestBytes &&
-    Buffer.byteLength(JSON.stringify(rest)) <= limits.requestBytes;
+    new TextEncoder().encode(JSON.stringify(rest)).length <= limits.requestBytes;
   return isWithin ? undefined : sizeLimit;
 }

@@ -1,4 +1,5 @@
 import { z } from 'zod';
+import { countSchema } from './fields.js';
 
 export interface Position {
   readonly lsn: number;
@@ -14,19 +15,17 @@ export interface LogEntry extends Position {
   readonly payload: string;
 }
 
-const count = z.int().nonnegative();
-
 /** What a node's live state was at one applied LSN. Replay must arrive at the same. */
 export const witnessSchema = z.object({
-  lsn: count,
-  counts: z.record(z.string(), count),
+  lsn: countSchema,
+  counts: z.record(z.string(), countSchema),
   /** `VERSION:HASH`. Digests of different versions say nothing about each other. */
   digest: z.string(),
 });
 
 export const snapshotHeaderSchema = z.object({
-  lsn: count,
-  term: count,
+  lsn: countSchema,
+  term: countSchema,
   /** The payload of the newest membership entry at or before `lsn`. */
   membership: z.string(),
   witness: witnessSchema,

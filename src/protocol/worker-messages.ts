@@ -5,10 +5,15 @@ import { outputChunkSchema, outputRequestSchema } from './output.js';
 import { capacitySchema } from './workers.js';
 
 export const maxFactsPerReport = 256;
+/** Of a worker's account of a failure. */
+export const maxMessageLength = 2000;
 
 /** Launches, kills and facts are keyed by this, and are safe to repeat. */
 const attemptKey = { id: z.string().regex(/^\d{1,15}(_\d{1,15})?$/), attempt: z.int().min(1) };
-const attemptKeySchema = z.object(attemptKey);
+export const attemptKeySchema = z.object(attemptKey);
+
+/** The limits for which a worker ends an attempt. */
+export const excessSchema = z.enum(['time-limit', 'memory-limit']);
 
 export const workerFactSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('jobStart'), ...attemptKey }),
@@ -21,7 +26,7 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     exitCode: z.int().nullable(),
     signal: z.string().max(32).nullable(),
     /** The worker ended it for this, so it has failed whatever its exit code. */
-    exceeded: z.enum(['time-limit', 'memory-limit']).optional(),
+    exceeded: excessSchema.optional(),
     usage: usageSchema,
   }),
   // There is no process to speak of: it could not be started, or it vanished without a result.
@@ -29,7 +34,7 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     type: z.literal('jobFail'),
     ...attemptKey,
     reason: z.enum(['launch-failed', 'worker-lost']),
-    message: z.string().max(2000),
+    message: z.string().max(maxMessageLength),
   }),
 ]);
 
@@ -49,7 +54,7 @@ export const fromWorkerSchema = z.discriminatedUnion('type', [
   // One report at a time: the next follows `applied`.
   z.object({ type: z.literal('report'), facts: z.array(workerFactSchema).min(1).max(maxFactsPerReport) }),
   z.object({ type: z.literal('output'), request: z.int(), chunk: outputChunkSchema }),
-  z.object({ type: z.literal('noOutput'), request: z.int(), reason: z.string().max(2000) }),
+  z.object({ type: z.literal('noOutput'), request: z.int(), reason: z.string().max(maxMessageLength) }),
 ]);
 
 export const launchSchema = z.object({
@@ -91,6 +96,7 @@ export const toWorkerSchema = z.discriminatedUnion('type', [
 ]);
 
 export type AttemptKey = z.infer<typeof attemptKeySchema>;
+export type Excess = z.infer<typeof excessSchema>;
 export type WorkerFact = z.infer<typeof workerFactSchema>;
 export type Launch = z.infer<typeof launchSchema>;
 export type FromWorker = z.infer<typeof fromWorkerSchema>;

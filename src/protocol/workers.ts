@@ -1,10 +1,10 @@
 import { z } from 'zod';
-import { countSchema, resourcesSchema, timeSchema } from './fields.js';
+import { countSchema, cpusSchema, gpusSchema, resourcesSchema, timeSchema } from './fields.js';
 
 export const capacitySchema = z.object({
-  cpus: z.int().min(1).max(65_536),
+  cpus: cpusSchema,
   memoryBytes: countSchema.optional(),
-  gpus: countSchema.max(1024).optional(),
+  gpus: gpusSchema.optional(),
   resources: resourcesSchema.optional(),
 });
 

@@ -6,6 +6,7 @@ import type { Network } from '../ports/network.js';
 import type { Random } from '../ports/random.js';
 import { describeProblem, identifierSchema } from '../protocol/fields.js';
 import type { Capacity } from '../protocol/workers.js';
+import { identityFile } from '../wal/directory.js';
 import { lockDirectory } from '../wal/lock.js';
 import { syncPath } from '../wal/system-disk.js';
 import { Memory } from './core/record.js';
@@ -19,7 +20,6 @@ import { Journal } from './system/journal.js';
 import { ProcessRunner } from './system/process-runner.js';
 
 const journalFile = 'worker.journal';
-const controllerFile = 'identity.json';
 const defaultKeepOutputBytes = 10 * 1024 ** 3;
 const defaultKeepOutputCount = 100_000;
 
@@ -81,7 +81,7 @@ function checkOptions({ name, controllers, dataDir }: WorkerDaemonOptions): void
       `${dataDir} belongs to uid ${ownerUid}, who could forge its records. Give it to the worker's account`,
     );
   }
-  if (existsSync(join(dataDir, controllerFile))) {
+  if (existsSync(join(dataDir, identityFile))) {
     throw new Error(`${dataDir} belongs to a controller. Give the worker a --data of its own`);
   }
 }

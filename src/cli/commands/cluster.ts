@@ -1,12 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidArgumentError, type Command } from 'commander';
 import type { PeerAddress } from '../../actors/settings.js';
-import { XceError, type Client } from '../../client/index.js';
+import type { Client } from '../../client/index.js';
 import type { MemberStatus, Status } from '../../protocol/status.js';
+import { clientCommand, writeCommand, type ClientFlags } from '../client-command.js';
 import { peers } from '../input/values.js';
-import { clientCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 import { memberTable } from '../terminal/member-table.js';
 import { note } from '../terminal/output.js';
+import { outlasting } from '../waiting.js';
 import { addDisasterCommands } from './disaster.js';
 
 const pollMs = 100;
@@ -18,17 +20,10 @@ function newcomer(text: string): PeerAddress {
   return peer;
 }
 
-/** Undefined during an outage. */
-async function leaderStatus(client: Client): Promise<Status | undefined> {
-  try {
-    // Status goes to the leader only once the client has found it, which a read makes it do.
-    await client.listQueues();
-    const status = await client.status();
-    return status.role === 'leader' ? status : undefined;
-  } catch (error) {
-    if (error instanceof XceError && error.retriable) return undefined;
-    throw error;
-  }
+/** Status goes to the leader only once the client has found it, which a read makes it do. */
+async function latestStatus(client: Client): Promise<Status> {
+  await client.listQueues();
+  return client.status();
 }
 
 function progressOf({ id, mode, ackedLsn }: MemberStatus, { lastLsn }: Status): string {
@@ -39,8 +34,8 @@ function progressOf({ id, mode, ackedLsn }: MemberStatus, { lastLsn }: Status): 
 /** Outlasts any outage. */
 async function whenVoting(client: Client, name: string): Promise<{ members: MemberStatus[] }> {
   for (let notedAt = -Infinity; ; await sleep(pollMs)) {
-    const status = await leaderStatus(client);
-    if (!status) continue;
+    const status = await outlasting(() => latestStatus(client));
+    if (status.role !== 'leader') continue;
     const member = status.members.find(({ id }) => id === name);
     if (!member) throw new Error(`${name} was removed before it became a voter`);
     if (member.voter) return { members: status.members };

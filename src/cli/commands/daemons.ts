@@ -2,15 +2,15 @@ import { Option, type Command } from 'commander';
 import type { ControllerFlags } from '../daemon/controller-settings.js';
 import type { WorkerFlags } from '../daemon/worker.js';
 import type { DevFlags } from '../dev/dev.js';
+import { withAccessOptions } from '../input/access.js';
 import {
   address,
-  addresses,
   cpuCount,
   gpuCount,
   integer,
-  maxPort,
   nonEmpty,
   peers,
+  portNumber,
   positiveDuration,
   positiveSize,
   resourceCounts,
@@ -27,7 +27,7 @@ export function register(program: Command): void {
     .option('--size <n>', 'how many controllers (default: 3)', integer(1, 9))
     .option('--cpus <n>', "the worker's CPUs (default: all)", cpuCount)
     .option('--data <dir>', 'where to keep data and logs (default: $XDG_STATE_HOME/xce/dev)', nonEmpty)
-    .option('--port <port>', "the first controller's port; the others follow it (default: 7401)", integer(1, maxPort))
+    .option('--port <port>', "the first controller's port; the others follow it (default: 7401)", portNumber)
     .addOption(tethered())
     .action(async (flags: DevFlags) => (await import('../dev/dev.js')).runDev(flags));
 
@@ -59,8 +59,7 @@ export function register(program: Command): void {
     .addOption(tethered())
     .action(async (flags: ControllerFlags) => (await import('../daemon/controller.js')).runController(flags));
 
-  program
-    .command('worker')
+  withAccessOptions(program.command('worker'))
     .description('Run a worker')
     .requiredOption('--data <dir>', "where to keep jobs' records and output", nonEmpty)
     .option('--name <name>', "this worker's name (default: the host name)")
@@ -69,9 +68,6 @@ export function register(program: Command): void {
     .option('--gpus <n>', 'GPUs to offer, numbered from 0 (default: 0)', gpuCount)
     .option('--resource <name=count>', 'something else to offer, such as licence=2; may be repeated', resourceCounts)
     .option('--keep-output <size>', "how much of ended jobs' output to keep; the oldest goes first", size)
-    .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
-    .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
-    .option('--tls-ca <file>', 'use TLS, and trust this CA alone (default: XCE_TLS_CA)')
     .addOption(tethered())
     .action(async (flags: WorkerFlags) => (await import('../daemon/worker.js')).runWorker(flags));
 }

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
+import { clientCommand, type ClientFlags } from '../client-command.js';
 import { nonEmpty } from '../input/values.js';
 import type { OfflineFlags } from '../offline/dialogue.js';
-import { clientCommand, withSession, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 
 export function addDisasterCommands(cluster: Command): void {
   clientCommand(cluster, 'backup <file>', "Save the running cluster's state to a file, and verify it").action(

@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { ClusterEvent } from '../../protocol/events.js';
+import { readCommand, type ClientFlags } from '../client-command.js';
 import { integer } from '../input/values.js';
-import { readCommand, withSession, type ClientFlags, type Session } from '../session.js';
+import { withSession, type Session } from '../session.js';
 import { drained } from '../terminal/output.js';
 
 interface Flags extends ClientFlags {

@@ -1,8 +1,9 @@
 import { once } from 'node:events';
 import { InvalidArgumentError, type Command } from 'commander';
-import { address, integer, maxPort } from '../input/values.js';
+import { clientCommand, type ClientFlags } from '../client-command.js';
+import { address, portNumber } from '../input/values.js';
 import { NodeReader } from '../inspect/node-reader.js';
-import { clientCommand, withSession, type ClientFlags, type Session } from '../session.js';
+import { withSession, type Session } from '../session.js';
 import { note } from '../terminal/output.js';
 
 interface Flags extends ClientFlags {
@@ -46,7 +47,7 @@ async function serve(session: Session, flags: Flags): Promise<void> {
 export function register(program: Command): void {
   clientCommand(program, 'inspect', "Watch a running controller's actors in the Stately Inspector")
     .option('--node <host:port>', 'the controller to attach to (default: the leader)', address)
-    .option('--port <port>', 'the loopback port of the page (default: a free one)', integer(1, maxPort))
+    .option('--port <port>', 'the loopback port of the page (default: a free one)', portNumber)
     .option('--inspector-url <url>', `the Inspector to show (default: ${hostedInspector})`, webAddress)
     .action((flags: Flags) =>
       withSession(flags.node ? { retryFor: retryForMs, ...flags, controllers: [flags.node] } : flags, (session) =>

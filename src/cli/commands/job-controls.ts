@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import type { Client, Job } from '../../client/index.js';
+import { writeCommand, type ClientFlags } from '../client-command.js';
 import { UsageError } from '../failure.js';
 import { integer, lifted, orNone, positiveDuration, priority } from '../input/values.js';
-import { reportCallFailure, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { reportCallFailure, withSession } from '../session.js';
 import { jobLine, termsLine } from '../terminal/job-views.js';
 
 interface UpdateFlags extends ClientFlags {
@@ -60,10 +61,6 @@ export function register(program: Command): void {
   writeCommand(program, 'update <ids...>', 'Change the priority, time limit or throttle of jobs')
     .option('--priority <n>', 'a higher one starts first', priority)
     .option('--time-limit <duration>', 'for each attempt, running ones too, or "none"', orNone(positiveDuration))
-    .option(
-      '--throttle, --max-running <n>',
-      `how many of an array's tasks may run at once, or "none"`,
-      orNone(integer(1)),
-    )
+    .option('--max-running <n>', `how many of an array's tasks may run at once, or "none"`, orNone(integer(1)))
     .action(update);
 }

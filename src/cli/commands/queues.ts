@@ -1,7 +1,8 @@
 import type { Command } from 'commander';
 import type { Queue } from '../../protocol/queues.js';
+import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
 import { integer, lifted, orNone, priority } from '../input/values.js';
-import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 
 interface SettingFlags extends ClientFlags {

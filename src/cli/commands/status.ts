@@ -1,9 +1,10 @@
 import type { Command } from 'commander';
 import { connect } from '../../client/index.js';
 import type { Status } from '../../protocol/status.js';
+import { clientCommand, type ClientFlags } from '../client-command.js';
 import type { Access } from '../input/access.js';
 import { address } from '../input/values.js';
-import { clientCommand, withSession, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 import { memberTable } from '../terminal/member-table.js';
 import { fields } from '../terminal/table.js';
 

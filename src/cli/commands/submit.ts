@@ -1,6 +1,7 @@
 import { Option, type Command } from 'commander';
 import { XceError } from '../../client/index.js';
 import { limits } from '../../protocol/limits.js';
+import { writeCommand, type ClientFlags } from '../client-command.js';
 import { specOf, type SpecFlags } from '../input/job-spec.js';
 import { arrayRange, jobIds } from '../input/job-values.js';
 import {
@@ -15,7 +16,7 @@ import {
   variables,
 } from '../input/values.js';
 import { copyArrayOutput } from '../job-output.js';
-import { withSession, writeCommand, type ClientFlags, type Session } from '../session.js';
+import { withSession, type Session } from '../session.js';
 import { jobLine } from '../terminal/job-views.js';
 import { copyOut, note, print, printJson } from '../terminal/output.js';
 import { exitCodeOf, howToCancel, waitFor } from '../waiting.js';
@@ -80,7 +81,7 @@ export function register(program: Command): void {
         .argParser(nonEmpty)
         .conflicts('array'),
     )
-    .option('--throttle, --max-running <n>', 'how many tasks may run at once', integer(1))
+    .option('--max-running <n>', 'how many tasks may run at once', integer(1))
     .optionsGroup('Dependencies:')
     .option('--after-ok <ids>', 'start once all of these are done', jobIds)
     .option('--after-fail <ids>', 'start once all of these have failed or been cancelled', jobIds)

@@ -1,9 +1,10 @@
 import { Option, type Command } from 'commander';
 import type { InputOf, Role } from '../../client/index.js';
+import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
 import { freshSecret } from '../daemon/secret.js';
 import { exitCodes } from '../failure.js';
 import { nonEmpty } from '../input/values.js';
-import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 import { exitWhenOutputFails, note, print, printJson } from '../terminal/output.js';
 import { table } from '../terminal/table.js';
 

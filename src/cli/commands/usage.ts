@@ -1,8 +1,9 @@
 import type { Command } from 'commander';
 import type { InputOf, OutputOf } from '../../protocol/operations.js';
+import { readCommand, type ClientFlags } from '../client-command.js';
 import { UsageError } from '../failure.js';
 import { moment } from '../input/moment.js';
-import { readCommand, withSession, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 
 function usageTable({ usage }: OutputOf<'usage'>): string[] {

@@ -2,8 +2,9 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { Client } from '../../client/index.js';
 import type { Worker } from '../../protocol/workers.js';
+import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
 import { formatSize } from '../input/size.js';
-import { readCommand, withSession, writeCommand, type ClientFlags } from '../session.js';
+import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 import { outlasting } from '../waiting.js';
 

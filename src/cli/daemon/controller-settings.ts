@@ -1,7 +1,8 @@
 import { availableParallelism, hostname } from 'node:os';
 import { defaultSettings, type PeerAddress, type Settings } from '../../actors/settings.js';
+import type { Endpoint } from '../../protocol/address.js';
 import { UsageError } from '../failure.js';
-import { endpoint, type Endpoint } from '../input/values.js';
+import { endpoint } from '../input/values.js';
 import type { DaemonFlags } from './lifetime.js';
 import { checkedName } from './names.js';
 import type { TlsFlags } from './tls.js';

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { reportFailure } from '../failure.js';
 
 export interface DaemonFlags {
@@ -22,7 +23,7 @@ export async function runDaemon(flags: DaemonFlags, start: (stopping: AbortSigna
   const stopping = new AbortController();
   const overdue = asked.then(async () => {
     stopping.abort();
-    await new Promise((resolve) => setTimeout(resolve, stopDeadlineMs));
+    await sleep(stopDeadlineMs);
     throw new Error(`gave up on a clean stop after ${stopDeadlineMs / 1000} s`);
   });
   try {

@@ -36,7 +36,7 @@ async function start(flags: WorkerFlags): Promise<Stop> {
     logger.info({ cause }, 'stopping');
     await worker.stop();
     // With its parent gone, no worker will come back to adopt them.
-    if (flags.tethered && process.stdin.closed) await killJobs(dataDir);
+    if (flags.tethered && process.stdin.closed) killJobs(dataDir);
   };
 }
 

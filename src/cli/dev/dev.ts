@@ -75,7 +75,7 @@ async function start(flags: DevFlags, stopping: AbortSignal): Promise<Stop> {
     logger.info({ cause }, 'stopping');
     await Promise.all(children.map((child) => child.stop()));
     // The worker does this too, but it may have been dead just now.
-    await killJobs(join(dataDir, workerName));
+    killJobs(join(dataDir, workerName));
     withdrawPointer();
   }
 

@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { maxPort } from '../../protocol/address.js';
 import { messageOf } from '../../protocol/errors.js';
 import { UsageError } from '../failure.js';
-import { maxPort } from '../input/values.js';
 
 const layoutSchema = z.object({ size: z.int().min(1), port: z.int().min(1) });
 

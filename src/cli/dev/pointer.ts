@@ -1,10 +1,9 @@
 import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
-import { devHome } from '../../client/discovery.js';
+import { devHome, devPointerPath } from '../../client/discovery.js';
 
 /** Tells clients with nothing set where the dev cluster is. Returns how to take that back. */
 export function publishPointer(controllers: readonly string[], tokenFile: string): () => void {
-  const path = join(devHome(), 'dev.json');
+  const path = devPointerPath();
   const text = `${JSON.stringify({ version: 1, controllers, tokenFile })}\n`;
   mkdirSync(devHome(), { recursive: true, mode: 0o700 });
   writeFileSync(`${path}.${process.pid}`, text);

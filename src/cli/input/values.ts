@@ -1,15 +1,10 @@
 // Parsers for the values of flags. Commander names the flag and the value; each message says what was wanted.
 import { InvalidArgumentError } from 'commander';
 import type { PeerAddress } from '../../actors/settings.js';
+import { maxPort, parseAddress, type Endpoint } from '../../protocol/address.js';
+import { limits } from '../../protocol/limits.js';
 import { durationAdvice, parseDuration } from './duration.js';
 import { parseSize, sizeAdvice } from './size.js';
-
-export const maxPort = 65_535;
-
-export interface Endpoint {
-  readonly host: string;
-  readonly port: number;
-}
 
 export function integer(min: number, max = Number.MAX_SAFE_INTEGER): (text: string) => number {
   return (text) => {
@@ -20,13 +15,14 @@ export function integer(min: number, max = Number.MAX_SAFE_INTEGER): (text: stri
   };
 }
 
-export const cpuCount = integer(1, 65_536);
-export const gpuCount = integer(0, 1024);
-export const priority = integer(-1_000_000, 1_000_000);
+export const cpuCount = integer(1, limits.cpus);
+export const gpuCount = integer(0, limits.gpus);
+export const priority = integer(-limits.priority, limits.priority);
+export const portNumber = integer(1, maxPort);
 
 /** For a limit that can be lifted. It gives a word, since Commander takes null for no value. */
 export function orNone(parse: (text: string) => number): (text: string) => number | 'none' {
-  return (text) => (/^(none|unlimited)$/i.test(text) ? 'none' : parse(text));
+  return (text) => (text.toLowerCase() === 'none' ? 'none' : parse(text));
 }
 
 export function lifted(limit: number | 'none' | undefined): number | null | undefined {
@@ -64,12 +60,9 @@ export function nonEmpty(text: string): string {
 }
 
 export function endpoint(text: string): Endpoint {
-  const [, name, ipv6, digits] = /^(?:([\w.-]+)|\[([\da-f:.]+)\]):(\d+)$/i.exec(text) ?? [];
-  const [host, port] = [name ?? ipv6, Number(digits)];
-  if (host === undefined || port < 1 || port > maxPort) {
-    throw new InvalidArgumentError(`Give HOST:PORT, such as 127.0.0.1:7401, with a port from 1 to ${maxPort}.`);
-  }
-  return { host, port };
+  const parsed = parseAddress(text);
+  if (parsed) return parsed;
+  throw new InvalidArgumentError(`Give HOST:PORT, such as 127.0.0.1:7401, with a port from 1 to ${maxPort}.`);
 }
 
 export function address(text: string): string {

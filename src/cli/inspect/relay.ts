@@ -9,7 +9,7 @@ import { statelyMessages } from './stately.js';
 
 const maxConnections = 64;
 
-export interface RelayOptions {
+interface RelayOptions {
   /** 0 for any free one. */
   readonly port: number;
   readonly inspector: URL;

@@ -4,7 +4,7 @@ import { History } from './history.js';
 import { withLockedLog } from './locked.js';
 import { replaceDirectory } from './rewrite.js';
 import { consequencesOf, planSuccessor, reportSuccessor } from './successor.js';
-import { findDivergence, surveyLog } from './verify.js';
+import { findDivergence, surveyLog } from './verdicts.js';
 
 /** Keeps the whole log: an entry past the watermark may have been confirmed by a leader that is gone. */
 export function recover(flags: OfflineFlags & { data: string }): Promise<void> {

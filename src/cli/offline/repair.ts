@@ -11,7 +11,7 @@ import { withLockedLog } from './locked.js';
 import { replaceDirectory } from './rewrite.js';
 import { salvage, type Salvage } from './salvage.js';
 import { consequencesOf, planSuccessor, reportSuccessor } from './successor.js';
-import { findDivergence, surveyLog } from './verify.js';
+import { findDivergence, surveyLog } from './verdicts.js';
 
 interface RepairFlags extends OfflineFlags {
   readonly id?: string;

@@ -23,7 +23,7 @@ import { encodeRecord, type LogRecord } from '../../wal/record.js';
 import { SnapshotWriter } from '../../wal/snapshot-file.js';
 import { syncPath } from '../../wal/system-disk.js';
 import { systemRandom as random } from '../daemon/system-ports.js';
-import { recomputedWitness } from './verify.js';
+import { recomputedWitness } from './verdicts.js';
 
 /** A start takes no notice of a name with a dot in front. */
 const draftFile = '.draft';

@@ -16,7 +16,7 @@ const idGapEpochMs = Date.UTC(2025, 0, 1);
 const unknownAddress = '127.0.0.1:0';
 
 /** A new cluster of one, which goes on from the whole of an old one's history. It is only in memory so far. */
-export interface Successor extends Contents {
+interface Successor extends Contents {
   readonly keptLsn: number;
   readonly heldJobs: number;
 }

@@ -3,7 +3,7 @@ import { printable } from './printable.js';
 type Cell = string | number | null | undefined;
 
 /** By heading, how to fill a cell. */
-export type Columns<Row> = Record<string, (row: Row) => Cell>;
+type Columns<Row> = Record<string, (row: Row) => Cell>;
 
 function aligned(rows: readonly (readonly Cell[])[]): string[] {
   const texts = rows.map((row) => row.map((cell) => printable(String(cell ?? '-'))));

@@ -1,7 +1,7 @@
 import type { Cancel } from '../../ports/clock.js';
-import type { AttemptKey, Launch, WorkerFact } from '../../protocol/worker-messages.js';
+import type { AttemptKey, Excess, Launch, WorkerFact } from '../../protocol/worker-messages.js';
 import type { Outbox } from './outbox.js';
-import { attemptName, isEnd, type EndFact, type Excess, type RecordedAttempt } from './record.js';
+import { attemptName, isEnd, type EndFact, type RecordedAttempt } from './record.js';
 import { launchFailed, lost, type RunEvents } from './runner.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
 import { syncOrWarn } from './sync.js';

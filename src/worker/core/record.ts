@@ -1,6 +1,14 @@
 import { z } from 'zod';
 import type { Done } from '../../ports/disk.js';
-import { launchSchema, workerFactSchema, type AttemptKey, type WorkerFact } from '../../protocol/worker-messages.js';
+import {
+  attemptKeySchema,
+  excessSchema,
+  launchSchema,
+  workerFactSchema,
+  type AttemptKey,
+  type Excess,
+  type WorkerFact,
+} from '../../protocol/worker-messages.js';
 
 export type EndFact = Extract<WorkerFact, { type: 'jobFinish' | 'jobFail' }>;
 
@@ -8,18 +16,14 @@ export function isEnd(fact: WorkerFact): fact is EndFact {
   return fact.type === 'jobFinish' || fact.type === 'jobFail';
 }
 
-export const attemptKeySchema = launchSchema.pick({ id: true, attempt: true });
-
 /** Names an attempt in tables and in files. */
 export function attemptName({ id, attempt }: AttemptKey): string {
   return `${id}.${attempt}`;
 }
 
 const limitsSchema = launchSchema.pick({ timeLimitMs: true, memoryBytes: true });
-const excessSchema = z.enum(['time-limit', 'memory-limit']);
 
-export type Limits = z.infer<typeof limitsSchema>;
-export type Excess = z.infer<typeof excessSchema>;
+type Limits = z.infer<typeof limitsSchema>;
 
 export const changeSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('joined'), clusterId: z.string(), term: z.int() }),

@@ -1,8 +1,7 @@
+import type { Usage } from '../../protocol/jobs.js';
 import type { OutputChunk } from '../../protocol/output.js';
-import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
+import { maxMessageLength, type AttemptKey, type Launch } from '../../protocol/worker-messages.js';
 import type { EndFact } from './record.js';
-
-export type Usage = Extract<EndFact, { type: 'jobFinish' }>['usage'];
 
 /** They are called in this order, and possibly before the call that takes them has returned. */
 export interface RunEvents {
@@ -30,7 +29,7 @@ export interface Runner {
 
 export function launchFailed({ id, attempt }: AttemptKey, message: string): EndFact {
   // The cause comes last, so a long path loses its middle.
-  const shortened = message.length > 2000 ? `${message.slice(0, 900)}…${message.slice(-900)}` : message;
+  const shortened = message.length > maxMessageLength ? `${message.slice(0, 900)}…${message.slice(-900)}` : message;
   return { type: 'jobFail', id, attempt, reason: 'launch-failed', message: shortened };
 }
 

@@ -15,7 +15,7 @@ export type Ending =
   | { readonly type: 'closed' | 'refused'; readonly reason: string }
   | { readonly type: 'redirected'; readonly reason: string; readonly leader: string | null };
 
-export interface SessionHandlers {
+interface SessionHandlers {
   onWelcome(term: number): void;
   onOrder(order: Order): void;
   /** Called at most once, and never after `close`. */

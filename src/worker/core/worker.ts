@@ -1,9 +1,14 @@
+import { messageOf } from '../../protocol/errors.js';
 import { wireVersions } from '../../protocol/version.js';
-import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
+import {
+  attemptKeySchema,
+  maxMessageLength,
+  type FromWorker,
+  type WorkerHello,
+} from '../../protocol/worker-messages.js';
 import { Attempts } from './attempts.js';
 import { LeaderLink } from './link.js';
 import { Outbox } from './outbox.js';
-import { attemptKeySchema } from './record.js';
 import type { Order } from './session.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
 
@@ -56,7 +61,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       const absent = `${settings.name} has no output of job ${id}, attempt ${attempt}`;
       return { type: 'noOutput', request, reason: `${absent}. If it ran, its log has been pruned: see --keep-output` };
     } catch (error) {
-      return { type: 'noOutput', request, reason: (error as Error).message.slice(0, 2000) };
+      return { type: 'noOutput', request, reason: messageOf(error).slice(0, maxMessageLength) };
     }
   }
 

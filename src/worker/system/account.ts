@@ -3,10 +3,9 @@ import { spawnSync, type SpawnSyncReturns } from 'node:child_process';
 import { accessSync, constants, fchownSync, type Stats } from 'node:fs';
 import { userInfo } from 'node:os';
 import type { Clock } from '../../ports/clock.js';
+import { secretOwner } from '../../protocol/tokens.js';
 import { unless } from './files.js';
 
-/** The owner of what is submitted with the cluster secret. No token has this name. */
-const secretHolder = 'admin';
 /** A name service can hang, and the worker waits for it. */
 const toolTimeoutMs = 5000;
 const getentNotFound = 2;
@@ -64,7 +63,7 @@ function workerAccount(): Account {
 
 /** Undefined if the job runs as the worker does. Throws if it may not run at all. */
 function ownerAccount(owner: string): Account | undefined {
-  if (posix.geteuid() !== 0 || owner === secretHolder) return undefined;
+  if (posix.geteuid() !== 0 || owner === secretOwner) return undefined;
   const entry = runTool(['/usr/bin/getent', 'passwd', '--', owner], [0, getentNotFound]).stdout;
   const [name, , uid, gid, , home] = entry.split(':');
   // getent takes a number for a uid, so the name must match too.

@@ -8,7 +8,7 @@ import { realpathSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { Invocation } from './invocation.js';
 
-export interface HandOver {
+interface HandOver {
   readonly subshell: string;
   readonly args: readonly string[];
   readonly carriers: Readonly<Record<string, string>>;

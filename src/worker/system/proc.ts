@@ -1,7 +1,7 @@
 // All that the worker reads from Linux's /proc.
 import { closeSync, openSync, readdirSync, readFile, readFileSync, readlinkSync, statSync } from 'node:fs';
 import { promisify } from 'node:util';
-import type { Usage } from '../core/runner.js';
+import type { Usage } from '../../protocol/jobs.js';
 import { unless } from './files.js';
 
 /** The kernel reports times in ticks of this length, whatever its own timer runs at. */

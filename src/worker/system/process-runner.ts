@@ -3,10 +3,11 @@ import { closeSync, mkdirSync, openSync, readdirSync, writeSync } from 'node:fs'
 import { join, parse } from 'node:path';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
+import type { Usage } from '../../protocol/jobs.js';
 import type { OutputChunk } from '../../protocol/output.js';
 import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
 import { attemptName, type EndFact } from '../core/record.js';
-import { launchFailed, lost, type RunEvents, type Runner, type Usage } from '../core/runner.js';
+import { launchFailed, lost, type RunEvents, type Runner } from '../core/runner.js';
 import { Accounts } from './account.js';
 import { describeErrno } from './errno.js';
 import { prepareInvocation } from './invocation.js';
@@ -23,7 +24,7 @@ const pollEveryMs = 100;
 /** A TERM that lands between the supervisor's trap and the job's exec never reaches the job, so an early one waits. */
 const settleMs = 100;
 
-export interface RunnerSettings {
+interface RunnerSettings {
   readonly dataDir: string;
   readonly hasGpus: boolean;
   readonly keptLogs: LogBounds;

@@ -1,7 +1,8 @@
 import { readFileSync, realpathSync } from 'node:fs';
+import type { Usage } from '../../protocol/jobs.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import type { EndFact } from '../core/record.js';
-import { lost, type Usage } from '../core/runner.js';
+import { lost } from '../core/runner.js';
 import { unless } from './files.js';
 import { fateOf, findLeaderWritingTo, measureSessions, type ProcessIdentity, type SessionMeasure } from './proc.js';
 import { parseStatus, type Exit } from './supervisor.js';

@@ -1,0 +1,152 @@
+// What has been released must keep working. Add to these lists; never take from them.
+import assert from 'node:assert/strict';
+import { readFileSync } from 'node:fs';
+import { Command } from 'commander';
+import ts from 'typescript';
+import { allGroups } from '../../src/cli/groups.js';
+import { createClient } from '../../src/client/client.js';
+import * as library from '../../src/client/index.js';
+import { operations } from '../../src/protocol/operations.js';
+import { projectRoot } from '../support/built.js';
+import { suite } from '../support/suite.js';
+
+const words = (text: string) => text.split(/\s+/).filter(Boolean).sort();
+
+const types = `CallOptions Client ClusterEvent ConnectOptions InputOf Job JobEvent JobSpec JobState JobUpdate LogOptions
+  MemberStatus OperationName Outcome OutputOf Queue QueueSettings Role Status Token WaitOptions WatchOptions Worker
+  XceErrorCode`;
+
+const methods = `call status submit getJob listJobs listTasks cancel hold release retry update usage wait logs watch
+  listQueues createQueue updateQueue openQueue closeQueue pauseQueue resumeQueue deleteQueue listWorkers drainWorker
+  resumeWorker removeWorker addMember removeMember transferLeadership createToken listTokens revokeToken close`;
+
+const routes = {
+  status: 'GET /status',
+  telemetry: 'GET /telemetry',
+  inspect: 'GET /inspect',
+  submit: 'POST /jobs',
+  getJob: 'GET /jobs/:id',
+  listJobs: 'GET /jobs',
+  listTasks: 'GET /jobs/:id/tasks',
+  awaitJob: 'GET /jobs/:id/wait',
+  readOutput: 'GET /jobs/:id/output',
+  cancel: 'POST /jobs/:id/cancel',
+  hold: 'POST /jobs/:id/hold',
+  release: 'POST /jobs/:id/release',
+  retry: 'POST /jobs/:id/retry',
+  update: 'POST /jobs/:id/update',
+  usage: 'GET /usage',
+  listQueues: 'GET /queues',
+  createQueue: 'POST /queues',
+  updateQueue: 'POST /queues/:name/update',
+  openQueue: 'POST /queues/:name/open',
+  closeQueue: 'POST /queues/:name/close',
+  pauseQueue: 'POST /queues/:name/pause',
+  resumeQueue: 'POST /queues/:name/resume',
+  deleteQueue: 'POST /queues/:name/delete',
+  listWorkers: 'GET /workers',
+  drainWorker: 'POST /workers/:name/drain',
+  resumeWorker: 'POST /workers/:name/resume',
+  removeWorker: 'POST /workers/:name/remove',
+  addMember: 'POST /members',
+  removeMember: 'POST /members/:name/remove',
+  transferLeadership: 'POST /leader',
+  readBackup: 'GET /backup',
+  createToken: 'POST /tokens',
+  listTokens: 'GET /tokens',
+  revokeToken: 'POST /tokens/:id/revoke',
+  listEvents: 'GET /events',
+};
+
+const access = '--controllers --token-file --tls-ca';
+const client = `${access} --retry-for --json`;
+const [read, write] = [`${client} --stale`, `${client} --key`];
+
+const commands = {
+  submit: `${write} --name --queue --cwd --env --no-inherit-env --output --priority --retries --hold --wait -f --follow
+    -q --quiet --cpus --memory --gpus --resource --time-limit --array --each-line --max-running --after-ok --after-fail
+    --after-any`,
+  jobs: `${read} --state --limit --after --queue --owner --newest`,
+  tasks: `${read} --state --limit --after`,
+  show: read,
+  wait: client,
+  logs: `${client} -f --follow --attempt -q --quiet`,
+  cancel: write,
+  hold: write,
+  release: write,
+  retry: write,
+  update: `${write} --priority --time-limit --max-running`,
+  usage: `${read} --since --until --owner --queue`,
+  'queues list': read,
+  'queues create': `${write} --priority --max-running`,
+  'queues update': `${write} --priority --max-running`,
+  'queues open': write,
+  'queues close': write,
+  'queues pause': write,
+  'queues resume': write,
+  'queues delete': write,
+  'workers list': read,
+  'workers drain': `${write} --wait`,
+  'workers resume': write,
+  'workers remove': write,
+  status: `${client} --node`,
+  inspect: `${client} --node --port --inspector-url`,
+  events: `${read} --from -f --follow`,
+  'cluster add': `${write} --no-wait`,
+  'cluster remove': write,
+  'cluster transfer': client,
+  'cluster backup': client,
+  'cluster restore': '--data --id --yes --json',
+  'cluster recover': '--data --yes --json',
+  'wal dump': '--data --json',
+  'wal verify': '--data --json',
+  'wal repair': '--data --json --id --yes',
+  'token create': `${write} --owner --role`,
+  'token list': read,
+  'token revoke': write,
+  'token secret': '--json',
+  dev: '--size --cpus --data --port',
+  controller: `--data --id --listen --advertise --peers --join --token-file --tls-cert --tls-key --tls-ca --insecure
+    --vcpus --commit-timeout --worker-grace --snapshot-every --max-jobs --retention --hooks`,
+  worker: `${access} --data --name --cpus --memory --gpus --resource --keep-output`,
+};
+
+/** A hidden flag passes between our own processes, and is no promise. */
+function flagsOf(command: Command, path = command.name()): [string, string[]][] {
+  if (command.commands.length > 0) return command.commands.flatMap((each) => flagsOf(each, `${path} ${each.name()}`));
+  const flags = command.options.filter(({ hidden }) => !hidden).flatMap(({ short = '', long = '' }) => [short, long]);
+  return [[path, words(flags.join(' '))]];
+}
+
+suite('what has been released', (test) => {
+  test("the package's exports", () => {
+    const text = readFileSync(`${projectRoot}src/client/index.ts`, 'utf8');
+    const names = ts.createSourceFile('index.ts', text, ts.ScriptTarget.Latest).statements.flatMap((statement) => {
+      const clause = ts.isExportDeclaration(statement) ? statement.exportClause : undefined;
+      assert.ok(clause && ts.isNamedExports(clause), 'the index must list its exports by name');
+      return clause.elements.map(({ name }) => name.text);
+    });
+    assert.deepEqual(Object.keys(library).sort(), ['XceError', 'connect']);
+    assert.deepEqual(names.sort(), words(`connect XceError ${types}`));
+  });
+
+  test("the client's methods", () => {
+    assert.deepEqual(Object.keys(createClient(assert.fail as never, assert.fail)).sort(), words(methods));
+  });
+
+  test('the operations and their routes', () => {
+    assert.deepEqual(Object.fromEntries(Object.entries(operations).map(([name, { route }]) => [name, route])), routes);
+  });
+
+  test('the commands and their flags', async () => {
+    const found = [];
+    for (const [names, load] of allGroups) {
+      const program = new Command();
+      (await load()).register(program);
+      assert.deepEqual(program.commands.map((command) => command.name()).sort(), names.toSorted());
+      found.push(...program.commands.flatMap((command) => flagsOf(command)));
+    }
+    const expected = Object.entries(commands).map(([path, flags]) => [path, words(flags)]);
+    assert.deepEqual(Object.fromEntries(found), Object.fromEntries(expected));
+  });
+});
