@@ -24,7 +24,8 @@ export const machine = createMachine({
       on: { formed: '.orphaned' },
       states: {
         following: {
-          description: 'The leader was heard lately, so rivals are ignored: one bad link changes nothing.',
+          description:
+            'The leader was heard lately, so rivals are ignored. Of a stream of appends, one in 20 ms comes here.',
           exit: 'forgetLeader',
           on: {
             preVoteRequest: {},

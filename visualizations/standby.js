@@ -38,6 +38,7 @@ export const machine = createMachine({
       },
     },
     streaming: {
+      description: 'An acknowledgement comes here only while there are entries left to send.',
       tags: 'receivesEntries',
       on: {
         appended: { actions: 'sendEntries' },

@@ -10,11 +10,10 @@ import type { Measure, Trial } from '../trial.js';
 import { until } from '../until.js';
 
 const cpus = 8;
-const warmUpShare = 0.2;
 
-/** From the first submit to the last end, after a smaller batch as a warm-up. */
+/** From the first submit to the last end, after a batch as a warm-up. */
 async function jobsPerSecond(count: number, run: (count: number) => unknown): Promise<number> {
-  await run(count * warmUpShare);
+  await run(count);
   return count / (await secondsTaken(() => run(count)));
 }
 
@@ -25,7 +24,7 @@ async function xceTurn(trial: Trial): Promise<number> {
   cluster.startWorker(cpus);
   await until('the worker to join', async () => (await writer.client.listWorkers()).workers.length > 0);
   const rate = await jobsPerSecond(count, (some) => writeMany(writer, some).then(() => untilIdle(writer.client)));
-  await expectSucceeded(cluster, count + count * warmUpShare);
+  await expectSucceeded(cluster, 2 * count);
   return rate;
 }
 

@@ -4,6 +4,7 @@ import { CommitEngine } from '../../src/actors/commit-engine.js';
 import { Meters } from '../../src/actors/meters.js';
 import type { Replica } from '../../src/actors/replica.js';
 import { defaultSettings } from '../../src/actors/settings.js';
+import { keepHeapTight } from '../../src/cli/daemon/heap.js';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import type { Applied } from '../../src/state/apply.js';
 import { timeLoad, warmUp } from '../load/closed-loop.js';
@@ -86,6 +87,7 @@ export const pending: Measure = {
   name: 'pending',
   async run(trial) {
     const shown = rounded(many);
+    keepHeapTight();
     // As a warm-up.
     engineCost(trial, few);
     const alone = await compare(trial, `Commit engine CPU a commit, ${shown} pending`, (count) =>

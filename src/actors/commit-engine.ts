@@ -1,3 +1,4 @@
+import assert from 'node:assert/strict';
 import { createActor, type Actor } from 'xstate';
 import type { Resolution } from '../machines/commit.js';
 import type { Cancel } from '../ports/clock.js';
@@ -7,13 +8,15 @@ import type { Applied } from '../state/apply.js';
 import { commitLogic } from './commit-logic.js';
 import type { Replica } from './replica.js';
 import { RetainedFacts } from './retained-facts.js';
-import { Supervisor } from './supervision.js';
+import { stopListingActors, Supervisor } from './supervision.js';
 
 const maxRegistrationsPerVcpu = 1024;
 const maxUncommittedBytes = 32 * 1024 * 1024;
 
+type Setback = Exclude<Resolution, 'ack'>;
+
 const retry = 'it may still commit, so retry with the same key';
-const refusals: Record<Exclude<Resolution, 'ack'>, Refusal> = {
+const refusals: Record<Setback, Refusal> = {
   timeout: refuse('commit_timeout', `no majority acknowledged the request in time; ${retry}`),
   demotion: refuse('demoted', `the leader lost its role before the request committed; ${retry}`),
   truncation: refuse('truncated', `a newer leader overwrote this copy of the request; ${retry}`),
@@ -21,6 +24,7 @@ const refusals: Record<Exclude<Resolution, 'ack'>, Refusal> = {
 };
 
 interface Registration {
+  readonly lsn: number;
   readonly actor: Actor<typeof commitLogic>;
   readonly deadline: number;
 }
@@ -29,14 +33,18 @@ interface Registration {
 export class CommitEngine {
   private committed = 0;
   readonly retained: RetainedFacts;
-  /** By LSN, and so by deadline. */
-  private readonly pending = new Map<number, Registration>();
-  private readonly awaitingApply = new Map<number, Reply<Applied>>();
+  /**
+   * In order of LSN, and so of deadline. Not Maps: one that churns keeps what it held alive until a full collection,
+   * through the tables that it has outgrown.
+   */
+  private readonly pending: Registration[] = [];
+  private readonly awaitingApply: { readonly lsn: number; readonly reply: Reply<Applied> }[] = [];
   private readonly supervisor: Supervisor;
   private cancelSweep: Cancel | undefined;
 
   constructor(private readonly replica: Replica) {
     this.supervisor = new Supervisor(replica.supervisor.actor, 'commitEngine');
+    stopListingActors(this.supervisor.actor);
     this.retained = new RetainedFacts(replica.ports, replica.settings.factBacklogWarnMs);
   }
 
@@ -45,7 +53,7 @@ export class CommitEngine {
   }
 
   get pendingCount(): number {
-    return this.pending.size;
+    return this.pending.length;
   }
 
   get maxPending(): number {
@@ -54,7 +62,7 @@ export class CommitEngine {
 
   /** Why one more command must not be appended, if it must not. */
   overload(): Refusal | undefined {
-    if (this.pending.size >= this.maxPending) {
+    if (this.pending.length >= this.maxPending) {
       return refuse('not_ready', `${this.maxPending} requests are waiting to commit, the most that --vcpus allows`);
     }
     // The others can commit without us, so what waits for our own disk counts too.
@@ -75,16 +83,16 @@ export class CommitEngine {
     const actor = createActor(commitLogic, { id: `commit-${lsn}`, parent: this.supervisor.actor });
     actor.subscribe({
       complete: () => {
-        const outcome = actor.getSnapshot().context.outcome ?? 'demotion';
-        this.pending.delete(lsn);
-        host.meters.resolutions[outcome]++;
-        if (outcome === 'ack') host.meters.commitLatency.observe(ports.clock.monotonic() - registeredAt);
-        if (outcome === 'ack') this.awaitingApply.set(lsn, reply);
-        else answer(reply, refusals[outcome]);
+        const { value, context } = actor.getSnapshot();
+        assert(context.outcome, 'a commit actor ended without an outcome');
+        host.meters.resolutions[context.outcome]++;
+        if (value === 'failed') return answer(reply, refusals[context.outcome as Setback]);
+        host.meters.commitLatency.observe(ports.clock.monotonic() - registeredAt);
+        this.awaitingApply.push({ lsn, reply });
       },
       error: fail,
     });
-    this.pending.set(lsn, { actor: actor.start(), deadline: registeredAt + settings.commitTimeoutMs });
+    this.pending.push({ lsn, actor: actor.start(), deadline: registeredAt + settings.commitTimeoutMs });
     this.cancelSweep ??= ports.clock.after(settings.commitTimeoutMs, () => this.sweepDeadlines());
   }
 
@@ -102,35 +110,30 @@ export class CommitEngine {
   advanceTo(lsn: number): void {
     if (lsn <= this.committed) return;
     this.committed = lsn;
-    for (const [pendingLsn, { actor }] of this.pending) {
-      if (pendingLsn > lsn) break;
-      actor.send({ type: 'ack' });
-    }
+    this.resolveOldest('ack', (registration) => registration.lsn <= lsn);
     this.retained.releaseThrough(lsn);
     this.replica.pump.wake();
   }
 
   truncatedFrom(lsn: number): void {
-    for (const [pendingLsn, { actor }] of this.pending) if (pendingLsn >= lsn) actor.send({ type: 'truncation' });
+    const kept = this.pending.findLastIndex((registration) => registration.lsn < lsn) + 1;
+    for (const { actor } of this.pending.splice(kept)) actor.send({ type: 'truncation' });
     this.retained.dropFrom(lsn);
   }
 
   resolveAll(cause: 'demotion' | 'quorumLost'): void {
-    for (const { actor } of this.pending.values()) actor.send({ type: cause });
+    this.resolveOldest(cause, () => true);
   }
 
   /** Success is sent after apply, and carries its result. */
   deliver(applied: Applied): void {
-    const reply = this.awaitingApply.get(applied.lsn);
-    if (!reply) return;
-    this.awaitingApply.delete(applied.lsn);
-    this.replica.tell(reply, succeed(applied));
+    const waiter = this.awaitingApply[0]?.lsn === applied.lsn && this.awaitingApply.shift();
+    if (waiter) this.replica.tell(waiter.reply, succeed(applied));
   }
 
   /** For entries that committed, but that this node is not going to apply one by one. */
   abandonReplies(): void {
-    for (const reply of this.awaitingApply.values()) this.replica.answer(reply, refusals.demotion);
-    this.awaitingApply.clear();
+    for (const { reply } of this.awaitingApply.splice(0)) this.replica.answer(reply, refusals.demotion);
   }
 
   stop(): void {
@@ -144,13 +147,12 @@ export class CommitEngine {
   private sweepDeadlines(): void {
     const { clock } = this.replica.ports;
     const now = clock.monotonic();
-    this.cancelSweep = undefined;
-    for (const { actor, deadline } of this.pending.values()) {
-      if (deadline > now) {
-        this.cancelSweep = clock.after(Math.ceil(deadline - now), () => this.sweepDeadlines());
-        return;
-      }
-      actor.send({ type: 'timeout' });
-    }
+    this.resolveOldest('timeout', ({ deadline }) => deadline <= now);
+    const [oldest] = this.pending;
+    this.cancelSweep = oldest && clock.after(Math.ceil(oldest.deadline - now), () => this.sweepDeadlines());
+  }
+
+  private resolveOldest(type: Resolution, isDue: (registration: Registration) => boolean): void {
+    while (this.pending[0] && isDue(this.pending[0])) this.pending.shift()?.actor.send({ type });
   }
 }

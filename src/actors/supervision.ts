@@ -46,6 +46,14 @@ export function stopChild(child: AnyActorRef): void {
 }
 
 /**
+ * XState lists every living actor in a Map that it never reads. With an actor for each commit, that Map keeps them all
+ * alive until a full collection.
+ */
+export function stopListingActors({ system }: AnyActorRef): void {
+  Object.assign(system, { _register: (sessionId: string) => sessionId });
+}
+
+/**
  * Keeps something running. `start` returns how to stop it, and is called again, with backoff, after it calls `fail`.
  */
 export function restartOnFailure(

@@ -1,4 +1,5 @@
-import type { AnyStateMachine, AnyStateNode } from 'xstate';
+import type { ActorOptions, AnyStateMachine, AnyStateNode } from 'xstate';
+import type { Cancel, Clock } from '../ports/clock.js';
 
 /** The names that a chart uses, as `types` for `createMachine`. */
 export interface ChartTypes<Event, Action extends string, Guard extends string = never, Delay extends string = never> {
@@ -23,4 +24,9 @@ function actionNames(node: AnyStateNode): string[] {
   const actions = [...node.entry, ...node.exit, ...transitions.flatMap((transition) => transition.actions)];
   const children = Object.values<AnyStateNode>(node.states);
   return [...actions.filter((action) => typeof action === 'string'), ...children.flatMap(actionNames)];
+}
+
+/** Makes a tree's delays run on our clock. */
+export function timersOn(clock: Clock): ActorOptions<AnyStateMachine>['clock'] {
+  return { setTimeout: (task, delayMs) => clock.after(delayMs, task), clearTimeout: (cancel: Cancel) => cancel() };
 }

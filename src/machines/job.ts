@@ -2,7 +2,10 @@ import { createMachine } from 'xstate';
 
 export type JobMove = 'hold' | 'release' | 'assign' | 'start' | 'succeed' | 'fail' | 'requeue' | 'cancel' | 'retry';
 
-/** The life of a job. Jobs are plain records: this chart is read once into the table that guards every change. */
+/**
+ * The life of a job. Jobs are plain records: this chart is read once into the table that guards every change.
+ * An array follows its tasks, and can be held or retried while it runs, which leaves its state as it is.
+ */
 export const jobChart = createMachine({
   types: {} as { events: { type: JobMove } },
   id: 'job',

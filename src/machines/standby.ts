@@ -64,6 +64,7 @@ export const standbyChart = createMachine({
       },
     },
     streaming: {
+      description: 'An acknowledgement comes here only while there are entries left to send.',
       tags: 'receivesEntries',
       on: {
         appended: { actions: 'sendEntries' },

@@ -37,7 +37,12 @@ export function addTo(total: Amounts, amounts: Amounts, sign: 1 | -1): Amounts {
   return total;
 }
 
+function describeAmount([kind, amount]: [string, number]): string {
+  if (kind === 'memoryBytes') return `${Math.ceil(amount / 2 ** 20)} MiB of memory`;
+  if (kind.startsWith(namedPrefix)) return `${amount} ${kind.slice(namedPrefix.length)}`;
+  return `${amount} ${kind === 'cpus' ? 'CPU' : 'GPU'}${amount === 1 ? '' : 's'}`;
+}
+
 export function describeAmounts(amounts: Amounts): string {
-  const units: Record<string, string> = { cpus: 'CPUs', memoryBytes: 'bytes of memory', gpus: 'GPUs' };
-  return [...amounts].map(([kind, amount]) => `${amount} ${units[kind] ?? kind.slice(namedPrefix.length)}`).join(', ');
+  return [...amounts].map(describeAmount).join(', ');
 }

@@ -4,6 +4,7 @@ import { jobChart, type JobMove } from '../machines/job.js';
 import { TaskIndexes } from '../protocol/array-range.js';
 import { jobStates, type JobState } from '../protocol/job-states.js';
 import type { JobUpdate } from '../protocol/jobs.js';
+import { limits } from '../protocol/limits.js';
 import { defaultQueue } from '../protocol/queues.js';
 import type { ArrayProgress, Attempt, JobRow, ProgressRow } from './rows.js';
 
@@ -78,7 +79,7 @@ export function queueOf({ spec }: JobRow): string {
 }
 
 export function nameOf({ spec }: JobRow): string {
-  return spec.name ?? spec.command?.[0]?.split('/').at(-1)?.slice(0, 256) ?? 'script';
+  return spec.name ?? spec.command?.[0]?.split('/').at(-1)?.slice(0, limits.nameLength) ?? 'script';
 }
 
 export function lineOf({ row, progress }: JobRecord): string | undefined {

@@ -26,7 +26,7 @@ const bystanders = /^(lock|secret|probe|lost\+found|aside-.*|\..*)$/;
 
 const identitySchema = z.object({ name: z.string(), incarnation: z.string() });
 
-function logFilesOn(disk: Disk): string[] {
+export function logFilesOn(disk: Disk): string[] {
   return [...segmentsOn(disk).map(segmentName), ...snapshotsOn(disk)];
 }
 

@@ -28,6 +28,7 @@ export async function scriptedNode(context: TestContext, { isLeading = true, isS
     address,
     isLeading,
     leader: undefined as string | undefined,
+    fenced: null as string | null,
     members: [] as { address: string }[],
     /** Those that reached the script. */
     calls: [] as Call[],
@@ -37,7 +38,7 @@ export async function scriptedNode(context: TestContext, { isLeading = true, isS
     serve: () => server.serve(controller as unknown as Controller, { call, turns: new Turns(systemClock) }),
   };
   const controller = {
-    status: () => ({ id: address, ready: node.isLeading || !!node.leader, members: node.members }),
+    status: () => ({ id: address, ready: node.isLeading || !!node.leader, members: node.members, fenced: node.fenced }),
     onApplied: ignore,
     isLeading: () => node.isLeading,
     leaderAddress: () => node.leader,

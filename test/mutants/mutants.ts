@@ -64,13 +64,13 @@ export const mutants: readonly Mutant[] = [
     name: 'replay past the watermark',
     file: 'src/actors/lifecycle/replay.ts',
     from: 'const { witness, watermark } = standing;',
-    to: 'const [witness, watermark] = [standing.witness, store.log.lastLsn];',
+    to: 'const [witness, watermark] = [standing.witness, lastLsn];',
   },
   {
     name: 'resolve twice',
     file: commitEngine,
-    from: "if (outcome === 'ack') this.awaitingApply.set(lsn, reply);\n        else answer",
-    to: "this.awaitingApply.set(lsn, reply);\n        if (outcome !== 'ack') answer",
+    from: "if (value === 'failed') return answer(",
+    to: "if (value === 'failed') answer(",
   },
   {
     name: 'drop the attempt guard',

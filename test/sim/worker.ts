@@ -46,7 +46,10 @@ export class SimWorker {
     if (this.daemon?.isAlive) throw new Error(`${name} is already running`);
     this.daemon = { isAlive: true };
     const record = this.openRecord(clock, this.daemon);
-    startWorker({ name, capacity: { cpus, gpus: 2 }, controllers }, { clock, network, logger, record, runner: this.runner() });
+    startWorker(
+      { name, capacity: { cpus, gpus: 2 }, controllers },
+      { clock, network, logger, record, runner: this.runner() },
+    );
   }
 
   /** The daemon dies and its unsynced records are lost. Jobs run on, and leave results. */

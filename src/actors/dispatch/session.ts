@@ -28,7 +28,6 @@ export class Session {
   private actor: Actor<typeof workerSessionChart> | undefined;
   private line: WorkerLine | undefined;
   private incarnation: string | undefined;
-  private isWelcomed = false;
   /** Counted rather than timed, so that our own stall is not held against the worker. */
   private silentTicks = 0;
 
@@ -55,7 +54,7 @@ export class Session {
 
   /** Present while the worker may be given orders. */
   get activeLine(): WorkerLine | undefined {
-    return this.isWelcomed ? this.line : undefined;
+    return this.actor?.getSnapshot().matches('active') ? this.line : undefined;
   }
 
   get isConnected(): boolean {
@@ -70,7 +69,7 @@ export class Session {
   receive(connection: Connection, message: FromWorker): void {
     if (connection !== this.line?.connection) return;
     this.silentTicks = 0;
-    const fault = this.isWelcomed ? this.line.receive(message) : 'it spoke before it was welcomed';
+    const fault = this.activeLine ? this.line.receive(message) : 'it spoke before it was welcomed';
     if (fault === undefined) return;
     connection.close(fault);
     this.closed(connection);
@@ -125,12 +124,12 @@ export class Session {
           });
         },
         welcome: () => {
-          this.isWelcomed = true;
           this.silentTicks = 0;
           this.line?.send({ type: 'welcome', clusterId, term, heartbeatMs });
           this.line?.sendHeartbeat();
           this.line?.reconcile();
-          this.onActive();
+          // Deferred, since the chart is not `active` until this step is through.
+          context.clock.defer(this.onActive);
         },
         sendHeartbeat: () => this.line?.sendHeartbeat(),
         hangUp: () => this.hangUp('the worker is silent'),
@@ -147,6 +146,5 @@ export class Session {
   private hangUp(reason: string): void {
     this.line?.close(reason);
     this.line = undefined;
-    this.isWelcomed = false;
   }
 }

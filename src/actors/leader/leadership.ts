@@ -11,6 +11,7 @@ import type { DispatchContext } from '../contract.js';
 import { Dispatch } from '../dispatch/dispatch.js';
 import { objectionToSubmit } from '../dispatch/retention.js';
 import type { Replica } from '../replica.js';
+import { deposed } from '../role/handover.js';
 import type { Role } from '../role/role.js';
 import { Backups } from '../snapshots/backups.js';
 import { Supervisor } from '../supervision.js';
@@ -22,7 +23,6 @@ import { Standby, type Term } from './standby.js';
 /** How often a busy leader appends a no-op, at which members compare digests. */
 const checkpointEveryMs = 5000;
 
-const deposed = refuse('no_leader', 'this controller no longer leads');
 const noQuorum = refuse('no_quorum', 'the cluster cannot commit: the leader cannot reach a majority of its voters');
 
 interface Transfer {

@@ -107,7 +107,7 @@ export class Standby {
 
   /** There are new entries. */
   flush(): void {
-    if (this.mode === 'streaming' || this.actor.getSnapshot().hasTag('receivesEntries')) this.sendEntries();
+    if (this.actor.getSnapshot().hasTag('receivesEntries')) this.sendEntries();
   }
 
   stop(): void {

@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import { createActor, type Actor } from 'xstate';
 import { controllerChart, type ControllerEvent } from '../../machines/controller.js';
-import { implement } from '../../machines/implement.js';
-import type { Cancel } from '../../ports/clock.js';
+import { implement, timersOn } from '../../machines/implement.js';
 import type { Done } from '../../ports/disk.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { Status } from '../../protocol/status.js';
@@ -54,10 +53,7 @@ export class Lifecycle implements ReplicaHost {
     this.scope = this.newScope();
     this.actor = createActor(this.logic(), {
       id: 'controller',
-      clock: {
-        setTimeout: (task, delayMs) => ports.clock.after(delayMs, task),
-        clearTimeout: (cancel: Cancel) => cancel(),
-      },
+      clock: timersOn(ports.clock),
     });
     this.census = new Census(this.actor, ports.clock);
     this.actor.subscribe({ error: (error) => ports.logger.error({ err: error }, 'the supervisor itself has failed') });

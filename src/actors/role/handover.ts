@@ -5,7 +5,7 @@ import type { Member } from '../../raft/membership.js';
 import type { Replica } from '../replica.js';
 import type { Role } from './role.js';
 
-const deposed = refuse('no_leader', 'this controller no longer leads');
+export const deposed = refuse('no_leader', 'this controller no longer leads');
 
 /** A request to give leadership away. It outlives the term, since only the next one can tell how it went. */
 export class Handover {
@@ -33,6 +33,8 @@ export class Handover {
       const who = name === undefined ? 'no other voter is' : `${name} is not a voter that is`;
       return answer(reply, refuse('conflict', `${who} connected and up to date`));
     }
+    if (!this.role.actor.getSnapshot().can({ type: 'transfer' }))
+      return answer(reply, refuse('not_ready', 'this leader cannot commit yet, so it cannot hand over'));
     const gaveUp = refuse('conflict', `${target.name} did not take over within an election timeout`);
     // By then the chart has resumed writes, unless the target has deposed us and not yet won.
     const cancelDeadline = ports.clock.after(settings.electionTimeoutMs + settings.heartbeatMs, () =>

@@ -3,8 +3,8 @@ import { SnapshotWriter } from '../../wal/snapshot-file.js';
 import type { Replica } from '../replica.js';
 import { StateCopy } from './copy.js';
 
-/** A snapshot is due when the log has grown by half the last one's size, so their cost stays in step with the work. */
-const logBytesPerSnapshotByte = 0.5;
+/** A snapshot is due when the log has grown by a share of the last one's size, so their cost keeps step with the work. */
+const logBytesPerSnapshotByte = 0.25;
 const minLogBytes = 16 * 1024 * 1024;
 /** How much compacted log a leader keeps in memory for standbys that are catching up. */
 const maxRetainedBytes = 256 * 1024 * 1024;

@@ -83,7 +83,8 @@ export class ClientSession {
 
   private view(): LeaderView {
     const { controller } = this.backend;
-    return { isLeading: !this.isDraining && controller.isLeading(), leader: controller.leaderAddress() };
+    const fenced = controller.status().fenced ?? undefined;
+    return { isLeading: !this.isDraining && controller.isLeading(), leader: controller.leaderAddress(), fenced };
   }
 
   private objectionTo(operation: string): Failure | undefined {

@@ -11,6 +11,7 @@ import { UsageError } from '../failure.js';
 import { givenToken } from '../input/token.js';
 import { endpoint } from '../input/values.js';
 import { settingsFrom, type ControllerFlags } from './controller-settings.js';
+import { keepHeapTight } from './heap.js';
 import { runDaemon, type Stop } from './lifetime.js';
 import { createLogger } from './logger.js';
 import { freshSecret, savedSecret, saveSecret, secretFile } from './secret.js';
@@ -32,6 +33,7 @@ async function start(flags: ControllerFlags): Promise<Stop> {
   const secret = known ?? freshSecret();
   const tls = tlsFrom(flags, { listenHost: listen.host, advertisedHost: endpoint(settings.address).host, hasPeers });
 
+  keepHeapTight();
   const logger = createLogger(settings.name);
   // A hooks module may throw from a timer or a promise of its own, and that must not cost the cluster a member.
   process.on('uncaughtException', (err) => logger.error({ err }, `survived an uncaught error: ${messageOf(err)}`));

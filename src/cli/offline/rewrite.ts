@@ -7,7 +7,7 @@ import { encodeMembership, type Membership } from '../../raft/membership.js';
 import { StateView } from '../../state/snapshot.js';
 import type { State } from '../../state/state.js';
 import type { Identity, StoredSnapshot, Vote } from '../../wal/contract.js';
-import { createDirectory, draftDirectory, encodeIdentity, identityFile } from '../../wal/directory.js';
+import { createDirectory, draftDirectory, encodeIdentity, identityFile, logFilesOn } from '../../wal/directory.js';
 import {
   asideFolder,
   changeNames,
@@ -15,7 +15,6 @@ import {
   inOrder,
   segmentName,
   segmentsOn,
-  snapshotsOn,
   writeTail,
 } from '../../wal/files.js';
 import { encodeFrame } from '../../wal/frame.js';
@@ -53,7 +52,7 @@ export async function fillDirectory(disk: Disk, contents: Contents): Promise<voi
  * rename, to a number after a gap, is the switch. Until then the old log stands, and the command can be run again.
  */
 export async function replaceDirectory(disk: Disk, contents: Contents): Promise<string> {
-  const oldFiles = [...segmentsOn(disk).map(segmentName), ...snapshotsOn(disk)];
+  const oldFiles = logFilesOn(disk);
   const folder = copyAside(disk, [...disk.list().filter((name) => name === identityFile), ...oldFiles]);
   const segment = (segmentsOn(disk).at(-1) ?? 0) + 2;
   const first = firstRecord(contents, await writeSnapshot(disk, contents), segment);

@@ -1,8 +1,7 @@
 // What a start would make of a directory, found without starting.
-import { describeDivergence } from '../../actors/digest-audit.js';
+import { checkReplay } from '../../actors/lifecycle/replay.js';
 import { survey, type FoundLog } from '../../actors/lifecycle/survey.js';
 import type { Disk } from '../../ports/disk.js';
-import { witnessOf } from '../../state/digest.js';
 import { StateView } from '../../state/snapshot.js';
 import type { State } from '../../state/state.js';
 import type { Witness } from '../../protocol/log-entry.js';
@@ -24,23 +23,17 @@ export function recomputedWitness(state: State): Witness {
 }
 
 /** Why a start would call the state DIVERGENT, if it would. Replays `history` no further than a start does. */
-export function findDivergence(history: History, { fence, witness, watermark }: Standing): string | undefined {
-  const { state, snapshot, lastLsn } = history;
-  function replayTo(lsn: number): string | undefined {
-    if (lsn > lastLsn) return `its log ends at LSN ${lastLsn}, short of ${lsn}`;
-    try {
-      history.replayTo(lsn);
-      return undefined;
-    } catch (error) {
-      if (error instanceof UnappliableEntry) return error.message;
-      throw error;
+export function findDivergence(history: History, standing: Standing): string | undefined {
+  if (standing.fence !== null) return standing.fence;
+  const steps = checkReplay(history.state, { snapshot: history.snapshot, standing }, history.lastLsn);
+  try {
+    for (;;) {
+      const { done, value } = steps.next();
+      if (done) return value;
+      if (value !== 'pause') history.replayTo(value);
     }
+  } catch (error) {
+    if (error instanceof UnappliableEntry) return error.message;
+    throw error;
   }
-  const checkSnapshot = (): string | undefined =>
-    snapshot ? describeDivergence(witnessOf(state), snapshot.witness) : undefined;
-  const checkWitness = (): string | undefined =>
-    witness && witness.lsn >= state.appliedLsn
-      ? (replayTo(witness.lsn) ?? describeDivergence(recomputedWitness(state), witness))
-      : undefined;
-  return fence ?? checkSnapshot() ?? checkWitness() ?? replayTo(watermark);
 }

@@ -1,5 +1,5 @@
 import { createActor, type Actor } from 'xstate';
-import { implement } from '../../machines/implement.js';
+import { implement, timersOn } from '../../machines/implement.js';
 import { workerLinkChart } from '../../machines/worker-link.js';
 import type { Cancel } from '../../ports/clock.js';
 import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
@@ -50,10 +50,7 @@ export class LeaderLink {
       },
     });
     this.actor = createActor(logic, {
-      clock: {
-        setTimeout: (task: () => void, delayMs: number) => ports.clock.after(delayMs, task),
-        clearTimeout: (cancel: Cancel) => cancel(),
-      },
+      clock: timersOn(ports.clock),
     });
     this.actor.subscribe({ error: (error) => ports.logger.error({ err: error }, 'the link to the leader failed') });
     this.actor.start();

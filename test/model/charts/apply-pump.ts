@@ -17,6 +17,8 @@ export default modelTest<Rig>({
     const rig = new Rig().boot(trace, 'applyPump');
     rig.advance();
     replicateAndWait(rig);
+    // So that the next append is not taken as one of a stream, whose commits are applied together.
+    rig.advance(50);
     trace.clear();
     return rig;
   },

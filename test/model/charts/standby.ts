@@ -61,14 +61,23 @@ export default modelTest<Rig>({
     'it dies': { event: 'linkClosed', from: ['catchingUp', 'streaming', 'silent'], run: ({ c1 }) => c1.die() },
     'it has a little': {
       event: 'appended',
+      from: ['catchingUp', 'silent'],
       run: (rig) => rig.acknowledge(rig.c1, 1),
       effect: (rig) => assert(standing(rig).ackedLsn! >= 1 && standing(rig).ackedLsn! < rig.last.lsn),
     },
     'it has all': {
       event: 'appended',
       holds: ['isCurrent'],
+      from: ['catchingUp', 'silent'],
       run: (rig) => rig.acknowledge(rig.c1),
       effect: (rig) => assert.equal(standing(rig).ackedLsn, rig.last.lsn - 1),
+    },
+    'it makes room in a full window': {
+      event: 'appended',
+      from: ['streaming'],
+      isLast: true,
+      run: (rig) => [commit(rig, moreThanAWindow), rig.acknowledge(rig.c1, rig.last.lsn - 10)],
+      effect: (rig) => assert.equal(rig.c1.last('append')!.entries.at(-1)!.lsn, rig.last.lsn),
     },
     'its log differs': {
       event: 'mismatch',
