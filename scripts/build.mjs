@@ -1,6 +1,6 @@
 // Usage: build.mjs [--types] [--out DIR].
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
@@ -10,7 +10,8 @@ const { values } = parseArgs({ options: { types: { type: 'boolean' }, out: { typ
 
 if (values.types) {
   rmSync(values.out, { recursive: true, force: true });
-  execFileSync('npx', ['tsc', '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
+  const tsc = ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json', '--outDir', `${values.out}/types`];
+  execFileSync(process.execPath, tsc, { stdio: 'inherit' });
 }
 const forNode = { outdir: values.out, bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
 
@@ -53,7 +54,8 @@ async function buildEveryday() {
   setFlagsFromString('--no-lazy');
   const script = new Script(readFileSync(path, 'utf8'));
   setFlagsFromString('--lazy');
-  writeFileSync(`${path}.cache`, script.createCachedData());
+  const thisNode = `${process.version}-${process.arch}-${statSync(process.execPath).size}`;
+  writeFileSync(`${path}.${thisNode}.cache`, script.createCachedData());
 }
 
 await buildEveryday();
