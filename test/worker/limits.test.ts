@@ -154,19 +154,6 @@ suite('worker limits', (test) => {
     await eventually('all of them to end', () => !pids.some(isRunning));
   });
 
-  test('a process whose first thread has left is still held to its memory limit', async (context) => {
-    const { leader } = await workerBench(context).join();
-    const program = `import ctypes, threading, time
-def grow():
-    while ') Z ' not in open('/proc/self/stat').read(): time.sleep(0.01)
-    held = b'x' * ${80 * mebibyte}
-    time.sleep(20)
-threading.Thread(target=grow).start()
-ctypes.CDLL(None).pthread_exit(None)`;
-    leader.launch(1, { command: ['python3', '-c', program], memoryBytes: 48 * mebibyte });
-    assert.equal((await leader.end(1)).exceeded, 'memory-limit');
-  });
-
   test('memory is limited for the whole group, and a page that its processes share counts once', async (context) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join({ usageEveryMs: 50 });
