@@ -2,6 +2,7 @@
 # Usage: pipeline.sh FILE. Counts a file's words in three stages: split, count each part, merge.
 # Workers must share this directory. All stages are submitted at once, so they run on if this script is stopped.
 set -eu
+[ $# -eq 1 ] || { echo "usage: pipeline.sh FILE" >&2; exit 2; }
 
 split=$(xce submit --quiet --name split -- \
   sh -c 'mkdir -p parts && split --number=l/4 --numeric-suffixes --suffix-length=1 -- "$1" parts/' sh "$1")

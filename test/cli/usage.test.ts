@@ -32,6 +32,7 @@ suite('the command line, with no cluster', (test) => {
       ['submit --after-ok 3,4_1 -- true', /4_1 is a task/],
       ['submit --resource a=1 --resource a=2 -- true', /given twice/],
       ['update 1', /nothing to change/],
+      ['queues update default', /nothing to change/],
       ['update 1_2 --priority 1', /whole array/],
       ['usage --since today --until 2020-01-01', /not before/],
       [`worker --data d --controllers ${a} --resource a/b=1`, /--resource/],

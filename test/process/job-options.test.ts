@@ -55,7 +55,7 @@ clusterSuite('job options', { size: 1, workerFlags }, (test) => {
     const id = await submit(cluster, '--hold --array 1-5:2,8%2', script);
     assert.match(await output(cluster, `show ${id}`), /array +1-5:2,8\ntasks +4 pending\nmax running +2\n/);
     assert.match(await output(cluster, `update ${id} --max-running 1`), /max running 1\n/);
-    assert.match(await output(cluster, `cancel ${id}_8`), /_8: cancelled/);
+    assert.match(await output(cluster, `cancel ${id}_8`), /_8: cancelled\n/);
     const follower = cluster.startXce(['logs', '-f', id]);
     await output(cluster, `release ${id}`);
     await follower.ended;

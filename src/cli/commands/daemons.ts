@@ -44,7 +44,7 @@ export function register(program: Command): void {
         .argParser(address)
         .conflicts('peers'),
     )
-    .option('--token-file <file>', 'a file that holds the cluster secret (default: XCE_TOKEN)')
+    .option('--token-file <file>', 'a file that holds the cluster secret (default: XCE_TOKEN, or DIR/secret)')
     .option('--tls-cert <file>', 'serve TLS with this certificate, which must cover the advertised host')
     .option('--tls-key <file>', "the certificate's private key")
     .option('--tls-ca <file>', "the CA of the controllers' certificates (default: XCE_TLS_CA, or --tls-cert itself)")
@@ -53,7 +53,11 @@ export function register(program: Command): void {
     .option('--commit-timeout <duration>', 'how long to wait for a majority (default: 500ms)', positiveDuration)
     .option('--worker-grace <duration>', 'how long a worker may be silent (default: 30s)', positiveDuration)
     .option('--snapshot-every <entries>', 'entries between snapshots (default: by the size of the state)', integer(1))
-    .option('--max-jobs <n>', 'how many job records to hold at most (default: 2000000)', integer(1))
+    .option(
+      '--max-jobs <n>',
+      'refuse submits at this many records of jobs and started tasks (default: 2000000)',
+      integer(1),
+    )
     .option('--retention <duration>', 'how long to keep a finished job (default: 7d)', positiveDuration)
     .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', nonEmpty)
     .addOption(tethered())
@@ -67,7 +71,11 @@ export function register(program: Command): void {
     .option('--memory <size>', 'memory to offer, such as 64G (default: all)', positiveSize)
     .option('--gpus <n>', 'GPUs to offer, numbered from 0 (default: 0)', gpuCount)
     .option('--resource <name=count>', 'something else to offer, such as licence=2; may be repeated', resourceCounts)
-    .option('--keep-output <size>', "how much of ended jobs' output to keep; the oldest goes first", size)
+    .option(
+      '--keep-output <size>',
+      "how much of ended jobs' output to keep; the oldest goes first (default: 10G)",
+      size,
+    )
     .addOption(tethered())
     .action(async (flags: WorkerFlags) => (await import('../daemon/worker.js')).runWorker(flags));
 }

@@ -1,6 +1,7 @@
 import type { Command } from 'commander';
 import type { Queue } from '../../protocol/queues.js';
 import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
+import { UsageError } from '../failure.js';
 import { integer, lifted, orNone, priority } from '../input/values.js';
 import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
@@ -47,12 +48,15 @@ export function register(program: Command): void {
     writeCommand(queues, `${verb} <name>`, summary)
       .option('--priority <n>', 'jobs of a higher queue start first', priority)
       .option('--max-running <n>', 'how many of its jobs may run at once, or "none"', orNone(integer(1)))
-      .action((name: string, flags: SettingFlags) =>
-        withSession(flags, async (session) => {
+      .action((name: string, flags: SettingFlags) => {
+        if (verb === 'update' && flags.priority === undefined && flags.maxRunning === undefined) {
+          throw new UsageError('there is nothing to change; give --priority or --max-running');
+        }
+        return withSession(flags, async (session) => {
           const input = { name, priority: flags.priority, maxRunning: lifted(flags.maxRunning) };
           session.show(await session.change((key) => session.client.call(`${verb}Queue`, input, { key })), queueTable);
-        }),
-      );
+        });
+      });
   }
 
   for (const [verb, summary] of switches) {

@@ -21,7 +21,7 @@ function elapsed({ startedAt, finishedAt }: Job | Attempt): string | null {
 
 export function stateOf(job: Job): string {
   const reason = reasonOf(job);
-  return reason === null ? job.state : `${job.state} (${reason})`;
+  return reason === null || reason === job.state ? job.state : `${job.state} (${reason})`;
 }
 
 /** Such as `4 running, 95 done, 1 failed`. */
