@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { WebSocket } from 'ws';
 import { createNetwork } from '../../src/transport/network.js';
 import { SocketConnection } from '../../src/transport/socket-connection.js';
+import { clientLimits } from '../../src/protocol/client-messages.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
 import { answer, clientOf, deadAddress, dial, open, record, relayTo, scriptedNode, secret } from './scripted.js';
@@ -76,7 +77,7 @@ suite('transport', (test) => {
       [['{"type":"constructor"}'], /malformed/],
       [['{"type":"ping"}'], /must be hello/],
       [[hello(1, 1), '{"type":"calls","calls":[null]}'], /malformed/],
-      [[hello(1, 1), 'x'.repeat(2_000_000)], /lost/],
+      [[hello(1, 1), 'x'.repeat(clientLimits.callFrameBytes + 1)], /lost/],
       [[hello(8, 9)], /versions 8 to 9/],
     ] as const;
     for (const [frames, reason] of cases) {

@@ -11,8 +11,8 @@ suite('charts and supervision', (test) => {
 
   test('a scheduler that fails is restarted', () => {
     const cluster = SimCluster.formed({ size: 1, workers: 1 });
-    const lanes = cluster.leader().controller.state.index.lanes.open;
-    lanes.set('poison', undefined as never);
+    const lanes = cluster.leader().controller.state.index.lanes.queues;
+    lanes.set('poison', {} as never);
     const id = cluster.submit();
     cluster.advance(500);
     lanes.delete('poison');
