@@ -47,5 +47,5 @@ function roomWait(state: State, { row }: JobRecord): Wait {
   if (suitable.length === 0) return wait('resources', 'every worker that is large enough is draining');
   if (!suitable.some((worker) => fits(need, freeRoom(worker))))
     return wait('resources', `no worker has ${describeAmounts(need)} free`);
-  return wait('priority', 'there is room, which goes first to jobs ahead of it, or is on a worker that is silent');
+  return wait('priority', 'there is room: it starts next, unless jobs ahead of it take that, or the worker is silent');
 }
