@@ -1,4 +1,5 @@
 import { Command } from 'commander';
+import manifest from '../../package.json' with { type: 'json' };
 import { reportFailure } from './failure.js';
 
 /** Some commands, and how to load them. */
@@ -16,6 +17,8 @@ export async function runProgram(groups: readonly Group[]): Promise<void> {
     .exitOverride();
   try {
     const named = namedGroup(groups);
+    // Commander takes the program's flags from anywhere in the line, so `xce submit make --version` would seem to succeed.
+    if (!named) program.version(manifest.version, '--version', 'print the version of xce');
     for (const [, load] of named ? [named] : groups) (await load()).register(program);
     await program.parseAsync();
   } catch (error) {

@@ -1,5 +1,6 @@
 // What has been released must keep working. Add to these lists; never take from them.
 import assert from 'node:assert/strict';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import ts from 'typescript';
@@ -7,7 +8,7 @@ import { allGroups } from '../../src/cli/groups.js';
 import { createClient } from '../../src/client/client.js';
 import * as library from '../../src/client/index.js';
 import { operations } from '../../src/protocol/operations.js';
-import { projectRoot } from '../support/built.js';
+import { builtExecutable, projectRoot } from '../support/built.js';
 import { suite } from '../support/suite.js';
 
 const words = (text: string) => text.split(/\s+/).filter(Boolean).sort();
@@ -58,6 +59,7 @@ const routes = {
   listEvents: 'GET /events',
 };
 
+const programFlags = '--version -h --help';
 const access = '--controllers --token-file --tls-ca';
 const client = `${access} --retry-for --json`;
 const [read, write] = [`${client} --stale`, `${client} --key`];
@@ -136,6 +138,21 @@ suite('what has been released', (test) => {
 
   test('the operations and their routes', () => {
     assert.deepEqual(Object.fromEntries(Object.entries(operations).map(([name, { route }]) => [name, route])), routes);
+  });
+
+  test("the program's own flags, which no command inherits", () => {
+    const printed = (flag: string) => execFileSync(process.execPath, [builtExecutable(), flag], { encoding: 'utf8' });
+    assert.deepEqual(
+      words(
+        printed('--help')
+          .match(/(?<= )--?\w+/g)!
+          .join(' '),
+      ),
+      words(programFlags),
+    );
+    assert.equal(printed('--version'), `${JSON.parse(readFileSync(`${projectRoot}package.json`, 'utf8')).version}\n`);
+    const { status, stdout } = spawnSync(process.execPath, [builtExecutable(), 'submit', 'make', '--version']);
+    assert.deepEqual([status, `${stdout}`], [2, '']);
   });
 
   test('the commands and their flags', async () => {
