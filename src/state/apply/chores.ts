@@ -15,7 +15,7 @@ const dependenciesPerStep = 16;
 interface Routine {
   readonly walks: keyof Indexes & ('dependants' | 'prerequisites' | 'tasks' | 'unendedTasks' | 'failedTasks');
   /** Deals with one member. It may return how many steps that counts as. */
-  step(change: Change, chore: ChoreRow, member: number): number | void;
+  step(change: Change, chore: ChoreRow, member: number): number | undefined;
 }
 
 function overTasks(walks: Routine['walks'], act: (change: Change, task: JobRecord, chore: ChoreRow) => void): Routine {
@@ -24,6 +24,7 @@ function overTasks(walks: Routine['walks'], act: (change: Change, task: JobRecor
     step(change, chore, index) {
       const task = change.state.job(`${chore.job}_${index}`);
       if (task) act(change, task, chore);
+      return undefined;
     },
   };
 }
@@ -49,10 +50,10 @@ const routines: Record<ChoreRow['kind'], Routine> = {
   retryFailed: retrying('failedTasks'),
   retryAll: retrying('tasks'),
   revive: retrying('tasks', ({ reason }) => reason === dependencyFailed),
-  forgetTasks: { walks: 'tasks', step: ({ state }, { job }, task) => state.tasks.delete(`${job}_${task}`) },
+  forgetTasks: { walks: 'tasks', step: ({ state }, { job }, task) => void state.tasks.delete(`${job}_${task}`) },
   forgetDependencies: {
     walks: 'prerequisites',
-    step: ({ state }, { job }, on) => state.dependencies.delete(dependencyKey({ job, on })),
+    step: ({ state }, { job }, on) => void state.dependencies.delete(dependencyKey({ job, on })),
   },
 };
 
