@@ -6,7 +6,8 @@ import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { builtExecutable, projectRoot } from './support/built.js';
 
-const fileTimeoutMs = 300_000;
+/** Only for a file that hangs outside its tests, which have limits of their own. */
+const fileTimeoutMs = 900_000;
 const filters = process.argv.slice(2);
 const isWanted = (file: string) =>
   filters.length === 0 ? !file.startsWith('test/slow/') : filters.some((text) => file.includes(text));

@@ -18,9 +18,11 @@ function unreachable(address: string, cause: string): Refusal {
   return refuse('no_leader', `cannot reach ${address} (${cause})`);
 }
 
-function failedDial(address: string, { code = '', message }: NodeJS.ErrnoException): Refusal {
+function failedDial(address: string, usesTls: boolean, { code = '', message }: NodeJS.ErrnoException): Refusal {
   if (/CERT|SIGNATURE/.test(code))
     return refuse('unauthenticated', `the certificate of ${address} is not trusted: ${message}`);
+  if (usesTls && code === 'EPROTO') return unreachable(address, 'it does not speak TLS; leave out the CA');
+  if (!usesTls && code === 'ECONNRESET') return unreachable(address, 'it hung up; if it uses TLS, give its CA');
   return unreachable(address, code || message);
 }
 
@@ -62,7 +64,7 @@ function dial({ token, ca }: Credentials, address: string, channel: Channel, rep
     cancel();
     reply(refusal);
   }
-  socket.on('error', (error: NodeJS.ErrnoException) => fail(failedDial(address, error)));
+  socket.on('error', (error: NodeJS.ErrnoException) => fail(failedDial(address, ca !== undefined, error)));
   socket.on('unexpected-response', (_request, response) => fail(refusedUpgrade(address, channel, response.statusCode)));
   socket.on('open', () => {
     isPending = false;

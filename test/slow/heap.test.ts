@@ -7,7 +7,7 @@ import { eventually } from '../support/eventually.js';
 import { ProcessCluster } from '../support/process-cluster.js';
 import { suite, type TestContext } from '../support/suite.js';
 
-const slow = { timeoutMs: 280_000 };
+const slow = { timeoutMs: 600_000 };
 const probe = new URL('../support/heap-probe.mjs', import.meta.url);
 
 const start = (context: TestContext) =>

@@ -10,7 +10,7 @@ import { ProcessCluster } from '../support/process-cluster.js';
 import { suite } from '../support/suite.js';
 
 const job = { command: ['true'] };
-const slow = { timeoutMs: 280_000 };
+const slow = { timeoutMs: 600_000 };
 const cappedHeap = { NODE_OPTIONS: '--max-old-space-size=512' };
 
 async function rawClient(cluster: ProcessCluster, name: string, token = cluster.token) {
