@@ -129,4 +129,14 @@ suite('liveness under rare conditions', (test) => {
     const removal = cluster.reply(a.call('removeMember', { name: b.name }, { key: 'swap' }));
     assert.equal(removal.result?.ok, modeOf(a, b) === undefined);
   });
+
+  test('a member that is sent the entry that removes it still learns that it has been removed', () => {
+    const cluster = SimCluster.formed();
+    const [a, b] = cluster.roles();
+    a.call('submit', bulky(1));
+    cluster.reply(a.call('removeMember', { name: b.name }));
+    cluster.advance(5000);
+    assert.equal(modeOf(b, b), undefined);
+    assert.match(b.status.warnings.join(), /has been removed/);
+  });
 });

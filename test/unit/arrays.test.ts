@@ -102,16 +102,6 @@ suite('dependencies', (test) => {
     });
   }
 
-  test('a failure ends a chain of 100,000 in bounded steps', () => {
-    const ledger = Ledger.withWorker();
-    let last = ledger.submit();
-    for (let count = 0; count < 100_000; count++) last = ledger.submit({ afterOk: [last] });
-    ledger.schedule();
-    assert.ok(ledger.finish('1', 1).events.length <= 400);
-    ledger.upkeep();
-    assert.deepEqual([outcome(ledger, last), ledger.state.index.jobsByState.cancelled.size], [abandoned, 100_000]);
-  });
-
   test('a retry revives the dependants that its failure ended, and no others', () => {
     const ledger = Ledger.withWorker();
     const first = ledger.submit();

@@ -56,10 +56,13 @@ export class Election {
     if (isAhead(last, log.last) && log.holds(previous)) mergeEntries(this.replica, entries);
   }
 
-  /** A learner may have been promoted without hearing of it, and be the only one that could lead. */
+  /**
+   * A learner may have been promoted without hearing of it, and be the only one that could lead. One that its own log
+   * no longer lists hears in answer whether that has committed.
+   */
   seekOffers(): void {
     const { self, isTrusted, store } = this.replica;
-    if (self?.voter === false && isTrusted) this.solicit(store.term + 1, 'preVote');
+    if (!self?.voter && isTrusted) this.solicit(store.term + 1, 'preVote');
   }
 
   solicitPreVotes(countOwn: () => void): void {

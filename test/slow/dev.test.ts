@@ -6,7 +6,7 @@ import { builtExecutable, projectRoot } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import { Sandbox, type Run } from '../support/process-cluster.js';
 import { suite } from '../support/suite.js';
-import { gatedJob, isAlive } from './witness.js';
+import { gatedJob, isAlive } from '../process/witness.js';
 
 function runScript(sandbox: Sandbox, name: string, ...flags: string[]) {
   const commandLine = [process.execPath, '--import', 'tsx', `scripts/${name}.ts`, ...flags];
