@@ -134,6 +134,7 @@ clusterSuite('commands', { size: 1 }, (test) => {
     const key = /--key (\S+)/.exec(doubtful.stderr)![1]!;
 
     cluster.start('c1');
+    await cluster.ready();
     const [first, second] = [await submit('--key', key), await submit('--key', key)];
     assert.equal(first.stdout, second.stdout);
     assert.equal((await (await cluster.client({}, context)).wait(first.stdout.trim())).state, 'done');

@@ -25,6 +25,7 @@ suite('clusters of one and of five', (test) => {
 
     const second = start();
     second.child.stdout.destroy();
+    await eventually('it to serve', async () => (await fetch(`http://${address}/readyz`)).ok);
     const shown = await sandbox.xce(['show', '1', '--json', '--controllers', address], { XCE_TOKEN: secret });
     assert.equal(JSON.parse(shown.stdout).state, 'pending');
     assert.equal((await second.end('SIGTERM')).code, 0);

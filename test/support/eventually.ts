@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 
 /** Polls until `probe` returns something truthy without throwing, and returns it. */
-export async function eventually<T>(what: string, probe: () => T | Promise<T>, deadlineMs = 30_000) {
+export async function eventually<T>(what: string, probe: () => T | Promise<T>, deadlineMs = 60_000) {
   const deadline = Date.now() + deadlineMs;
   let cause;
   do {

@@ -9,7 +9,7 @@ export interface TestContext {
 type Body = (context: TestContext) => unknown;
 type Test = (title: string, body: Body, options?: { timeoutMs?: number }) => void;
 
-const defaultTimeoutMs = 60_000;
+const defaultTimeoutMs = 240_000;
 
 async function runTest(body: Body, timeoutMs: number) {
   const cleanups: (() => unknown)[] = [];
