@@ -9,19 +9,15 @@ suite('the simulator', (test) => {
     assert.notEqual(other!.trace, first!.trace);
   });
 
-  test(
-    'fixed seeds hold, and reach every way in which a commit resolves',
-    () => {
-      const results = Array.from({ length: 25 }, (_, index) => runSeed(index + 1));
-      assert.deepEqual(
-        results.flatMap(({ seed, violations }) => violations.map((text) => `seed ${seed}: ${text}`)),
-        [],
-      );
-      assert.deepEqual(
-        outcomeAnswers.filter((answer) => !results.some(({ counts }) => answer in counts)),
-        [],
-      );
-    },
-    { timeoutMs: 150_000 },
-  );
+  test('fixed seeds hold, and reach every way in which a commit resolves', () => {
+    const results = Array.from({ length: 25 }, (_, index) => runSeed(index + 1));
+    assert.deepEqual(
+      results.flatMap(({ seed, violations }) => violations.map((text) => `seed ${seed}: ${text}`)),
+      [],
+    );
+    assert.deepEqual(
+      outcomeAnswers.filter((answer) => !results.some(({ counts }) => answer in counts)),
+      [],
+    );
+  });
 });

@@ -73,13 +73,9 @@ suite('xce dev', (test) => {
     assert.deepEqual(pidsOf(again).filter(isAlive), []);
   });
 
-  test(
-    'npm run demo survives the death of the leader',
-    async (context) => {
-      const { code, stdout, stderr } = await runScript(new Sandbox(context), 'demo').ended;
-      assert.equal(code, 0, stdout + stderr);
-      assert.match(stdout, /killed the leader[^]*leads in term[^]*each of the 200 confirmed jobs ran exactly once/);
-    },
-    { timeoutMs: 150_000 },
-  );
+  test('npm run demo survives the death of the leader', async (context) => {
+    const { code, stdout, stderr } = await runScript(new Sandbox(context), 'demo').ended;
+    assert.equal(code, 0, stdout + stderr);
+    assert.match(stdout, /killed the leader[^]*leads in term[^]*each of the 200 confirmed jobs ran exactly once/);
+  });
 });

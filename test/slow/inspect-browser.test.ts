@@ -36,32 +36,28 @@ async function serveStandIn(context: TestContext) {
 }
 
 suite('xce inspect in a browser', (test) => {
-  test(
-    'shows living actors and new commits in the Inspector, and attaches again after a restart',
-    async (context) => {
-      const cluster = await ProcessCluster.start(context, { size: 1, workers: 0 });
-      const run = cluster.startXce(['inspect', '--inspector-url', await serveStandIn(context)]);
-      const [, url] = await run.printed(/open (\S+)\n/);
-      const executablePath = execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim();
-      const browser = await chromium.launch({ executablePath });
-      context.defer(() => browser.close());
-      const page = await browser.newPage();
-      await page.goto(url!);
-      const shown = async () => (await page.frameLocator('iframe').locator('body').textContent()) ?? '';
+  test('shows living actors and new commits in the Inspector, and attaches again after a restart', async (context) => {
+    const cluster = await ProcessCluster.start(context, { size: 1, workers: 0 });
+    const run = cluster.startXce(['inspect', '--inspector-url', await serveStandIn(context)]);
+    const [, url] = await run.printed(/open (\S+)\n/);
+    const executablePath = execFileSync('which', ['chromium'], { encoding: 'utf8' }).trim();
+    const browser = await chromium.launch({ executablePath });
+    context.defer(() => browser.close());
+    const page = await browser.newPage();
+    await page.goto(url!);
+    const shown = async () => (await page.frameLocator('iframe').locator('body').textContent()) ?? '';
 
-      await eventually('the leader', async () => (await shown()).includes('role {"leader":"writable"}'));
-      await (await cluster.client()).submit({ command: ['true'] });
-      await eventually('the commit', async () => /commit-\d+ "committed"/.test(await shown()));
-      assert.match((await page.locator('p').textContent())!, /^Inspecting c1/);
+    await eventually('the leader', async () => (await shown()).includes('role {"leader":"writable"}'));
+    await (await cluster.client()).submit({ command: ['true'] });
+    await eventually('the commit', async () => /commit-\d+ "committed"/.test(await shown()));
+    assert.match((await page.locator('p').textContent())!, /^Inspecting c1/);
 
-      await cluster.kill('c1');
-      await page.getByText('Not attached').waitFor();
-      cluster.start('c1');
-      await eventually('a fresh tree', async () => {
-        const text = await shown();
-        return text.includes('role {"leader":"writable"}') && !text.includes('commit-');
-      });
-    },
-    { timeoutMs: 120_000 },
-  );
+    await cluster.kill('c1');
+    await page.getByText('Not attached').waitFor();
+    cluster.start('c1');
+    await eventually('a fresh tree', async () => {
+      const text = await shown();
+      return text.includes('role {"leader":"writable"}') && !text.includes('commit-');
+    });
+  });
 });
