@@ -147,6 +147,7 @@ suite('disaster tools', (test) => {
 
     for (const name of ['c2', 'c3'])
       startAlone(cluster, name, cluster.dataDir(`new-${name}`), '--join', cluster.address('c1'));
+    for (const name of ['c2', 'c3']) await cluster.process(name).printed(/listening/);
     const xce = await cluster.client({ controllers: [cluster.address('c1')] });
     for (const name of ['c2', 'c3']) await xce.call('addMember', { name, address: cluster.address(name) });
     await eventually('three voters', async () => {
