@@ -21,10 +21,10 @@ const allowed: Record<Role, string[]> = {
 };
 
 async function tokenFor(cluster: ProcessCluster, owner: string, role: Role, key?: string) {
-  return (await cluster.http('c1', 'POST /v1/tokens', { body: { owner, role }, key })).body as {
-    id: string;
-    token: string;
-  };
+  const { body } = await cluster.http('c1', 'POST /v1/tokens', { body: { owner, role }, key });
+  // A follower that has not applied the token yet asks its holder to try again.
+  await cluster.converged();
+  return body as { id: string; token: string };
 }
 
 /** The socket, or the status that refused it. */
