@@ -86,6 +86,8 @@ suite('worker restart', (test) => {
     const limit = (count: number) => execFileSync('prlimit', [`--pid=${child.pid}`, `--nofile=${count}:`]);
     leader.launch(100, { command: shell(`echo $$ > pid; ${awaitFile('go')}; exit 9`), cwd: folder });
     await pidIn(`${folder}/pid`);
+    // Until it answers, the worker may still hold the descriptors of that launch.
+    await leader.read(100);
     const open = new Set(readdirSync(`/proc/${child.pid}/fd`).map(Number));
     let count = 0;
     while (open.has(count)) count++;
