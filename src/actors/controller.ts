@@ -102,8 +102,7 @@ export class RunningController implements Controller {
   }
 
   onApplied(listener: AppliedListener): Cancel {
-    this.lifecycle.listeners.add(listener);
-    return () => void this.lifecycle.listeners.delete(listener);
+    return this.lifecycle.onApplied(listener);
   }
 
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {

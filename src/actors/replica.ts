@@ -32,9 +32,10 @@ export interface ReplicaHost {
   readonly ports: Ports;
   readonly events: EventFeed;
   readonly meters: Meters;
-  readonly listeners: Set<AppliedListener>;
+  readonly listeners: ReadonlySet<AppliedListener>;
   /** False once this process has seen a log, so that healing can never found a second cluster. */
   readonly mayFound: boolean;
+  onApplied(listener: AppliedListener): Cancel;
   diverged(reason: string): void;
   healed(): void;
 }
@@ -95,11 +96,6 @@ export class Replica {
 
   isSelf(member: Member): boolean {
     return isSameMember(member, this.identity);
-  }
-
-  onApplied(listener: AppliedListener): Cancel {
-    this.host.listeners.add(listener);
-    return () => void this.host.listeners.delete(listener);
   }
 
   notify(batch: readonly Applied[]): void {

@@ -50,7 +50,7 @@ function memberStatus(replica: Replica, member: Member): MemberStatus {
   const leadership = replica.role?.leadership;
   if (!leadership) return { id, address, voter, mode: null, ackedLsn: null };
   if (replica.isSelf(member)) return { id, address, voter, mode: 'leader', ackedLsn: replica.store.durableLsn };
-  const standby = leadership.standbyOf(member);
+  const standby = leadership.standbys.of(member);
   return { id, address, voter, mode: standby?.mode ?? 'disconnected', ackedLsn: standby?.progress.ackedLsn ?? 0 };
 }
 

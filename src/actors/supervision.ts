@@ -1,10 +1,7 @@
 import { createActor, fromCallback, type Actor, type AnyActorLogic, type AnyActorRef } from 'xstate';
-import type { Cancel, Clock } from '../ports/clock.js';
 import { censusOf } from './census.js';
 
 const hostLogic = fromCallback(() => {});
-const firstRestartMs = 100;
-const longestRestartMs = 5000;
 
 /**
  * A node of the supervision tree whose children come and go. It is a callback actor because a machine would keep a
@@ -51,41 +48,4 @@ export function stopChild(child: AnyActorRef): void {
  */
 export function stopListingActors({ system }: AnyActorRef): void {
   Object.assign(system, { _register: (sessionId: string) => sessionId });
-}
-
-/**
- * Keeps something running. `start` returns how to stop it, and is called again, with backoff, after it calls `fail`.
- */
-export function restartOnFailure(
-  clock: Clock,
-  report: (error: unknown) => void,
-  start: (fail: (error: unknown) => void) => Cancel,
-): Cancel {
-  let delayMs = firstRestartMs;
-  let stop: Cancel = () => {};
-  let ended = false;
-
-  function run(): void {
-    const startedAt = clock.monotonic();
-    let failed = false;
-    stop = start((error) => {
-      if (failed) return;
-      failed = true;
-      report(error);
-      // Deferred, because `start` may not have returned yet.
-      clock.defer(() => {
-        if (ended) return;
-        stop();
-        if (clock.monotonic() - startedAt > longestRestartMs) delayMs = firstRestartMs;
-        stop = clock.after(delayMs, run);
-        delayMs = Math.min(delayMs * 2, longestRestartMs);
-      });
-    });
-  }
-
-  run();
-  return () => {
-    ended = true;
-    stop();
-  };
 }

@@ -1,8 +1,8 @@
 import { z } from 'zod';
+import { countSchema as count, versionRangeSchema } from '../protocol/fields.js';
 import { decodeEntries, encodeEntries, snapshotHeaderSchema, type LogEntry } from '../protocol/log-entry.js';
 import { charterSchema } from './membership.js';
 
-const count = z.int().nonnegative();
 const [term, lsn] = [count, count];
 const position = z.object({ lsn, term });
 
@@ -14,7 +14,7 @@ function message<Type extends string, Shape extends z.ZodRawShape>(
 }
 
 /** Every version's first message holds this much, so that any two builds can tell why they cannot talk. */
-export const greetingSchema = z.object({ name: z.string(), versions: z.object({ min: count, max: count }) });
+export const greetingSchema = z.object({ name: z.string(), versions: versionRangeSchema });
 
 /** A controller sends requests on the connection that it dialled, and answers on the one that a request came by. */
 const headerSchema = z.discriminatedUnion('type', [

@@ -1,8 +1,7 @@
 import { z } from 'zod';
+import { countSchema as count } from '../protocol/fields.js';
 import { decodeEntries, encodeEntries, witnessSchema, type LogEntry } from '../protocol/log-entry.js';
 import { requireKnownVersion } from './files.js';
-
-const count = z.int().nonnegative();
 
 /** All that a log holds besides its entries. Every frame repeats it, so the last sound frame has the last word. */
 const standingSchema = z.object({

@@ -13,7 +13,7 @@ import type { TestContext } from '../support/suite.js';
 
 export const secret = 'the-secret';
 const ignore = () => {};
-export const logger = { debug: ignore, info: ignore, warn: ignore, error: ignore };
+export const logger = { info: ignore, warn: ignore, error: ignore };
 
 export const answer = (output: unknown, isRepeat = false) => succeed({ output, isRepeat });
 

@@ -15,7 +15,7 @@ export class Stage {
   readonly network = new SimNetwork(this.time, this.random.fork());
   readonly log: string[] = [];
   private readonly record = (_fields: object, message: string) => void this.log.push(message);
-  readonly logger = { debug: () => {}, info: this.record, warn: this.record, error: this.record };
+  readonly logger = { info: this.record, warn: this.record, error: this.record };
 
   constructor() {
     this.network.latencyMs = instant;

@@ -26,8 +26,8 @@ export const mutants: readonly Mutant[] = [
   {
     name: 'count the leader before its fsync',
     file: leadership,
-    from: 'this.marksOfVoters(store.durableLsn,',
-    to: 'this.marksOfVoters(store.log.lastLsn,',
+    from: 'standbys.marksOfVoters(store.durableLsn,',
+    to: 'standbys.marksOfVoters(store.log.lastLsn,',
   },
   {
     name: 'acknowledge before fsync',
@@ -44,9 +44,9 @@ export const mutants: readonly Mutant[] = [
   },
   {
     name: 'admit against a standby in catch-up',
-    file: leadership,
-    from: "this.standbyOf(voter)?.mode === 'streaming')",
-    to: "(this.standbyOf(voter)?.mode ?? 'disconnected') !== 'disconnected')",
+    file: 'src/actors/leader/standbys.ts',
+    from: "this.of(voter)?.mode === 'streaming')",
+    to: "(this.of(voter)?.mode ?? 'disconnected') !== 'disconnected')",
   },
   {
     name: 'apply a fact on receipt',

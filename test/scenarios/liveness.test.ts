@@ -67,6 +67,17 @@ suite('liveness under rare conditions', (test) => {
     });
   }
 
+  test('a candidate with a quick disk waits for voters with slow ones', () => {
+    const cluster = SimCluster.formed();
+    const [a, b, c] = cluster.roles();
+    cluster.isolate(c.name);
+    cluster.submit();
+    a.kill();
+    slowDisk(c, 3000);
+    cluster.heal();
+    assert.equal(cluster.leader([b, c], 300_000), b);
+  });
+
   test('a submit of the largest size commits over 100 Mbit/s links, and deposes nobody', () => {
     const cluster = SimCluster.formed();
     const { term } = cluster.leader().status;

@@ -129,7 +129,7 @@ export class SimCluster {
       this.log.push({ host, level, message, fields });
       if (process.env.SIM_LOG) console.log(this.time.now.toFixed(1), host, level, message, fields);
     };
-    return { debug: () => {}, info: at('info'), warn: at('warn'), error: at('error') };
+    return { info: at('info'), warn: at('warn'), error: at('error') };
   }
 
   logged(level: string, pattern: RegExp, host?: string) {

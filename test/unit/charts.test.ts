@@ -17,7 +17,7 @@ suite('charts and supervision', (test) => {
     cluster.advance(500);
     lanes.delete('poison');
     assert.equal(cluster.finished(id).state, 'done');
-    assert.ok(cluster.logged('error', /scheduler failed/).length >= 2);
+    assert.ok(cluster.logged('error', /"scheduler" failed/).length >= 2);
     assert.equal(cluster.leader().status.fenced, null);
   });
 

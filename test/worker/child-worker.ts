@@ -19,5 +19,5 @@ startWorkerDaemon({
   network: { dial: (_address, _channel, reply) => systemClock.after(0, () => reply(succeed(connection))) },
   clock: systemClock,
   random: systemRandom,
-  logger: { debug: ignore, info: ignore, warn: ignore, error: console.error },
+  logger: { info: ignore, warn: ignore, error: console.error },
 });

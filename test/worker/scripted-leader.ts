@@ -129,7 +129,7 @@ export function workerBench(context: TestContext) {
       network,
       clock: systemClock,
       random: { fraction: Math.random, id: nanoid },
-      logger: { debug: ignore, info: ignore, warn: ignore, error: (_, message) => void errors.push(message) },
+      logger: { info: ignore, warn: ignore, error: (_, message) => void errors.push(message) },
       ...options,
     });
     context.defer(() => daemon.stop());

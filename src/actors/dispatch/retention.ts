@@ -1,26 +1,10 @@
-import { refuse, type Refusal } from '../../protocol/result.js';
-import { findRepeat } from '../../state/apply/keys.js';
 import { minKeyLifeMs } from '../../state/apply/purge.js';
-import type { Command } from '../../state/entries.js';
 import { receiptKey } from '../../state/state.js';
 import type { DispatchContext } from '../contract.js';
-import type { Replica } from '../replica.js';
 
 const maxPurgedPerEntry = 500;
 /** Above this share of `--max-jobs`, finished jobs go whatever their age. */
 const crowdedShare = 0.9;
-
-/** Checked before the append, since members may be given different limits. Every command in flight might be a submit. */
-export function objectionToSubmit({ state, settings, store }: Replica, command: Command): Refusal | undefined {
-  if (command.type !== 'jobSubmit') return undefined;
-  const { maxJobs } = settings;
-  const { afterOk, afterFail, afterAny } = command.spec;
-  const isFull = state.recordCount + store.log.lastLsn - state.appliedLsn >= maxJobs;
-  const isTangled = (afterOk ?? afterFail ?? afterAny) && state.dependencies.size >= maxJobs;
-  if ((!isFull && !isTangled) || findRepeat(state, command)) return undefined;
-  const what = isFull ? 'job records' : 'unmet dependencies';
-  return refuse('too_many_requests', `the cluster holds ${maxJobs} ${what}, the most that --max-jobs allows`);
-}
 
 /** Purges through the log, oldest first, one entry at a time. */
 export class Retention {

@@ -1,15 +1,13 @@
-import type { Actor } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { schedulerChart } from '../../machines/scheduler.js';
-import type { Cancel } from '../../ports/clock.js';
 import { plan } from '../../scheduler/plan.js';
 import type { DispatchContext } from '../contract.js';
-import { restartOnFailure, stopChild, type Supervisor } from '../supervision.js';
+import { Restarter } from '../restarter.js';
+import type { Supervisor } from '../supervision.js';
 
 /** Turns plans into entries. It launches nothing: a launch is a reaction to the apply. */
 export class Scheduler {
-  readonly stop: Cancel;
-  private actor: Actor<typeof schedulerChart> | undefined;
+  private readonly chart: Restarter<typeof schedulerChart>;
 
   constructor(context: DispatchContext, supervisor: Supervisor, availableWorkers: () => Iterable<string>) {
     const logic = implement(schedulerChart, {
@@ -23,17 +21,18 @@ export class Scheduler {
         },
       },
     });
-    const report = (error: unknown): void =>
-      context.logger.error({ err: error }, 'the scheduler failed; restarting it');
-    this.stop = restartOnFailure(context.clock, report, (fail) => {
-      const actor = supervisor.spawn(logic, 'scheduler', fail);
-      this.actor = actor.start();
-      this.wake();
-      return () => stopChild(actor);
+    this.chart = new Restarter(supervisor, context, {
+      id: 'scheduler',
+      logic,
+      onStart: (actor) => actor.send({ type: 'changed' }),
     });
   }
 
   wake(): void {
-    this.actor?.send({ type: 'changed' });
+    this.chart.actor?.send({ type: 'changed' });
+  }
+
+  stop(): void {
+    this.chart.stop();
   }
 }

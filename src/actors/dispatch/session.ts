@@ -1,12 +1,12 @@
-import { assertEvent, type Actor } from 'xstate';
+import { assertEvent } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { workerSessionChart } from '../../machines/worker-session.js';
-import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
 import type { DispatchContext } from '../contract.js';
+import { Restarter } from '../restarter.js';
 import type { Settings } from '../settings.js';
-import { restartOnFailure, stopChild, type Supervisor } from '../supervision.js';
+import type { Supervisor } from '../supervision.js';
 import { tellWorker, WorkerLine } from './worker-line.js';
 
 const quietTicks = 4;
@@ -24,8 +24,7 @@ export function refuseWorker(connection: Connection, reason: string): void {
 
 /** The leader's dealings with whichever worker holds one name, for one term. */
 export class Session {
-  readonly stop: Cancel;
-  private actor: Actor<typeof workerSessionChart> | undefined;
+  private readonly chart: Restarter<typeof workerSessionChart>;
   private line: WorkerLine | undefined;
   private incarnation: string | undefined;
   /** Counted rather than timed, so that our own stall is not held against the worker. */
@@ -38,23 +37,16 @@ export class Session {
     private readonly onActive: () => void,
   ) {
     this.incarnation = context.state.index.workers.get(name)?.row.incarnation;
-    const report = (error: unknown): void =>
-      context.logger.error({ err: error, worker: name }, 'a session failed; restarting it');
-    const logic = this.logic();
-    this.stop = restartOnFailure(context.clock, report, (fail) => {
-      const actor = supervisor.spawn(logic, `worker ${name}`, fail);
-      this.actor = actor.start();
-      return () => {
-        stopChild(actor);
-        this.actor = undefined;
-        this.hangUp('the session has ended');
-      };
+    this.chart = new Restarter(supervisor, context, {
+      id: `worker ${name}`,
+      logic: this.logic(),
+      onStop: () => this.hangUp('the session has ended'),
     });
   }
 
   /** Present while the worker may be given orders. */
   get activeLine(): WorkerLine | undefined {
-    return this.actor?.getSnapshot().matches('active') ? this.line : undefined;
+    return this.chart.actor?.getSnapshot().matches('active') ? this.line : undefined;
   }
 
   get isConnected(): boolean {
@@ -62,7 +54,7 @@ export class Session {
   }
 
   hello(hello: WorkerHello, connection: Connection): void {
-    if (this.actor) this.actor.send({ type: 'hello', hello, connection });
+    if (this.chart.actor) this.chart.actor.send({ type: 'hello', hello, connection });
     else connection.close('the session is restarting');
   }
 
@@ -76,12 +68,16 @@ export class Session {
   }
 
   closed(connection: Connection): void {
-    if (connection === this.line?.connection) this.actor?.send({ type: 'closed' });
+    if (connection === this.line?.connection) this.chart.actor?.send({ type: 'closed' });
   }
 
   tick(): void {
     this.silentTicks++;
-    this.actor?.send({ type: 'tick' });
+    this.chart.actor?.send({ type: 'tick' });
+  }
+
+  stop(): void {
+    this.chart.stop();
   }
 
   private logic(): typeof workerSessionChart {

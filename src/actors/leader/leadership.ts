@@ -4,48 +4,39 @@ import { refuse, type Reply } from '../../protocol/result.js';
 import { isSameMember, type Member } from '../../raft/membership.js';
 import type { Hello, StandbyMessage } from '../../raft/messages.js';
 import type { Peer } from '../../raft/peer.js';
-import { isMajority, reachedByMajority } from '../../raft/quorum.js';
+import { reachedByMajority } from '../../raft/quorum.js';
 import type { Applied } from '../../state/apply.js';
 import { encodeEntry, type Command, type Fact } from '../../state/entries.js';
 import type { DispatchContext } from '../contract.js';
 import { Dispatch } from '../dispatch/dispatch.js';
-import { objectionToSubmit } from '../dispatch/retention.js';
 import type { Replica } from '../replica.js';
 import { deposed } from '../role/handover.js';
 import type { Role } from '../role/role.js';
 import { Backups } from '../snapshots/backups.js';
 import { Supervisor } from '../supervision.js';
-import { Admission } from './admission.js';
+import { Admission, objectionToSubmit } from './admission.js';
 import { MembershipChanges } from './membership-changes.js';
 import { Reads } from './reads.js';
-import { Standby, type Term } from './standby.js';
+import type { Term } from './standby.js';
+import { Standbys } from './standbys.js';
+import { Transfer } from './transfer.js';
 
 /** How often a busy leader appends a no-op, at which members compare digests. */
 const checkpointEveryMs = 5000;
 
 const noQuorum = refuse('no_quorum', 'the cluster cannot commit: the leader cannot reach a majority of its voters');
 
-interface Transfer {
-  readonly target: Member;
-  /** The target must answer this round first: an order left waiting for a frozen member would disrupt it later. */
-  readonly round: number;
-  /** Appending would let other logs overtake the target's. Bounded by what workers and the scheduler keep in flight. */
-  readonly heldFacts: [Fact, (() => void)?][];
-  isOrdered: boolean;
-}
-
 /** All that only a leader has, for one term. */
 export class Leadership implements Term {
   readonly term: number;
   readonly noopLsn: number;
   readonly supervisor: Supervisor;
+  readonly standbys: Standbys;
   readonly admission: Admission;
   readonly membership: MembershipChanges;
   readonly backups: Backups;
   /** Present once the no-op is applied. */
   dispatch: Dispatch | undefined;
-  /** By incarnation. */
-  private readonly standbys = new Map<string, Standby>();
   private readonly reads: Reads;
   private transfer: Transfer | undefined;
   private checkpoint: { lsn: number; at: number };
@@ -61,6 +52,7 @@ export class Leadership implements Term {
     this.noopLsn = replica.store.log.lastLsn + 1;
     this.checkpoint = { lsn: this.noopLsn, at: replica.ports.clock.monotonic() };
     this.supervisor = new Supervisor(role.actor, 'leadership');
+    this.standbys = new Standbys(replica, this);
     this.admission = new Admission(replica);
     this.membership = new MembershipChanges(replica, this, role.handover);
     this.backups = new Backups(replica);
@@ -70,7 +62,7 @@ export class Leadership implements Term {
   begin(): void {
     this.replica.ports.logger.info({ term: this.term }, 'elected leader');
     this.append('noop', '{}');
-    this.refreshStandbys();
+    this.standbys.refresh();
     this.scheduleTick();
     this.afterApply(this.noopLsn, () => this.role.send({ type: 'noopApplied' }));
   }
@@ -88,11 +80,11 @@ export class Leadership implements Term {
       propose: (fact, onApplied) => this.retain(fact, onApplied),
       answer: replica.answer,
       memberAddresses: () => store.members.map(({ address }) => address),
-      onApplied: replica.onApplied.bind(replica),
+      onApplied: (listener) => replica.host.onApplied(listener),
     };
     this.dispatch = new Dispatch(context, this.supervisor.actor);
     // A learner that an earlier leader listed may only now be known to have committed.
-    this.refreshStandbys();
+    this.standbys.refresh();
   }
 
   end(): void {
@@ -101,8 +93,7 @@ export class Leadership implements Term {
     this.admission.shut(deposed);
     this.reads.refuseAll(deposed);
     this.dispatch?.stop();
-    for (const standby of this.standbys.values()) standby.stop();
-    this.standbys.clear();
+    this.standbys.stop();
     this.supervisor.stop();
   }
 
@@ -129,14 +120,14 @@ export class Leadership implements Term {
       this.isFlushDue = true;
       ports.clock.defer(() => {
         this.isFlushDue = false;
-        for (const standby of this.standbys.values()) standby.flush();
+        for (const standby of this.standbys) standby.flush();
       });
     }
     return lsn;
   }
 
   receive(peer: Peer, message: StandbyMessage): void {
-    const standby = this.standbys.get(peer.hello.incarnation);
+    const standby = this.standbys.of(peer.hello);
     if (standby?.peer !== peer) return;
     standby.receive(message);
     this.evaluate();
@@ -146,32 +137,16 @@ export class Leadership implements Term {
   evaluate(): void {
     if (this.hasEnded) return;
     const { store, commits } = this.replica;
-    commits.evaluate(this.marksOfVoters(store.durableLsn, (standby) => standby.progress.ackedLsn));
-    if (this.reads.areWaiting)
-      this.reads.confirm(reachedByMajority(this.marksOfVoters(this.reads.round, (standby) => standby.confirmedRound)));
-    this.maybeOrderTakeOver();
+    const { standbys, reads } = this;
+    commits.evaluate(standbys.marksOfVoters(store.durableLsn, (standby) => standby.progress.ackedLsn));
+    if (reads.areWaiting)
+      reads.confirm(reachedByMajority(standbys.marksOfVoters(reads.round, (standby) => standby.confirmedRound)));
+    this.transfer?.maybeOrderTakeOver(standbys);
   }
 
   onModeChange(): void {
     this.evaluate();
     this.role.send({ type: 'standbysChanged' });
-  }
-
-  standbyOf(member: Member): Standby | undefined {
-    return this.standbys.get(member.incarnation);
-  }
-
-  /** Whether a majority of `voters` can take new entries now. */
-  hasQuorum(voters = this.replica.store.voters): boolean {
-    return isMajority(voters, (voter) => this.replica.isSelf(voter) || this.standbyOf(voter)?.mode === 'streaming');
-  }
-
-  /** No majority has been heard for the longest election timeout, so another may lead by now. */
-  isOutOfTouch(): boolean {
-    const { store, settings } = this.replica;
-    const maxSilentTicks = (2 * settings.electionTimeoutMs) / settings.heartbeatMs;
-    const isHeard = (voter: Member): boolean => (this.standbyOf(voter)?.silentTicks ?? Infinity) < maxSilentTicks;
-    return !isMajority(store.voters, (voter) => this.replica.isSelf(voter) || isHeard(voter));
   }
 
   /** Whether the removal of `controller` has committed. */
@@ -180,39 +155,14 @@ export class Leadership implements Term {
     return this.membership.isSettled && !members.some((member) => isSameMember(member, controller));
   }
 
-  /** The oldest LSN after which a connected standby still needs the log. */
-  neededAfterLsn(): number {
-    return Math.min(...[...this.standbys.values()].map((standby) => standby.needsAfterLsn));
-  }
-
-  /**
-   * One standby for each other member. A learner gets its own only once the entry that lists it has committed, so
-   * that hearing from a leader proves to a replacement that its old self is gone for good.
-   */
-  refreshStandbys(): void {
-    const { store, commits, peers } = this.replica;
-    const committed = store.configurationAt(commits.committedLsn)?.membership.members ?? [];
-    const members = store.members.filter(
-      (member) =>
-        !this.replica.isSelf(member) && (member.voter || committed.some((listed) => isSameMember(listed, member))),
-    );
-    for (const [incarnation, standby] of this.standbys) {
-      if (members.some((member) => isSameMember(member, standby.member))) continue;
-      standby.stop();
-      this.standbys.delete(incarnation);
-    }
-    for (const member of members) {
-      const standby = this.standbyOf(member) ?? new Standby(this.replica, this, member);
-      this.standbys.set(member.incarnation, standby);
-      standby.member = member;
-    }
-    for (const standby of this.standbys.values()) standby.connect(peers.linkTo(standby.member));
-    this.onModeChange();
-  }
-
   tick(): void {
-    for (const standby of this.standbys.values()) standby.tick();
+    for (const standby of this.standbys) standby.tick();
     this.broadcastHeartbeat();
+  }
+
+  broadcastHeartbeat(): void {
+    for (const standby of this.standbys) standby.sendHeartbeat(this.reads.round);
+    this.evaluate();
   }
 
   refuseForLackOfQuorum(): void {
@@ -231,16 +181,8 @@ export class Leadership implements Term {
     this.membership.tend();
   }
 
-  /** The named voter, or else the one furthest along, provided that it could lead at once. */
-  successor(name: string | undefined): Member | undefined {
-    return [...this.standbys.values()]
-      .filter(({ member, mode, wantsSnapshot }) => member.voter && mode === 'streaming' && !wantsSnapshot)
-      .filter(({ member }) => name === undefined || member.name === name)
-      .sort((a, b) => b.progress.ackedLsn - a.progress.ackedLsn || a.silentTicks - b.silentTicks)[0]?.member;
-  }
-
   beginTransfer(target: Member): void {
-    this.transfer = { target, round: this.reads.round + 1, heldFacts: [], isOrdered: false };
+    this.transfer = new Transfer(this.replica, target, this.reads.round + 1);
     this.reads.add(() => {});
   }
 
@@ -263,30 +205,6 @@ export class Leadership implements Term {
   /** Within the term, the entry at `lsn` is still ours. */
   private afterApply(lsn: number, task: () => void): void {
     this.replica.pump.whenApplied(lsn, ({ ok }) => ok && !this.hasEnded && task());
-  }
-
-  /** Once everything has committed, so that a planned change of leader leaves no request in doubt. */
-  private maybeOrderTakeOver(): void {
-    const { transfer, term } = this;
-    const standby = transfer && this.standbyOf(transfer.target);
-    if (!transfer || transfer.isOrdered || !standby || standby.confirmedRound < transfer.round) return;
-    const { store, commits } = this.replica;
-    if (Math.min(standby.progress.ackedLsn, commits.committedLsn) < store.log.lastLsn) return;
-    transfer.isOrdered = true;
-    standby.peer?.send({ type: 'takeOver', term });
-  }
-
-  private marksOfVoters(own: number, markOf: (standby: Standby) => number): number[] {
-    return this.replica.store.voters.map((voter) => {
-      if (this.replica.isSelf(voter)) return own;
-      const standby = this.standbyOf(voter);
-      return standby ? markOf(standby) : 0;
-    });
-  }
-
-  broadcastHeartbeat(): void {
-    for (const standby of this.standbys.values()) standby.sendHeartbeat(this.reads.round);
-    this.evaluate();
   }
 
   private scheduleTick(): void {

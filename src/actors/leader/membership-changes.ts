@@ -65,7 +65,7 @@ export class MembershipChanges {
         return reply(refuse('not_found', `${name} is not a member of this cluster`));
       }
       const next = withoutMember(membership, name);
-      if (!this.leadership.hasQuorum(next.members.filter((member) => member.voter))) {
+      if (!this.leadership.standbys.hasQuorum(next.members.filter((member) => member.voter))) {
         return reply(refuse('conflict', `without ${name}, no majority of the voters would be connected`));
       }
       if (name !== this.replica.settings.name) return this.request(next, key, reply);
@@ -90,7 +90,7 @@ export class MembershipChanges {
   }
 
   private promotion(member: Member): Member | undefined {
-    const standby = this.leadership.standbyOf(member);
+    const standby = this.leadership.standbys.of(member);
     return !member.voter && standby?.mode === 'streaming' ? { ...member, voter: true } : undefined;
   }
 
@@ -161,7 +161,7 @@ export class MembershipChanges {
   private change(membership: Membership): number {
     const { leadership, replica } = this;
     const lsn = leadership.append('membership', encodeMembership(membership));
-    replica.pump.whenApplied(lsn, () => replica.role?.leadership?.refreshStandbys());
+    replica.pump.whenApplied(lsn, () => replica.role?.leadership?.standbys.refresh());
     return lsn;
   }
 }

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { createActor, type Actor } from 'xstate';
 import { controllerChart, type ControllerEvent } from '../../machines/controller.js';
 import { implement, timersOn } from '../../machines/implement.js';
+import type { Cancel } from '../../ports/clock.js';
 import type { Done } from '../../ports/disk.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { Status } from '../../protocol/status.js';
@@ -57,6 +58,11 @@ export class Lifecycle implements ReplicaHost {
     });
     this.census = new Census(this.actor, ports.clock);
     this.actor.subscribe({ error: (error) => ports.logger.error({ err: error }, 'the supervisor itself has failed') });
+  }
+
+  onApplied(listener: AppliedListener): Cancel {
+    this.listeners.add(listener);
+    return () => void this.listeners.delete(listener);
   }
 
   diverged(reason: string): void {

@@ -1,11 +1,11 @@
-import type { Actor } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { linkChart } from '../../machines/link.js';
 import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import type { Peer } from '../../raft/peer.js';
 import type { Ports } from '../contract.js';
-import { restartOnFailure, stopChild, type Supervisor } from '../supervision.js';
+import { Restarter } from '../restarter.js';
+import type { Supervisor } from '../supervision.js';
 import { Conversation, type ConversationHandlers, type Ending } from './conversation.js';
 
 const firstBackoffMs = 25;
@@ -21,9 +21,8 @@ export interface LinkHandlers extends Pick<ConversationHandlers, 'hello' | 'onMe
 export class Link {
   /** Why the link was last refused, until it next opens. */
   refusal: string | undefined;
-  readonly stop: Cancel;
   private conversation: Conversation | undefined;
-  private actor: Actor<typeof linkChart> | undefined;
+  private readonly chart: Restarter<typeof linkChart>;
   private cancelDial: Cancel | undefined;
 
   constructor(
@@ -42,17 +41,7 @@ export class Link {
         growBackoff: () => (backoffMs = Math.min(backoffMs * 2, longestBackoffMs)),
       },
     });
-    const report = (error: unknown): void =>
-      ports.logger.error({ err: error, address }, 'a link failed; restarting it');
-    this.stop = restartOnFailure(ports.clock, report, (fail) => {
-      const actor = supervisor.spawn(logic, `link ${address}`, fail);
-      this.actor = actor.start();
-      return () => {
-        stopChild(actor);
-        this.actor = undefined;
-        this.hangUp();
-      };
-    });
+    this.chart = new Restarter(supervisor, ports, { id: `link ${address}`, logic, onStop: () => this.hangUp() });
   }
 
   get peer(): Peer | undefined {
@@ -65,7 +54,11 @@ export class Link {
 
   /** The peer has just dialled us, so it is up and a backoff would only waste time. */
   hurry(): void {
-    this.actor?.send({ type: 'peerDialledUs' });
+    this.chart.actor?.send({ type: 'peerDialledUs' });
+  }
+
+  stop(): void {
+    this.chart.stop();
   }
 
   private dial(): void {
@@ -83,7 +76,7 @@ export class Link {
       onMessage: this.handlers.onMessage,
       onHello: () => {
         this.refusal = undefined;
-        this.actor?.send({ type: 'greeted' });
+        this.chart.actor?.send({ type: 'greeted' });
         this.handlers.onChange();
       },
       onEnd: (ending) => this.ended(ending),
@@ -95,7 +88,7 @@ export class Link {
     if (isRefusal && reason !== this.refusal) this.ports.logger.error({ address }, `refused a peer: ${reason}`);
     else if (this.peer) this.ports.logger.info({ address, reason }, 'lost the link to a peer');
     this.refusal = isRefusal ? reason : undefined;
-    this.actor?.send({ type: 'closed' });
+    this.chart.actor?.send({ type: 'closed' });
   }
 
   private hangUp(): void {

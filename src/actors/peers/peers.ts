@@ -144,7 +144,7 @@ export class Peers {
     const conversations = [...this.links.values(), ...this.callers];
     const hellos = conversations.flatMap(({ peer }) => peer?.hello ?? []);
     this.formationObstacle = maybeFormCluster(this.replica, hellos);
-    this.replica.role.leadership?.refreshStandbys();
+    this.replica.role.leadership?.standbys.refresh();
   }
 
   private route(peer: Peer, message: Message): void {

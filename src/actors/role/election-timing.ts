@@ -52,7 +52,7 @@ export class ElectionTiming {
       : this.replica.settings.electionTimeoutMs / 2 + this.jitter();
   }
 
-  /** A ballot takes two syncs, so it is given longer each time: slow disks must not make elections impossible. */
+  /** Longer each time, since `patience` knows only our own disk and a voter's may be far slower. */
   ballotTimeout(): number {
     const { heartbeatMs, electionTimeoutMs } = this.replica.settings;
     if (this.isHurried()) return heartbeatMs;

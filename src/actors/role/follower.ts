@@ -42,10 +42,10 @@ export class Follower {
     switch (message.type) {
       case 'heartbeat':
         this.commitThrough(message.committedLsn);
-        return leader.send({ type: 'alive', term, round: message.round, wantsSnapshot: !replica.isTrusted });
+        return this.showLife(message.round);
       case 'piece':
         this.pieces += message.chunk;
-        return leader.send({ type: 'alive', term, round: 0, wantsSnapshot: !replica.isTrusted });
+        return this.showLife(0);
       case 'append':
         this.store(message);
         return this.commitThrough(message.committedLsn);
@@ -85,6 +85,11 @@ export class Follower {
     if (isInDebt) ports.clock.defer(() => store.term === this.term && this.leader.hangUp('the standby starts afresh'));
     this.hasStopped = true;
     this.receiver?.abort();
+  }
+
+  /** `round` confirms the leader's reads up to that one. */
+  private showLife(round: number): void {
+    this.leader.send({ type: 'alive', term: this.term, round, wantsSnapshot: !this.replica.isTrusted });
   }
 
   /** Beyond the matched prefix our log may hold entries that the leader's does not. */

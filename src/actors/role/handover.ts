@@ -28,7 +28,7 @@ export class Handover {
     if (!leadership) return answer(reply, deposed);
     if (name === settings.name) return answer(reply, succeed(name));
     if (this.request) return answer(reply, refuse('not_ready', 'leadership is being transferred already'));
-    const target = leadership.successor(name);
+    const target = leadership.standbys.successor(name);
     if (!target) {
       const who = name === undefined ? 'no other voter is' : `${name} is not a voter that is`;
       return answer(reply, refuse('conflict', `${who} connected and up to date`));

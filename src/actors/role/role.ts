@@ -141,11 +141,11 @@ export class Role {
           return election.completesMajority(event.incarnation);
         },
         mayStand: () => this.mayStand(),
-        challengesQuorum: (step) => isUninvited(step) && this.leading().hasQuorum(),
+        challengesQuorum: (step) => isUninvited(step) && this.leading().standbys.hasQuorum(),
         isDiskStalled: () => replica.isDiskStalled,
-        isOutOfTouch: () => this.leading().isOutOfTouch(),
-        hasQuorum: () => this.leading().hasQuorum(),
-        lacksQuorum: () => !this.leading().hasQuorum(),
+        isOutOfTouch: () => this.leading().standbys.areOutOfTouch(),
+        hasQuorum: () => this.leading().standbys.hasQuorum(),
+        lacksQuorum: () => !this.leading().standbys.hasQuorum(),
       },
       actions: {
         adoptTerm: ({ event }) => this.adoptTerm(termOf(event)),

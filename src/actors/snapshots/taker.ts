@@ -56,7 +56,7 @@ export class SnapshotTaker {
   private compact(snapshot: StoredSnapshot): void {
     const { lsn, bytes } = snapshot;
     const { store, role, ports } = this.replica;
-    const neededAfterLsn = Math.min(role?.leadership?.neededAfterLsn() ?? Infinity, lsn);
+    const neededAfterLsn = Math.min(role?.leadership?.standbys.neededAfterLsn() ?? Infinity, lsn);
     const isAffordable = store.log.bytesAfter(neededAfterLsn, lsn) <= maxRetainedBytes;
     store.compact(snapshot, isAffordable ? neededAfterLsn : lsn);
     this.writer = undefined;
