@@ -25,7 +25,7 @@ export interface Settings {
   readonly snapshotEvery: number | null;
   /** How many job records the cluster holds at most, while this controller leads. */
   readonly maxJobs: number;
-  /** How long a finished job is kept. */
+  /** How long a finished job or a lost worker is kept. */
   readonly retentionMs: number;
 }
 

@@ -1,6 +1,7 @@
 import { createMachine } from 'xstate';
 
-export type JobMove = 'hold' | 'release' | 'assign' | 'start' | 'succeed' | 'fail' | 'requeue' | 'cancel' | 'retry';
+export type JobMove =
+  'hold' | 'release' | 'assign' | 'start' | 'succeed' | 'fail' | 'failAgain' | 'requeue' | 'cancel' | 'retry';
 
 /**
  * The life of a job. Jobs are plain records: this chart is read once into the table that guards every change.
@@ -12,7 +13,8 @@ export const jobChart = createMachine({
   initial: 'pending',
   states: {
     pending: {
-      on: { assign: 'starting', hold: 'pending', release: 'pending', cancel: 'cancelled' },
+      description: 'Only an array fails again: when its retried tasks are cancelled unstarted, and others had failed.',
+      on: { assign: 'starting', hold: 'pending', release: 'pending', cancel: 'cancelled', failAgain: 'failed' },
     },
     starting: {
       on: { start: 'running', succeed: 'done', fail: 'failed', requeue: 'pending', cancel: 'cancelled' },

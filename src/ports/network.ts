@@ -16,7 +16,7 @@ export interface Connection {
   /** Must be called in the same turn in which the connection is handed over. */
   listen(listener: Listener): void;
   send(text: string): void;
-  /** Messages already sent are still delivered if they can be, and the other end learns `reason`. */
+  /** The listener hears nothing more. What was sent is still delivered if it can be, and the other end learns `reason`. */
   close(reason: string): void;
 }
 

@@ -20,7 +20,13 @@ export const countSchema = z.int().nonnegative();
 export const prioritySchema = z.int().min(-limits.priority).max(limits.priority);
 export const cpusSchema = z.int().min(1).max(limits.cpus);
 export const gpusSchema = countSchema.max(limits.gpus);
-export const versionRangeSchema = z.object({ min: countSchema, max: countSchema });
+
+/** In every version a peer's or a worker's hello holds this much, so that any two builds can tell why they cannot talk. */
+export const greetingSchema = z.object({
+  name: identifierSchema,
+  versions: z.object({ min: countSchema, max: countSchema }),
+});
+
 export const durationMsSchema = z.int().min(1);
 export const timeSchema = z.iso.datetime();
 

@@ -7,6 +7,7 @@ export const limits = {
   linesRequestBytes: 16 * mebibyte,
   tasks: 1_000_000,
   dependencies: 10_000,
+  workers: 10_000,
   /** One message between controllers, or from a leader to a worker. */
   peerMessageBytes: 64 * mebibyte,
   keyLength: 256,

@@ -13,5 +13,15 @@ export function agreeVersion(theirs: VersionRange): number | undefined {
 }
 
 export function describeVersionGap(who: string, theirs: VersionRange): string {
-  return `${who} speaks protocol versions ${theirs.min} to ${theirs.max} and this build ${wireVersions.min} to ${wireVersions.max}; upgrade the older one`;
+  return `${who} speaks protocol versions ${theirs.min} to ${theirs.max} and this controller ${wireVersions.min} to ${wireVersions.max}; upgrade the older one`;
+}
+
+/** Something sound that only a later release can read. It must not be taken for damage. */
+export class NewerFormat extends Error {}
+
+/** Every stored format is refused in the same words. */
+export function requireKnownFormat(file: string, found: unknown, known: number): void {
+  if (typeof found === 'number' && found > known) {
+    throw new NewerFormat(`${file} has format version ${found}, and this xce reads up to ${known}; upgrade xce`);
+  }
 }

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { identifierSchema, versionRangeSchema } from './fields.js';
+import { greetingSchema } from './fields.js';
 import { usageSchema } from './jobs.js';
 import { outputChunkSchema, outputRequestSchema } from './output.js';
 import { capacitySchema } from './workers.js';
@@ -42,9 +42,10 @@ export const workerFactSchema = z.discriminatedUnion('type', [
 export const fromWorkerSchema = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('hello'),
-    versions: versionRangeSchema,
-    name: identifierSchema,
+    ...greetingSchema.shape,
     incarnation: z.string().min(1).max(64),
+    /** When its process began, which tells two workers apart that run on copies of one directory. */
+    startedAt: z.number(),
     clusterId: z.string().nullable(),
     capacity: capacitySchema,
     /** Every attempt on its record whose end it has not been told is applied. */

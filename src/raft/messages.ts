@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { countSchema as count, versionRangeSchema } from '../protocol/fields.js';
+import { countSchema as count, greetingSchema } from '../protocol/fields.js';
 import { decodeEntries, encodeEntries, snapshotHeaderSchema, type LogEntry } from '../protocol/log-entry.js';
 import { charterSchema } from './membership.js';
 
@@ -12,9 +12,6 @@ function message<Type extends string, Shape extends z.ZodRawShape>(
 ): z.ZodObject<{ type: z.ZodLiteral<Type> } & Shape> {
   return z.object({ type: z.literal(type), ...shape });
 }
-
-/** Every version's first message holds this much, so that any two builds can tell why they cannot talk. */
-export const greetingSchema = z.object({ name: z.string(), versions: versionRangeSchema });
 
 /** A controller sends requests on the connection that it dialled, and answers on the one that a request came by. */
 const headerSchema = z.discriminatedUnion('type', [

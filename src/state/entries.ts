@@ -36,7 +36,7 @@ export type Fact =
   | ({ type: 'workerJoin'; capacity: Capacity } & WorkerIdentity)
   | ({ type: 'workerLost' } & WorkerIdentity)
   | { type: 'upkeep'; due: readonly string[] }
-  | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[] }
+  | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[]; workers?: readonly string[] }
   | { type: 'clusterRestore'; idGap: number };
 
 /** `at` is the leader's wall time. */

@@ -13,11 +13,11 @@ export function describeQueue({ row, pending, running }: QueueLoad): Queue {
 }
 
 export function describeWorker({ row, capacity, used, attempts }: WorkerLoad, isHeard: boolean): Worker {
-  const { name, draining, joinedAt, isLost } = row;
+  const { name, draining, joinedAt, lostAt } = row;
   const { cpus: usedCpus, memoryBytes: usedMemoryBytes, gpus: usedGpus, resources: usedResources } = sizesOf(used);
   return {
     name,
-    state: isLost ? 'lost' : isHeard ? 'active' : 'silent',
+    state: lostAt !== null ? 'lost' : isHeard ? 'active' : 'silent',
     draining,
     ...sizesOf(capacity),
     usedCpus,

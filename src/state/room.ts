@@ -5,7 +5,7 @@ import type { State } from './state.js';
 // The scheduler plans by these, and apply checks its plan by them.
 
 export function takesJobs({ row }: WorkerLoad): boolean {
-  return !row.isLost && !row.draining;
+  return row.lostAt === null && !row.draining;
 }
 
 export function freeRoom({ capacity, used }: WorkerLoad): Amounts {

@@ -127,7 +127,8 @@ export interface WorkerRow {
   readonly capacity: Capacity;
   readonly joinedAt: number;
   readonly draining: boolean;
-  readonly isLost: boolean;
+  /** Null unless it is lost now. */
+  readonly lostAt: number | null;
 }
 
 export interface TokenRow {

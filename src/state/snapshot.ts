@@ -1,5 +1,6 @@
 import { z } from 'zod';
 import type { Witness } from '../protocol/log-entry.js';
+import { NewerFormat } from '../protocol/version.js';
 import { witnessOf } from './digest.js';
 import { State } from './state.js';
 import { Checksum } from './table.js';
@@ -59,7 +60,10 @@ export class StateLoader {
     const table = this.state.tables.get(name);
     if (table) for (const text of texts) table.load(text);
     else if (name === countersChunk) this.state.nextJobId = countersSchema.parse(JSON.parse(texts.join())).nextJobId;
-    else throw new Error(`the table ${JSON.stringify(name.slice(0, 40))} is unknown to this version`);
+    else
+      throw new NewerFormat(
+        `a snapshot holds the table ${JSON.stringify(name.slice(0, 40))}, which this xce does not know; upgrade xce`,
+      );
   }
 
   finish(appliedLsn: number): State {

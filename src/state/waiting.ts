@@ -40,7 +40,7 @@ function queueWait(state: State, queue: string): Wait | undefined {
 
 function roomWait(state: State, { row }: JobRecord): Wait {
   const need = amountsOf(row.spec);
-  const workers = [...state.index.workers.values()].filter((worker) => !worker.row.isLost);
+  const workers = [...state.index.workers.values()].filter((worker) => worker.row.lostAt === null);
   if (workers.length === 0) return wait('resources', 'the cluster has no worker');
   if (!state.index.isSatisfiable(need)) return wait('unsatisfiable', `no worker has ${describeAmounts(need)}`);
   const suitable = workers.filter((worker) => takesJobs(worker) && fits(need, worker.capacity));

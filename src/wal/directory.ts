@@ -1,13 +1,13 @@
 import { z } from 'zod';
 import type { Disk, Done } from '../ports/disk.js';
+import { NewerFormat } from '../protocol/version.js';
 import type { Identity } from './contract.js';
 import {
   changeNames,
   DamagedFile,
-  ForeignFiles,
   formatVersion,
   inOrder,
-  requireKnownVersion,
+  parseVersioned,
   segmentName,
   segmentsOn,
   snapshotsOn,
@@ -39,16 +39,14 @@ export function readIdentity(disk: Disk): Identity | undefined {
     if (logFilesOn(disk).length > 0) throw damaged('the identity is missing');
     const stranger = names.find((name) => !bystanders.test(name));
     if (stranger === undefined) return undefined;
-    throw new ForeignFiles(
-      `${disk.path} holds ${stranger}, which is not a controller's; give --data an empty directory`,
-    );
+    throw new Error(`${disk.path} holds ${stranger}, which is not a controller's; give --data an empty directory`);
   }
   try {
-    const fields = JSON.parse(disk.read(identityFile, 0, disk.size(identityFile)).toString()) as { version?: unknown };
-    requireKnownVersion(identityFile, fields.version);
-    return identitySchema.parse(fields);
+    return identitySchema.parse(
+      parseVersioned(identityFile, disk.read(identityFile, 0, disk.size(identityFile)).toString()),
+    );
   } catch (error) {
-    throw error instanceof ForeignFiles ? error : damaged('the identity cannot be read');
+    throw error instanceof NewerFormat ? error : damaged('the identity cannot be read');
   }
 }
 

@@ -1,4 +1,5 @@
 import type { Disk, DiskFile, Done } from '../ports/disk.js';
+import { requireKnownFormat } from '../protocol/version.js';
 import type { Damage } from './contract.js';
 
 /** Of the identity, the segments and the snapshots alike. */
@@ -11,19 +12,15 @@ export class DamagedFile extends Error {
   }
 }
 
-/** The files are sound but not ours to use. The node refuses to start. */
-export class ForeignFiles extends Error {}
-
 export function describeDamage({ file, offset, reason }: Damage): string {
   return `${reason}, in ${file} at offset ${offset}`;
 }
 
-export function requireKnownVersion(file: string, version: unknown): void {
-  if (typeof version === 'number' && version > formatVersion) {
-    throw new ForeignFiles(
-      `${file} has format version ${version}, and this xce reads up to ${formatVersion}; upgrade xce`,
-    );
-  }
+/** The JSON that begins a file. Its version is looked at first, since the rest may differ between versions. */
+export function parseVersioned(file: string, json: string): unknown {
+  const fields = JSON.parse(json) as { version?: unknown };
+  requireKnownFormat(file, fields.version, formatVersion);
+  return fields;
 }
 
 export function segmentName(segment: number): string {

@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import type { Disk } from '../ports/disk.js';
 
 /** Its first byte never occurs in UTF-8, so no body, whatever users put in it, can pass for a frame. */
 const magic = Buffer.from([0xff, 0x78, 0x63, 0x65]);
@@ -19,6 +20,10 @@ export interface Source {
 
 export function sourceOf(bytes: Buffer): Source {
   return { size: bytes.length, read: (position, length) => bytes.subarray(position, position + length) };
+}
+
+export function fileSource(disk: Disk, file: string): Source {
+  return { size: disk.size(file), read: (position, length) => disk.read(file, position, length) };
 }
 
 export function encodeFrame(body: string, previousCrc: number): Frame {

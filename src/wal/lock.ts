@@ -33,7 +33,7 @@ export function lockDirectory(path: string, holder: string): () => void {
   if (!tryLock(descriptor)) {
     const owner = readFileSync(descriptor, 'utf8').trim() || 'another process';
     closeSync(descriptor);
-    throw new Error(`${holder} cannot use ${path}: it is in use by ${owner}. Stop that, or choose another --data`);
+    throw new Error(`${holder} cannot use ${path}: it is in use by ${owner}. Stop that first, or check the path`);
   }
   ftruncateSync(descriptor);
   writeSync(descriptor, `${holder} (pid ${process.pid})\n`, 0);

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { countSchema as count } from '../protocol/fields.js';
 import { decodeEntries, encodeEntries, witnessSchema, type LogEntry } from '../protocol/log-entry.js';
-import { requireKnownVersion } from './files.js';
+import { parseVersioned } from './files.js';
 
 /** All that a log holds besides its entries. Every frame repeats it, so the last sound frame has the last word. */
 const standingSchema = z.object({
@@ -53,8 +53,6 @@ export function encodeRecord({ header, entries }: LogRecord): string {
 
 export function decodeRecord(file: string, body: string): LogRecord {
   const headerEnd = body.indexOf('\n');
-  const fields = JSON.parse(body.slice(0, headerEnd)) as { version?: unknown };
-  requireKnownVersion(file, fields.version);
-  const header = headerSchema.parse(fields);
+  const header = headerSchema.parse(parseVersioned(file, body.slice(0, headerEnd)));
   return { header, entries: decodeEntries(body.slice(headerEnd + 1), header.from) };
 }

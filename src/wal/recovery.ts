@@ -3,6 +3,7 @@ import type { Disk } from '../ports/disk.js';
 import type { LogEntry } from '../protocol/log-entry.js';
 import type { Damage, StoredSnapshot } from './contract.js';
 import { DamagedFile, segmentName } from './files.js';
+import { fileSource } from './frame.js';
 import { standingOf, type Standing } from './record.js';
 import { readChain, type PlacedRecord } from './segments.js';
 import { readSnapshot } from './snapshot-file.js';
@@ -56,12 +57,8 @@ function loadSnapshot(
   onChunk: (chunk: string) => void,
 ): StoredSnapshot {
   if (!disk.list().includes(file)) throw new DamagedFile({ file, offset: 0, reason: 'the snapshot is missing' });
-  const bytes = disk.size(file);
-  const header = readSnapshot(
-    file,
-    { size: bytes, read: (position, length) => disk.read(file, position, length) },
-    onChunk,
-  );
+  const source = fileSource(disk, file);
+  const header = readSnapshot(file, source, onChunk);
   if (header.lsn !== lsn) throw new DamagedFile({ file, offset: 0, reason: `it is not the snapshot of LSN ${lsn}` });
-  return { ...header, file, bytes };
+  return { ...header, file, bytes: source.size };
 }

@@ -2,16 +2,9 @@ import type { Disk, DiskFile } from '../ports/disk.js';
 import type { Random } from '../ports/random.js';
 import { messageOf } from '../protocol/errors.js';
 import { snapshotHeaderSchema, type SnapshotHeader } from '../protocol/log-entry.js';
+import { NewerFormat } from '../protocol/version.js';
 import type { StoredSnapshot } from './contract.js';
-import {
-  DamagedFile,
-  ForeignFiles,
-  formatVersion,
-  inOrder,
-  requireKnownVersion,
-  writeAll,
-  type Step,
-} from './files.js';
+import { DamagedFile, formatVersion, inOrder, parseVersioned, writeAll, type Step } from './files.js';
 import { bodyOf, encodeFrame, readFrame, type Source } from './frame.js';
 
 /** Syncing on the way keeps the last sync, and the log's own behind it, short. */
@@ -46,21 +39,15 @@ export function readSnapshot(file: string, source: Source, onChunk: (chunk: stri
       if (typeof frame === 'string') throw new Error(frame);
       if (frame.previousCrc !== crc) throw new Error('a frame is out of place');
       const body = bodyOf(frame);
-      if (!header) header = decodeHeader(file, body);
+      if (!header) header = snapshotHeaderSchema.parse(parseVersioned(file, body));
       else if (body === '') return header;
       else onChunk(body);
       crc = frame.crc;
       offset += frame.bytes.length;
     }
   } catch (error) {
-    throw error instanceof ForeignFiles ? error : new DamagedFile({ file, offset, reason: messageOf(error) });
+    throw error instanceof NewerFormat ? error : new DamagedFile({ file, offset, reason: messageOf(error) });
   }
-}
-
-function decodeHeader(file: string, body: string): SnapshotHeader {
-  const fields = JSON.parse(body) as { version?: unknown };
-  requireKnownVersion(file, fields.version);
-  return snapshotHeaderSchema.parse(fields);
 }
 
 /** Writes one snapshot under a name of its own. It counts only once the log names it. */

@@ -148,7 +148,7 @@ export class Rig extends Stage {
   greetAsWorker(incarnation = 'first') {
     const line = new Line<ToWorker, FromWorker>(this.dial('w1', subject, 'worker'));
     const hello = { versions: wireVersions, name: 'w1', incarnation, clusterId: null, capacity: { cpus: 4 } };
-    line.say({ type: 'hello', ...hello, attempts: [] });
+    line.say({ type: 'hello', ...hello, startedAt: 0, attempts: [] });
     return line;
   }
 

@@ -4,7 +4,8 @@ import fc from 'fast-check';
 import type { Disk } from '../../src/ports/disk.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { StateLoader, StateView } from '../../src/state/snapshot.js';
-import { DamagedFile, ForeignFiles, segmentName } from '../../src/wal/files.js';
+import { NewerFormat } from '../../src/protocol/version.js';
+import { DamagedFile, segmentName } from '../../src/wal/files.js';
 import { bodyOf, encodeFrame, readFrame, sourceOf } from '../../src/wal/frame.js';
 import { blankStanding, decodeRecord, encodeRecord, type LogRecord } from '../../src/wal/record.js';
 import { recoverLog } from '../../src/wal/recovery.js';
@@ -61,7 +62,7 @@ function unlessRefused<T>(read: () => T) {
   try {
     return read();
   } catch (error) {
-    if (error instanceof DamagedFile || error instanceof ForeignFiles) return undefined;
+    if (error instanceof DamagedFile || error instanceof NewerFormat) return undefined;
     throw error;
   }
 }
@@ -286,7 +287,7 @@ properties('stored formats', {
         const { name, memory } = decodeJournal('file', lines.with(index, line).join(''));
         assert.deepEqual(decodeJournal('file', encodeJournal(name, memory)), { name, memory });
       } catch (error) {
-        assert.match((error as Error).message, /^file (is damaged at line|has format) \d/);
+        assert.match((error as Error).message, /^file (is damaged at line|has format version) \d/);
       }
     },
   ),

@@ -28,6 +28,7 @@ const message = (type: string, shape: Record<string, fc.Arbitrary<unknown>> = {}
   record<Record<string, unknown>>({ type: fc.constant(type), ...shape });
 const [term, lsn, flag] = [count, count, fc.boolean()];
 const position = record({ lsn: fc.nat(), term });
+const identifier = fc.stringMatching(/^\w[\w.@-]{0,20}$/);
 const versions = record({ min: count, max: count });
 const member = record({ name: text, incarnation: text, address: text, voter: flag });
 
@@ -38,7 +39,7 @@ const withEntries = (header: fc.Arbitrary<object>) =>
 
 const peerMessage = fc.oneof(
   message('hello', {
-    name: text,
+    name: identifier,
     versions,
     incarnation: text,
     address: text,
@@ -89,8 +90,9 @@ const fact = fc.oneof(
 const fromWorker = fc.oneof(
   message('hello', {
     versions,
-    name: fc.constant('w'),
+    name: identifier,
     incarnation: key.id,
+    startedAt: count,
     clusterId: fc.option(text),
     capacity: record({ cpus: fc.integer({ min: 1, max: 64 }) }),
     attempts: few(record(key)),

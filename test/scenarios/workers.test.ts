@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { encodeEntry } from '../../src/state/entries.js';
 import { SimCluster } from '../sim/cluster.js';
 import { suite } from '../support/suite.js';
 
@@ -112,6 +113,52 @@ suite('workers through failures', (test) => {
     assert.equal(cluster.finished(cluster.reply(submit).value.id, 10_000).reason, 'worker-lost');
     assert.equal(cluster.finished(cluster.submit()).state, 'done');
     assert.deepEqual(cluster.executionsOf('1'), [1]);
+  });
+
+  test("a copy of a connected worker's directory is refused, and runs nothing", () => {
+    const cluster = SimCluster.formed({ workers: 1 });
+    const copy = cluster.addWorker({ name: 'w1' });
+    copy.machine.copyDiskOf(cluster.workers[0]!.machine);
+    copy.start();
+    const ids = Array.from({ length: 20 }, () => cluster.submit(sleep(500)));
+    assert.deepEqual(new Set(ids.map((id) => cluster.finished(id).state)), new Set(['done']));
+    assert.deepEqual(
+      cluster.executions.map(({ worker, id }) => `${worker} ${id}`),
+      ids.map((id) => `w1 ${id}`),
+    );
+    assert.equal(cluster.logged('error', /a copy of this data directory/, 'w2').length, 1);
+  });
+
+  test('a lost worker is forgotten after the retention unless it is drained, and may join again', () => {
+    const cluster = SimCluster.formed({ workers: 3, settings: { ...settings, retentionMs: 60_000 } });
+    const listed = () => cluster.do('listWorkers', {}).workers.map(({ name, state }) => `${name} ${state}`);
+    cluster.do('drainWorker', { name: 'w2' });
+    for (const worker of cluster.workers.slice(0, 2)) worker.end('powerOff');
+    cluster.advance(60_000);
+    assert.deepEqual(listed(), ['w1 lost', 'w2 lost', 'w3 active']);
+    cluster.leader().restart();
+    cluster.advance(2 * graceMs);
+    assert.deepEqual(listed(), ['w2 lost', 'w3 active']);
+    cluster.workers[0]!.start();
+    cluster.advance(1000);
+    assert.deepEqual(listed(), ['w1 active', 'w2 lost', 'w3 active']);
+  });
+
+  test('near the limit on workers, those that were lost first are forgotten whatever their age', () => {
+    const cluster = SimCluster.formed({ size: 1, workers: 1 });
+    const { state, role } = cluster.leader().controller.lifecycle.replica!;
+    for (let index = 0; index < 9002; index++) {
+      const identity = { worker: `gone${index}`, incarnation: 'i' };
+      const facts = [
+        { type: 'workerJoin', ...identity, capacity: { cpus: 1 } },
+        { type: 'workerLost', ...identity },
+      ] as const;
+      for (const fact of facts)
+        role!.leadership!.append('data', encodeEntry(fact, cluster.leader().process!.clock.now() - index));
+    }
+    cluster.advance(2000);
+    const kept = ['w1', 'gone8998', 'gone8999'].map((name) => state.workers.has(name));
+    assert.deepEqual([state.workers.size, kept], [9000, [true, true, false]]);
   });
 
   test('a name in use is refused, even across a failover', () => {

@@ -74,6 +74,12 @@ export class SimWorker {
     this.outputs.clear();
   }
 
+  /** As when a machine is made from an image of another. */
+  copyDiskOf(original: SimWorker) {
+    this.incarnation = original.incarnation;
+    this.durable = [...original.durable];
+  }
+
   running(): { id: string; attempt: number }[] {
     return [...this.processes.values()].map(({ key }) => ({ ...key }));
   }

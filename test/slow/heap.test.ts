@@ -69,7 +69,14 @@ suite('the heap', (test) => {
     'returns to its baseline after 5,000 reconnects of a client, and of a worker',
     async (context) => {
       const cluster = await start(context);
-      const hello = { type: 'hello', versions: { min: 1, max: 1 }, name: 'w', incarnation: 'i', clusterId: null };
+      const hello = {
+        type: 'hello',
+        versions: { min: 1, max: 1 },
+        name: 'w',
+        incarnation: 'i',
+        startedAt: 0,
+        clusterId: null,
+      };
       const reconnect = async () => {
         const xce = await connect({ controllers: cluster.addresses, token: cluster.token });
         await xce.listQueues();

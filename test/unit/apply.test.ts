@@ -130,6 +130,14 @@ suite('the apply seam', (test) => {
     assert.deepEqual(page({ order: 'newest', after: '4' }), [['3', '2', '1'], null]);
   });
 
+  test('the 10,000th token is the last, which released logs rely on', () => {
+    const ledger = new Ledger();
+    const create = (id: string) =>
+      ledger.request({ type: 'tokenCreate', holder: 'ada', role: 'user', minted: { id, hash: id } });
+    for (let count = 1; count <= 10_000; count++) assert.equal(create(String(count)).code, undefined);
+    assert.equal(create('more').code, 'conflict');
+  });
+
   test('an id set agrees with a sorted array', () => {
     const runs = fc.array(fc.tuple(fc.boolean(), fc.integer({ min: 1, max: 3000 }), fc.nat(1500)), { maxLength: 8 });
     holds(

@@ -64,6 +64,16 @@ suite('arrays', (test) => {
     assert.equal(ledger.job(id).state, 'done');
   });
 
+  test('an array stays failed if the one task that was retried is cancelled before it starts', () => {
+    const ledger = Ledger.withWorker();
+    const id = ledger.submit({ array: { range: '1-2' } });
+    ledger.runAll(() => 3);
+    ledger.change('jobRetry', '1_1');
+    ledger.change('jobCancel', '1_1');
+    const { state, exitCode, message } = ledger.job(id);
+    assert.deepEqual([state, exitCode, message], ['failed', 3, 'its lowest failed task is 1_2']);
+  });
+
   test('retrying and purging thousands of tasks is spread over entries', () => {
     const ledger = Ledger.withWorker({ cpus: 500 });
     const id = ledger.submit({ array: { range: '1-2000' } });

@@ -5,9 +5,10 @@ import { join } from 'node:path';
 import { promisify } from 'node:util';
 import { systemClock, systemRandom } from '../../src/cli/daemon/system-ports.js';
 import type { Disk } from '../../src/ports/disk.js';
+import { NewerFormat } from '../../src/protocol/version.js';
 import type { StoredSnapshot } from '../../src/wal/contract.js';
 import { createDirectory, readIdentity } from '../../src/wal/directory.js';
-import { DamagedFile, ForeignFiles, segmentName, segmentsOn } from '../../src/wal/files.js';
+import { DamagedFile, segmentName, segmentsOn } from '../../src/wal/files.js';
 import { encodeFrame } from '../../src/wal/frame.js';
 import { recoverLog } from '../../src/wal/recovery.js';
 import { SnapshotWriter } from '../../src/wal/snapshot-file.js';
@@ -138,7 +139,7 @@ suite('the write-ahead log', (test) => {
     writeFileSync(pathOf(disk, 1), encodeFrame('{"version":2}\n', 0).bytes);
     assert.throws(
       () => recover(disk),
-      (error) => error instanceof ForeignFiles && /format version 2/.test(error.message),
+      (error) => error instanceof NewerFormat && /format version 2/.test(error.message),
     );
     const other = openSystemDisk(temporaryFolder(context));
     writeFileSync(join(other.path, 'notes.txt'), '');

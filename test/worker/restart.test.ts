@@ -1,7 +1,16 @@
 import assert from 'node:assert/strict';
 import { execFileSync, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmdirSync, statSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  rmdirSync,
+  rmSync,
+  statSync,
+  writeFileSync,
+} from 'node:fs';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { Memory } from '../../src/worker/core/record.js';
 import { killJobs } from '../../src/worker/kill-jobs.js';
@@ -168,9 +177,13 @@ suite('worker restart', (test) => {
     const accepted = encodeLine({ type: 'accepted', key: { id: '1', attempt: 1 } });
     const sound = readFileSync(path, 'utf8') + accepted;
     writeFileSync(path, encodeLine({ version: 2 }));
-    assert.throws(() => start(), /has format 2 and this build reads 1/);
+    assert.throws(() => start(), /worker.journal has format version 2, and this xce reads up to 1/);
     writeFileSync(path, sound.replace('accepted', 'excepted') + accepted);
     assert.throws(() => start(), /damaged at line 2/);
+    writeFileSync(path, sound);
+    writeFileSync(`${dataDir}/run/1.1.status`, 'xce-status 2\n');
+    assert.throws(() => start(), /1.1.status has format version 2, and this xce reads up to 1/);
+    rmSync(`${dataDir}/run/1.1.status`);
     writeFileSync(path, sound + accepted.slice(0, 20));
     start();
     assert.equal((await (await accept()).welcome().end(1)).reason, 'worker-lost');

@@ -36,7 +36,7 @@ suite('worker session', (test) => {
       const leader = (await accept()).welcome(welcome);
       leader.launch(1, { command: ['touch', `${folder}/ran`] });
       assert.match(await leader.closed(), reason);
-      assert.deepEqual(leader.hello, { ...first.hello, clusterId: 'cluster' });
+      assert.deepEqual(leader.hello, { ...first.hello, startedAt: leader.hello.startedAt, clusterId: 'cluster' });
     }
     assert.equal(errors.length, 1);
     assert.ok(!existsSync(`${folder}/ran`));

@@ -3,7 +3,8 @@ import type { AnyActorRef } from 'xstate';
 import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import { messageOf } from '../../protocol/errors.js';
-import { describeProblem, versionRangeSchema } from '../../protocol/fields.js';
+import { describeProblem, greetingSchema } from '../../protocol/fields.js';
+import { limits } from '../../protocol/limits.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, type Reply } from '../../protocol/result.js';
 import { agreeVersion, describeVersionGap } from '../../protocol/version.js';
@@ -16,7 +17,6 @@ import { Scheduler } from './scheduler.js';
 import { refuseWorker, Session, workerHeartbeatMs } from './session.js';
 import { Upkeep } from './upkeep.js';
 
-const maxWorkers = 10_000;
 const helloTimeoutMs = 5000;
 
 /** What a ready leader does about jobs: a scheduler, and a session for each worker. */
@@ -39,7 +39,7 @@ export class Dispatch {
     this.scheduler = new Scheduler(context, this.supervisor, () => this.activeWorkers());
     this.upkeep = new Upkeep(context);
     this.retention = new Retention(context);
-    for (const { row } of context.state.index.workers.values()) if (!row.isLost) this.sessionOf(row.name);
+    for (const { row } of context.state.index.workers.values()) if (row.lostAt === null) this.sessionOf(row.name);
     this.stopListening = context.onApplied((batch) => this.react(batch));
     this.scheduleTick();
   }
@@ -55,7 +55,7 @@ export class Dispatch {
       this.forgetStranger(connection);
       session?.closed(connection);
     };
-    if (this.strangers.size >= maxWorkers) return connection.close('too many workers are connecting');
+    if (this.strangers.size >= limits.workers) return connection.close('too many workers are connecting');
     this.strangers.set(
       connection,
       this.context.clock.after(helloTimeoutMs, () => drop('it did not say hello')),
@@ -117,9 +117,10 @@ export class Dispatch {
     if (clusterId !== null && clusterId !== this.context.clusterId) {
       return `the worker ${name} belongs to cluster ${clusterId}, and this is cluster ${this.context.clusterId}; give it a new --data directory to move it`;
     }
-    return this.sessions.size >= maxWorkers && !this.sessions.has(name)
-      ? `a cluster has at most ${maxWorkers} workers`
-      : undefined;
+    const { workers } = this.context.state;
+    const isFull =
+      Math.max(workers.size, this.sessions.size) >= limits.workers && !workers.has(name) && !this.sessions.has(name);
+    return isFull ? `a cluster has at most ${limits.workers} workers; \`xce workers remove\` forgets one` : undefined;
   }
 
   private *activeWorkers(): Generator<string> {
@@ -157,8 +158,9 @@ export class Dispatch {
 function decode(text: string): FromWorker | string {
   try {
     const fields = JSON.parse(text) as { versions?: unknown };
-    const versions = fields.versions === undefined ? undefined : versionRangeSchema.parse(fields.versions);
-    if (versions && agreeVersion(versions) === undefined) return describeVersionGap('the worker', versions);
+    const greeting = fields.versions === undefined ? undefined : greetingSchema.parse(fields);
+    if (greeting && agreeVersion(greeting.versions) === undefined)
+      return describeVersionGap(`the worker ${greeting.name}`, greeting.versions);
     return fromWorkerSchema.parse(fields);
   } catch (error) {
     return `cannot read the worker's message: ${error instanceof z.ZodError ? describeProblem(error) : messageOf(error)}`;

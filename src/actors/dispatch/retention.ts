@@ -1,9 +1,10 @@
-import { minKeyLifeMs } from '../../state/apply/purge.js';
+import { limits } from '../../protocol/limits.js';
+import { mayBePurged, minKeyLifeMs } from '../../state/apply/purge.js';
 import { receiptKey } from '../../state/state.js';
 import type { DispatchContext } from '../contract.js';
 
 const maxPurgedPerEntry = 500;
-/** Above this share of `--max-jobs`, finished jobs go whatever their age. */
+/** Above this share of their limit, finished jobs and lost workers go whatever their age. */
 const crowdedShare = 0.9;
 
 /** Purges through the log, oldest first, one entry at a time. */
@@ -15,10 +16,10 @@ export class Retention {
   maybePurge(): void {
     if (this.isPurging || this.context.state.chores.size > 0) return;
     const now = this.context.clock.now();
-    const [jobs, receipts] = [this.dueJobs(now), this.dueReceipts(now)];
-    if (jobs.length + receipts.length === 0) return;
+    const [jobs, receipts, workers] = [this.dueJobs(now), this.dueReceipts(now), this.dueWorkers(now)];
+    if (jobs.length + receipts.length + workers.length === 0) return;
     this.isPurging = true;
-    this.context.propose({ type: 'purge', jobs, receipts }, () => {
+    this.context.propose({ type: 'purge', jobs, receipts, workers }, () => {
       this.isPurging = false;
       this.maybePurge();
     });
@@ -34,6 +35,18 @@ export class Retention {
       excess -= 1 + state.index.tasks.sizeOf(id);
     }
     return ids;
+  }
+
+  private dueWorkers(now: number): string[] {
+    const { state, settings } = this.context;
+    const excess = state.workers.size - limits.workers * crowdedShare;
+    return [...state.index.workers.values()]
+      .map(({ row }) => row)
+      .filter(mayBePurged)
+      .sort((a, b) => a.lostAt - b.lostAt)
+      .filter(({ lostAt }, index) => index < excess || lostAt + settings.retentionMs <= now)
+      .slice(0, maxPurgedPerEntry)
+      .map(({ name }) => name);
   }
 
   private dueReceipts(now: number): string[] {

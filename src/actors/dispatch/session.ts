@@ -49,10 +49,6 @@ export class Session {
     return this.chart.actor?.getSnapshot().matches('active') ? this.line : undefined;
   }
 
-  get isConnected(): boolean {
-    return this.line !== undefined;
-  }
-
   hello(hello: WorkerHello, connection: Connection): void {
     if (this.chart.actor) this.chart.actor.send({ type: 'hello', hello, connection });
     else connection.close('the session is restarting');
@@ -89,9 +85,10 @@ export class Session {
       guards: {
         isNameInUse: ({ event }) => {
           assertEvent(event, 'hello');
-          const holder = state.index.workers.get(worker)?.row;
-          const isHeld = this.isConnected || (holder?.isLost === false && silentMs() < nameHoldMs);
-          return isHeld && event.hello.incarnation !== this.incarnation;
+          const { incarnation, startedAt } = event.hello;
+          if (this.line) return incarnation !== this.incarnation || startedAt !== this.line.hello.startedAt;
+          const isHeld = state.index.workers.get(worker)?.row.lostAt === null && silentMs() < nameHoldMs;
+          return isHeld && incarnation !== this.incarnation;
         },
         isQuiet: () => this.silentTicks > quietTicks,
         isGraceOver: () => silentMs() >= settings.workerGraceMs,
@@ -99,10 +96,11 @@ export class Session {
       actions: {
         refuse: ({ event }) => {
           assertEvent(event, 'hello');
-          refuseWorker(
-            event.connection,
-            `another worker is using the name ${worker}; stop it, or choose another --name`,
-          );
+          const advice =
+            event.hello.incarnation === this.incarnation
+              ? ', with a copy of this data directory; give one of them an empty --data and another --name'
+              : '; stop it, or choose another --name';
+          refuseWorker(event.connection, `another worker is using the name ${worker}${advice}`);
         },
         attach: ({ event }) => {
           assertEvent(event, 'hello');
@@ -131,7 +129,7 @@ export class Session {
         hangUp: () => this.hangUp('the worker is silent'),
         proposeLoss: () => {
           const { incarnation } = this;
-          if (incarnation === undefined || state.index.workers.get(worker)?.row.isLost) return;
+          if (incarnation === undefined || typeof state.index.workers.get(worker)?.row.lostAt === 'number') return;
           logger.warn({ worker }, 'a worker has been silent for its whole grace, and is lost');
           context.propose({ type: 'workerLost', worker, incarnation });
         },

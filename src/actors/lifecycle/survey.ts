@@ -3,7 +3,7 @@ import { StateLoader } from '../../state/snapshot.js';
 import type { State } from '../../state/state.js';
 import type { Damage, Identity } from '../../wal/contract.js';
 import { readIdentity } from '../../wal/directory.js';
-import { DamagedFile, ForeignFiles } from '../../wal/files.js';
+import { DamagedFile } from '../../wal/files.js';
 import { recoverLog, type RecoveredLog } from '../../wal/recovery.js';
 
 export interface FoundLog {
@@ -22,9 +22,7 @@ export function survey(disk: Disk, name?: string): Survey {
     const identity = readIdentity(disk);
     if (!identity) return { kind: 'empty' };
     if (name !== undefined && identity.name !== name) {
-      throw new ForeignFiles(
-        `${disk.path} belongs to the controller ${identity.name}, not to ${name}; check --id and --data`,
-      );
+      throw new Error(`${disk.path} belongs to the controller ${identity.name}, not to ${name}; check --id and --data`);
     }
     const loader = new StateLoader();
     const recovered = recoverLog(disk, (chunk) => loader.add(chunk));

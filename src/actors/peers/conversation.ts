@@ -1,8 +1,9 @@
 import type { Connection } from '../../ports/network.js';
 import { messageOf } from '../../protocol/errors.js';
+import { greetingSchema } from '../../protocol/fields.js';
 import { agreeVersion, describeVersionGap, wireVersions } from '../../protocol/version.js';
 import type { Charter } from '../../raft/membership.js';
-import { decodeMessage, encodeMessage, greetingSchema, type Hello, type Message } from '../../raft/messages.js';
+import { decodeMessage, encodeMessage, type Hello, type Message } from '../../raft/messages.js';
 import { objectionTo, type Peer } from '../../raft/peer.js';
 import type { Settings } from '../settings.js';
 

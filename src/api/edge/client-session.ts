@@ -73,7 +73,7 @@ export class ClientSession {
   private greet(versions: VersionRange): void {
     const version = agreeVersion(versions);
     if (version === undefined) {
-      const gap = describeVersionGap('the client', versions);
+      const gap = describeVersionGap(`the client of ${this.caller.owner}`, versions);
       this.send({ type: 'refused', error: failure('invalid', gap) });
       return this.close(gap);
     }

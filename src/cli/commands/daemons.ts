@@ -58,7 +58,11 @@ export function register(program: Command): void {
       'refuse submits at this many records of jobs and started tasks (default: 2000000)',
       integer(1),
     )
-    .option('--retention <duration>', 'how long to keep a finished job (default: 7d)', positiveDuration)
+    .option(
+      '--retention <duration>',
+      'how long to keep a finished job or a lost worker (default: 7d)',
+      positiveDuration,
+    )
     .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', nonEmpty)
     .addOption(tethered())
     .action(async (flags: ControllerFlags) => (await import('../daemon/controller.js')).runController(flags));

@@ -1,5 +1,6 @@
 import { createPrivateKey, type KeyObject, type X509Certificate } from 'node:crypto';
 import { BlockList, isIP, isIPv6 } from 'node:net';
+import type { Tls } from '../../api/edge/context.js';
 import { parseCertificates } from '../../client/certificates.js';
 import { messageOf } from '../../protocol/errors.js';
 import { UsageError } from '../failure.js';
@@ -11,13 +12,6 @@ export interface TlsFlags {
   readonly tlsKey?: string;
   readonly tlsCa?: string;
   readonly insecure?: boolean;
-}
-
-/** PEM texts. */
-interface Tls {
-  readonly cert: string;
-  readonly key: string;
-  readonly ca: string;
 }
 
 interface Place {

@@ -5,8 +5,10 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { maxPort } from '../../protocol/address.js';
 import { messageOf } from '../../protocol/errors.js';
+import { NewerFormat, requireKnownFormat } from '../../protocol/version.js';
 import { UsageError } from '../failure.js';
 
+const version = 1;
 const layoutSchema = z.object({ size: z.int().min(1), port: z.int().min(1) });
 
 /** How many controllers there are, on consecutive ports. Their logs record both, so the first run settles them. */
@@ -18,9 +20,13 @@ const layoutPath = (dataDir: string): string => join(dataDir, 'layout.json');
 
 function savedLayout(dataDir: string): Layout | undefined {
   const path = layoutPath(dataDir);
+  if (!existsSync(path)) return undefined;
   try {
-    return existsSync(path) ? layoutSchema.parse(JSON.parse(readFileSync(path, 'utf8'))) : undefined;
+    const fields = JSON.parse(readFileSync(path, 'utf8')) as { version?: unknown };
+    requireKnownFormat(path, fields.version, version);
+    return layoutSchema.parse(fields);
   } catch (cause) {
+    if (cause instanceof NewerFormat) throw cause;
     throw new Error(`cannot read ${path}. Delete it, and give the --size and --port of the first run`, { cause });
   }
 }
@@ -38,7 +44,8 @@ export function chooseLayout(dataDir: string, wanted: Partial<Layout>): Layout {
 }
 
 export function saveLayout(dataDir: string, layout: Layout): void {
-  if (!existsSync(layoutPath(dataDir))) writeFileSync(layoutPath(dataDir), JSON.stringify(layout), { flush: true });
+  if (!existsSync(layoutPath(dataDir)))
+    writeFileSync(layoutPath(dataDir), JSON.stringify({ version, ...layout }), { flush: true });
 }
 
 export function addressesOf({ size, port }: Layout): string[] {

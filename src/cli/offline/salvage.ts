@@ -2,6 +2,7 @@ import type { Disk } from '../../ports/disk.js';
 import type { LogEntry } from '../../protocol/log-entry.js';
 import { State } from '../../state/state.js';
 import { DamagedFile, snapshotsOn } from '../../wal/files.js';
+import { fileSource } from '../../wal/frame.js';
 import { History } from './history.js';
 import { scanLog, type Finding } from './scan.js';
 
@@ -33,8 +34,7 @@ function loadSnapshot(disk: Disk, named: string | undefined, isLogLost: boolean)
   if (file === undefined) {
     throw new DamagedFile({ file: named ?? disk.path, offset: 0, reason: 'the snapshot is missing' });
   }
-  const size = disk.size(file);
-  return History.ofSnapshot(file, { size, read: (position, length) => disk.read(file, position, length) });
+  return History.ofSnapshot(file, fileSource(disk, file));
 }
 
 /** Damage ends the log, unless a later frame starts within the snapshot: that one replaces whatever was lost. */

@@ -1,7 +1,8 @@
 import type { Disk } from '../../ports/disk.js';
 import { messageOf } from '../../protocol/errors.js';
+import { NewerFormat } from '../../protocol/version.js';
 import type { Damage } from '../../wal/contract.js';
-import { ForeignFiles, segmentName, segmentsOn } from '../../wal/files.js';
+import { segmentName, segmentsOn } from '../../wal/files.js';
 import { bodyOf, findFrameAfter, readFrame, sourceOf, type Frame } from '../../wal/frame.js';
 import { decodeRecord, type LogRecord } from '../../wal/record.js';
 
@@ -47,7 +48,7 @@ function decode(file: string, offset: number, frame: Frame): Finding {
   try {
     return decodeRecord(file, bodyOf(frame));
   } catch (error) {
-    if (error instanceof ForeignFiles) throw error;
+    if (error instanceof NewerFormat) throw error;
     return { damage: { file, offset, reason: messageOf(error) } };
   }
 }

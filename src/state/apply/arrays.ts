@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { JobMove } from '../../machines/job.js';
 import { liveAttempt, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
 import type { ArrayProgress, Ending, ProgressRow } from '../rows.js';
 import { choreKey } from '../state.js';
@@ -15,7 +16,7 @@ export function followTask(change: Change, job: JobRecord, before: ProgressRow |
   const changes = { array: { ...array, startedAt } };
   const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
   if (!move || !change.move(job, move, changes)) change.amend(job, changes);
-  if (after.end) maybeConclude(change, row.id);
+  if (after.end && !hasTasksLeft(array)) maybeConclude(change, row.id);
 }
 
 /** An array ends with its last task, and is done only if every task is. */
@@ -23,20 +24,24 @@ export function maybeConclude(change: Change, id: number): void {
   const { state } = change;
   const job = state.job(id);
   const array = job?.progress.array;
-  if (!job || !array || job.progress.end) return;
-  const { pending, starting, running, cancelled } = taskCounts(array);
-  if (pending + starting + running > 0 || retryChores.some((kind) => state.chores.has(choreKey({ kind, job: id }))))
-    return;
+  if (!job || !array || job.progress.end || hasTasksLeft(array)) return;
+  if (retryChores.some((kind) => state.chores.has(choreKey({ kind, job: id })))) return;
+  const end = (move: JobMove, ending: Ending): boolean => change.move(job, move, { isHeld: false, end: ending });
   const [firstFailed] = state.index.failedTasks.of(id);
   const failure = state.tasks.get(`${id}_${firstFailed}`);
-  const hasMoved = failure?.end
-    ? change.move(job, 'fail', { isHeld: false, end: failedLike(change, failure.id, failure.end) })
-    : cancelled === 0 && change.move(job, 'succeed', { isHeld: false, end: { ...change.ending(null), exitCode: 0 } });
-  if (!hasMoved) change.move(job, 'cancel', { isHeld: false, end: change.ending('cancelled') });
+  const hasEnded = failure?.end
+    ? end(job.progress.state === 'pending' ? 'failAgain' : 'fail', failedLike(change, failure.id, failure.end))
+    : taskCounts(array).cancelled === 0 && end('succeed', { ...change.ending(null), exitCode: 0 });
+  if (!hasEnded) end('cancel', change.ending('cancelled'));
+}
+
+function hasTasksLeft(array: ArrayProgress): boolean {
+  const { pending, starting, running } = taskCounts(array);
+  return pending + starting + running > 0;
 }
 
 function failedLike(change: Change, task: string, { reason, exitCode, signal }: Ending): Ending {
-  return { ...change.ending(reason, `task ${task} is the first that failed`), exitCode, signal };
+  return { ...change.ending(reason, `its lowest failed task is ${task}`), exitCode, signal };
 }
 
 /** Tasks can be given rows out of turn, by a cancel. */

@@ -15,6 +15,7 @@ const eventOfMove: Record<JobMove, JobEvent['type']> = {
   start: 'job.started',
   succeed: 'job.done',
   fail: 'job.failed',
+  failAgain: 'job.failed',
   requeue: 'job.requeued',
   cancel: 'job.cancelled',
   retry: 'job.retried',

@@ -65,11 +65,15 @@ export function doChores(change: Change): void {
     if (!chore) return;
     const routine = routines[chore.kind];
     const [next] = index[routine.walks].of(chore.job, chore.after);
-    // To the back of the line, so that a long chore holds up no other.
+    // It goes to the back of the line, so that a long chore holds up no other.
     chores.delete(choreKey(chore));
-    if (next !== undefined) chores.put({ ...chore, after: next });
-    const cost = next === undefined ? maybeConclude(change, chore.job) : routine.step(change, chore, next);
-    steps += Math.max(1, cost ?? 0);
+    if (next === undefined) {
+      maybeConclude(change, chore.job);
+      steps++;
+    } else {
+      chores.put({ ...chore, after: next });
+      steps += Math.max(1, routine.step(change, chore, next) ?? 0);
+    }
   }
 }
 

@@ -11,7 +11,8 @@ type Verdict = 'open' | 'met' | 'broken';
 
 export const dependencyFailed = 'dependency-failed';
 
-function dependenciesOf({ id: job, spec }: JobRow): DependencyRow[] {
+export function dependenciesOf({ id: job, spec }: JobRow): DependencyRow[] {
+  if (!(spec.afterOk ?? spec.afterFail ?? spec.afterAny)) return [];
   const [ok, fail] = [new Set(spec.afterOk), new Set(spec.afterFail)];
   const ids = new Set([...ok, ...fail, ...(spec.afterAny ?? [])]);
   return [...ids].map((on) => ({ job, on: Number(on), acceptsSuccess: !fail.has(on), acceptsFailure: !ok.has(on) }));
@@ -25,20 +26,23 @@ function verdictOn(state: State, { on, acceptsSuccess, acceptsFailure }: Depende
   return (progress.state === 'done' ? acceptsSuccess : acceptsFailure) ? 'met' : 'broken';
 }
 
-export function objectionToDependencies(state: State, row: JobRow): Refusal | undefined {
-  const on = dependenciesOf(row).find((dependency) => !state.jobs.has(dependency.on))?.on;
+export function objectionToDependencies(state: State, dependencies: readonly DependencyRow[]): Refusal | undefined {
+  const on = dependencies.find((dependency) => !state.jobs.has(dependency.on))?.on;
   if (on === undefined) return undefined;
   const why = on < state.nextJobId ? 'it has been purged, so how it ended is no longer known' : 'there is no such job';
   return refuse('not_found', `cannot depend on job ${on}: ${why}`);
 }
 
-export function addDependencies(change: Change, job: JobRecord): void {
+export function addDependencies(change: Change, job: JobRecord, dependencies: readonly DependencyRow[]): void {
   const { state } = change;
-  const unmet = dependenciesOf(job.row).filter((dependency) => verdictOn(state, dependency) !== 'met');
-  for (const dependency of unmet) state.dependencies.put(dependency);
-  const broken = brokenPrerequisite(state, job.row.id);
-  if (broken !== undefined) abandon(change, job, broken);
-  else if (unmet.length > 0) change.amend(job, { isBlocked: true });
+  let brokenBy = Infinity;
+  for (const dependency of dependencies) {
+    const verdict = verdictOn(state, dependency);
+    if (verdict !== 'met') state.dependencies.put(dependency);
+    if (verdict === 'broken') brokenBy = Math.min(brokenBy, dependency.on);
+  }
+  if (brokenBy < Infinity) abandon(change, job, brokenBy);
+  else if (state.index.prerequisites.sizeOf(job.row.id) > 0) change.amend(job, { isBlocked: true });
 }
 
 export function brokenPrerequisite(state: State, job: number): number | undefined {

@@ -8,7 +8,7 @@ import type { JobRow } from '../rows.js';
 import type { State } from '../state.js';
 import { renewTimeLimit } from './attempts.js';
 import type { Change } from './change.js';
-import { addDependencies, objectionToDependencies } from './dependencies.js';
+import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
 import { cancelJob } from './endings.js';
 
 export type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
@@ -30,8 +30,8 @@ export function submit(
   const { state, lsn, at } = change;
   const environment = env && hash('sha256', JSON.stringify(env), 'base64url');
   const row: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec, environment };
-  const hasDependencies = spec.afterOk ?? spec.afterFail ?? spec.afterAny;
-  const objection = objectionToQueue(state, row) ?? (hasDependencies && objectionToDependencies(state, row));
+  const dependencies = dependenciesOf(row);
+  const objection = objectionToQueue(state, row) ?? objectionToDependencies(state, dependencies);
   if (objection) return objection;
 
   if (env && environment && !state.environments.has(environment))
@@ -40,7 +40,7 @@ export function submit(
   state.jobs.put(row);
   const job = { row, progress: initialProgress(row) };
   change.announceJob('job.submitted', job);
-  if (hasDependencies) addDependencies(change, job);
+  addDependencies(change, job, dependencies);
   return job.progress.id;
 }
 

@@ -1,14 +1,22 @@
 import type { Fact } from '../entries.js';
+import type { WorkerRow } from '../rows.js';
 import type { Change } from './change.js';
 import { fingerprint } from './keys.js';
+import { removeWorker } from './workers.js';
 
 /** A key lives as long as its job, and at least this long. */
 export const minKeyLifeMs = 3_600_000;
 
+/** A lost worker holds no attempt. One that is drained stays, so that it would come back drained. */
+export function mayBePurged(worker: WorkerRow | undefined): worker is WorkerRow & { lostAt: number } {
+  return worker !== undefined && worker.lostAt !== null && !worker.draining;
+}
+
 /** The leader chose what to purge; whether each may go is checked again here. */
-export function purge(change: Change, { jobs, receipts }: Fact & { type: 'purge' }): void {
+export function purge(change: Change, { jobs, receipts, workers = [] }: Fact & { type: 'purge' }): void {
   const { state, at } = change;
   for (const key of receipts) if ((state.receipts.get(key)?.at ?? at) + minKeyLifeMs <= at) state.receipts.delete(key);
+  for (const name of workers) if (mayBePurged(state.workers.get(name))) removeWorker(change, name);
   // A chore may still need to know how one of them ended.
   for (const id of state.chores.size > 0 ? [] : jobs) {
     const row = state.index.ended.has(id) ? state.jobs.get(id) : undefined;

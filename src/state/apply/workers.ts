@@ -12,17 +12,17 @@ export function joinWorker(
 ): void {
   const known = change.state.workers.get(name);
   const isSame = known?.incarnation === incarnation;
-  if (isSame && !known.isLost && isDeepStrictEqual(known.capacity, capacity)) return;
+  if (isSame && known.lostAt === null && isDeepStrictEqual(known.capacity, capacity)) return;
   if (known && !isSame) loseAttempts(change, name, 'came back without its data');
   const draining = known?.draining ?? false;
-  change.state.workers.put({ name, incarnation, capacity, joinedAt: change.at, draining, isLost: false });
+  change.state.workers.put({ name, incarnation, capacity, joinedAt: change.at, draining, lostAt: null });
   change.announce('worker.joined', name);
 }
 
 export function loseWorker(change: Change, identity: WorkerIdentity): void {
   const known = change.state.workers.get(identity.worker);
-  if (known?.incarnation !== identity.incarnation || known.isLost) return;
-  change.state.workers.put({ ...known, isLost: true });
+  if (known?.incarnation !== identity.incarnation || known.lostAt !== null) return;
+  change.state.workers.put({ ...known, lostAt: change.at });
   change.announce('worker.lost', known.name);
   loseAttempts(change, known.name, 'stayed silent for longer than its grace');
 }

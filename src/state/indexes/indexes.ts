@@ -58,7 +58,7 @@ export class Indexes {
   }
 
   isSatisfiable(need: Amounts): boolean {
-    for (const { row, capacity } of this.workers.values()) if (!row.isLost && fits(need, capacity)) return true;
+    for (const { row, capacity } of this.workers.values()) if (row.lostAt === null && fits(need, capacity)) return true;
     return false;
   }
 

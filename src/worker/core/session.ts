@@ -16,6 +16,7 @@ export type Ending =
   | { readonly type: 'redirected'; readonly reason: string; readonly leader: string | null };
 
 interface SessionHandlers {
+  awaitsWelcome(): boolean;
   onWelcome(term: number): void;
   onOrder(order: Order): void;
   /** Called at most once, and never after `close`. */
@@ -24,7 +25,7 @@ interface SessionHandlers {
 
 /** One connection to one controller: the handshake, then heartbeats and orders. */
 export class Session {
-  private phase: 'greeting' | 'active' | 'ended' = 'greeting';
+  private isClosed = false;
   private heardAt = 0;
   private cancelHeartbeat: Cancel | undefined;
 
@@ -46,20 +47,20 @@ export class Session {
   }
 
   close(reason: string): void {
-    if (this.phase === 'ended') return;
-    this.phase = 'ended';
+    if (this.isClosed) return;
+    this.isClosed = true;
     this.cancelHeartbeat?.();
     this.connection.close(reason);
   }
 
   private end(ending: Ending): void {
-    if (this.phase === 'ended') return;
+    if (this.isClosed) return;
     this.close(ending.reason);
     this.handlers.onEnd(ending);
   }
 
   private receive(text: string): void {
-    if (this.phase === 'ended') return;
+    if (this.isClosed) return;
     this.heardAt = this.ports.clock.monotonic();
     try {
       this.handle(parse(text));
@@ -74,7 +75,7 @@ export class Session {
     if (message.type === 'redirect') {
       return this.end({ type: 'redirected', reason: 'it is not the leader', leader: message.leader });
     }
-    if (this.phase !== (message.type === 'welcome' ? 'greeting' : 'active')) {
+    if ((message.type === 'welcome') !== this.handlers.awaitsWelcome()) {
       throw new MalformedMessage(`${message.type} is out of turn`);
     }
     if (message.type === 'welcome') this.join(message);
@@ -95,7 +96,6 @@ export class Session {
     // Blocking is what keeps the orders that follow from overtaking the sync.
     if (term !== known?.term) record.append({ type: 'joined', clusterId, term });
     syncOrWarn(this.ports);
-    this.phase = 'active';
     this.heardAt = this.ports.clock.monotonic();
     this.scheduleHeartbeat(Math.max(heartbeatMs, shortestHeartbeatMs));
     this.handlers.onWelcome(term);

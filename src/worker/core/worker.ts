@@ -15,6 +15,7 @@ import type { WorkerPorts, WorkerSettings } from './settings.js';
 /** Runs a worker over the given ports, from whatever its record holds. Stopping it leaves its jobs running. */
 export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { stop(): void } {
   const { memory } = ports.record;
+  const startedAt = ports.clock.now();
   const outbox = new Outbox(ports.clock);
   const attempts = new Attempts(settings, ports, outbox);
   const link: LeaderLink = new LeaderLink(settings.controllers, ports, {
@@ -30,6 +31,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       versions: wireVersions,
       name: settings.name,
       incarnation: memory.incarnation,
+      startedAt,
       clusterId: memory.cluster?.clusterId ?? null,
       capacity: settings.capacity,
       attempts: [...memory.attempts.values()].map(({ key }) => key),

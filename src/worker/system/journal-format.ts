@@ -1,6 +1,7 @@
 // A journal is lines of `CRC JSON`: a header, then changes. Every version keeps that framing and the `version` field.
 import { crc32 } from 'node:zlib';
 import { z } from 'zod';
+import { requireKnownFormat } from '../../protocol/version.js';
 import { changeSchema, Memory } from '../core/record.js';
 
 const version = 1;
@@ -47,8 +48,7 @@ export function decodeJournal(path: string, text: string): { name: string; memor
   const lines = text.replace(/(?<!\0)\0+$/, '').split('\n');
   const [first, ...rest] = lines.map(decodeLine);
 
-  const found = versionSchema.safeParse(first).data?.version ?? version;
-  if (found > version) throw new Error(`${path} has format ${found} and this build reads ${version}; upgrade xce`);
+  requireKnownFormat(path, versionSchema.safeParse(first).data?.version, version);
   const header = headerSchema.safeParse(first).data;
   if (!header) throw damaged(1);
 

@@ -1,14 +1,18 @@
 import { readFileSync, realpathSync } from 'node:fs';
 import type { Usage } from '../../protocol/jobs.js';
+import { requireKnownFormat } from '../../protocol/version.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import type { EndFact } from '../core/record.js';
 import { lost } from '../core/runner.js';
 import { unless } from './files.js';
 import { fateOf, findLeaderWritingTo, measureSessions, type ProcessIdentity, type SessionMeasure } from './proc.js';
-import { parseStatus, type Exit } from './supervisor.js';
+import { parseStatus, statusVersion, type Exit } from './supervisor.js';
 
+/** Throws on a newer file: its job may still be running, and must not be reported as lost. */
 export function readStatus(path: string): ReturnType<typeof parseStatus> {
-  return parseStatus(unless(['ENOENT'], () => readFileSync(path, 'utf8')) ?? '');
+  const text = unless(['ENOENT'], () => readFileSync(path, 'utf8')) ?? '';
+  requireKnownFormat(path, Number(/^xce-status (\d+)\n/.exec(text)?.[1]), statusVersion);
+  return parseStatus(text);
 }
 
 /** A worker can die between starting a supervisor and noting its pid; the open status file still gives it away. */

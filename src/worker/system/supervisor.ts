@@ -21,7 +21,8 @@ times >&2
 [ "$stopping" ] || kill -s KILL 0`;
 
 /** Jobs outlive upgrades, so the layout is versioned. */
-export const statusHeader = 'xce-status 1\n';
+export const statusVersion = 1;
+export const statusHeader = `xce-status ${statusVersion}\n`;
 
 export interface Exit {
   readonly exitCode: number | null;

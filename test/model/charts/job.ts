@@ -18,6 +18,7 @@ const moves: Record<JobMove, { announces: string; ask(job: Job): unknown }> = {
   start: { announces: 'job.started', ask: (job) => job.apply({ type: 'jobStart', ...job.attempt }) },
   succeed: { announces: 'job.done', ask: (job) => job.finish(job.id, 0) },
   fail: { announces: 'job.failed', ask: (job) => job.finish(job.id, 1) },
+  failAgain: { announces: 'job.failed', ask: (job) => job.change('jobCancel', `${job.id}_1`) },
   requeue: { announces: 'job.requeued', ask: (job) => [job.finish(job.id, 1), job.wait(60_000)] },
   retry: { announces: 'job.retried', ask: (job) => job.change('jobRetry', job.id) },
   cancel: { announces: 'job.cancelled', ask: (job) => job.request({ type: 'jobCancel', id: job.id, isAdmin: false }) },
@@ -28,33 +29,46 @@ const moves: Record<JobMove, { announces: string; ask(job: Job): unknown }> = {
   },
 };
 
+const isAllowed = (state: string, move: string) => (jobChart.states[state]!.ownEvents as string[]).includes(move);
+
 class Job extends Ledger {
   readonly time = undefined;
   readonly id: string = '';
 
   constructor(
     private readonly trace: Trace,
-    retries: number,
+    plan: string[],
   ) {
     super();
     this.join(worker.worker, { cpus: 1 });
-    this.id = this.submit({ retries });
+    const retries = plan.filter((move) => move === 'requeue').length;
+    this.id = plan.includes('failAgain') ? this.retriedArray() : this.submit({ retries });
+  }
+
+  /** Both tasks have failed, and the first waits to run again. */
+  private retriedArray() {
+    const id = this.submit({ array: { range: '1-2' } });
+    this.runAll(() => 1);
+    this.change('jobRetry', `${id}_1`);
+    return id;
   }
 
   get attempt() {
     return { id: this.id, attempt: attemptNumber(this.state.job(this.id)!.progress), ...worker };
   }
 
-  override attemptOf() {
-    return this.attempt;
+  override attemptOf(id: string) {
+    return id === this.id ? this.attempt : super.attemptOf(id);
   }
 
   override apply(entry: Command | Fact) {
     const from = this.id && this.job(this.id).state;
     const applied = super.apply(entry);
     for (const event of from ? applied.events : []) {
-      const [move = event.type] = Object.entries(moves).find(([, { announces }]) => announces === event.type) ?? [];
-      if ('state' in event) this.trace.steps.push({ transitions: [`job.${from}: ${move}`], state: event.state });
+      const [move = event.type] =
+        Object.entries(moves).find(([name, { announces }]) => announces === event.type && isAllowed(from, name)) ?? [];
+      if ('state' in event && event.id === this.id)
+        this.trace.steps.push({ transitions: [`job.${from}: ${move}`], state: event.state });
     }
     return applied;
   }
@@ -62,10 +76,9 @@ class Job extends Ledger {
 
 /** Tries each move that the chart forbids on a copy, where it must leave the state as it is. */
 function checkForbiddenMoves(job: Job, state: string) {
-  const allowed: string[] = jobChart.states[state]!.ownEvents;
   const original = job.state;
   for (const [move, { ask }] of Object.entries(moves)) {
-    if (allowed.includes(move)) continue;
+    if (isAllowed(state, move)) continue;
     job.state = copyThroughSnapshot(original);
     ask(job);
     assert.equal(job.job(job.id).state, state, `${move} moved a job that is ${state}`);
@@ -89,9 +102,12 @@ const effects: Partial<Record<JobMove, Cause<Job>['effect']>> = {
 
 export default modelTest<Job>({
   chart: jobChart,
-  start: (trace, plan) => new Job(trace, plan.filter((move) => move === 'requeue').length),
+  start: (trace, plan) => new Job(trace, plan),
   causes: Object.fromEntries(
-    Object.entries(moves).map(([move, { ask }]) => [move, { event: move, run: ask, effect: effects[move as JobMove] }]),
+    Object.entries(moves).map(([move, { ask }]) => [
+      move,
+      { event: move, run: ask, effect: effects[move as JobMove], isLast: move === 'failAgain' },
+    ]),
   ),
   checks: {
     pending: shows('pending', (job) => assert.deepEqual([slotsTaken(job), progressOf(job).end], [0, null])),

@@ -39,7 +39,7 @@ class Scene extends Stage {
       // A link runs no jobs.
       { clock: process.clock, network: network.portFor(process), logger, record, runner: {} as Runner },
       {
-        hello: () => ({ type: 'hello', ...hello, attempts: [] }),
+        hello: () => ({ type: 'hello', ...hello, startedAt: 0, attempts: [] }),
         onJoin: () => (this.hasJoined = true),
         onLeave: () => (this.hasJoined = false),
         onOrder: () => {},

@@ -27,7 +27,7 @@ const shows = (expected: { isOpen: boolean; isHeard: boolean; isLost?: boolean }
   const { line, controller } = rig;
   assert.deepEqual([line.isOpen, controller.hearsWorker('w1')], [expected.isOpen, expected.isHeard]);
   if (line.isOpen) assert.equal(line.has('welcome'), expected.isHeard);
-  if ('isLost' in expected) assert.equal(controller.state.workers.get('w1')?.isLost, expected.isLost);
+  if ('isLost' in expected) assert.equal(controller.state.workers.get('w1')!.lostAt !== null, expected.isLost);
 };
 
 export default modelTest<Scene>({
