@@ -98,6 +98,26 @@ suite('the dashboard in Chromium', (test) => {
     assert.deepEqual(faults, []);
   });
 
+  test("shows an array's tasks, and cancels it again after a retry that the page never saw", async (context) => {
+    const cluster = await ProcessCluster.start(context, { size: 1 });
+    const client = await cluster.client();
+    const { id } = await client.submit({ command: ['true'], array: { range: '1-1200' }, gpus: 1 });
+    const pending = await client.getJob(id);
+    const { page } = await openPage(context);
+    await page.route(`**/v1/jobs/${id}`, (route) => route.fulfill({ json: pending }));
+    await page.goto(signInLink(cluster.addresses, cluster.token));
+    await page.getByRole('link', { name: 'Jobs' }).click();
+    await page.getByRole('link', { name: 'true' }).click();
+    await page.getByText('1,200 pending').waitFor();
+    for (const round of [1, 2]) {
+      await page.getByRole('button', { name: 'Cancel job…' }).click();
+      await page.getByRole('button', { name: 'Cancel it' }).click();
+      await page.getByRole('dialog').waitFor({ state: 'hidden' });
+      assert.equal((await client.getJob(id)).state, 'cancelled', `round ${round}`);
+      await client.retry(id);
+    }
+  });
+
   test('says that a node is fenced, and that output is forbidden, when the API says so', async (context) => {
     const cluster = await ProcessCluster.start(context, { size: 1 });
     const client = await cluster.client();

@@ -6,14 +6,17 @@ import { freshKey } from '../data/request.js';
 
 export function CancelButton({ cluster, id }: { cluster: Cluster; id: string }): JSX.Element {
   const dialog = useRef<HTMLDialogElement>(null);
-  const [key] = useState(freshKey);
+  const [key, setKey] = useState(freshKey);
   const [{ isSending, error }, setProgress] = useState<{ isSending?: boolean; error?: Failure }>({});
 
   async function cancel(): Promise<void> {
     setProgress({ isSending: true });
     const answer = await cluster.call<'cancel'>(`/jobs/${encodeURIComponent(id)}/cancel`, key);
     setProgress(answer.ok ? {} : { error: answer.error });
-    if (answer.ok) dialog.current?.close();
+    if (!answer.ok) return;
+    // The job may be retried before the page sees it end, and the old key would then cancel nothing.
+    setKey(freshKey());
+    dialog.current?.close();
   }
 
   return (
