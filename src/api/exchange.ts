@@ -25,6 +25,8 @@ export class Exchange implements Party {
   readonly owner: string;
   readonly line: object;
   readonly key: string;
+  /** Calls that came later on the same connection take effect after this LSN, though this one may be served later. */
+  readonly appliedOnArrival: number;
   private release: Cancel | undefined;
   private isCancelled = false;
 
@@ -34,6 +36,7 @@ export class Exchange implements Party {
     readonly reply: Reply<Answer>,
   ) {
     this.controller = surroundings.controller;
+    this.appliedOnArrival = this.controller.state.appliedLsn;
     this.caller = call.caller;
     this.owner = call.caller.owner;
     this.line = call.line;

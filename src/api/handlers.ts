@@ -162,7 +162,7 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     },
     output: (_input, { controller, key, surroundings }, { id = '' }) => {
       const row = controller.state.tokens.get(id);
-      if (!row) return refuse('conflict', `the key was used for the token ${id}, which has been revoked`);
+      if (!row) return refuse('not_found', `the token ${id} has been revoked`);
       controller.announceCommits();
       return succeed({ ...describeToken(row), token: deriveToken(surroundings.secret, key, id) });
     },
@@ -176,9 +176,9 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     },
   },
 
-  listEvents: ({ from, last = 0, waitMs = 0 }, exchange, reply) => {
+  listEvents: ({ from, last, waitMs = 0 }, exchange, reply) => {
     const { events } = exchange.controller;
-    const fromLsn = from ?? events.startOfLast(last);
+    const fromLsn = from ?? (last === undefined ? exchange.appliedOnArrival + 1 : events.startOfLast(last));
     const page = events.read(fromLsn);
     if (!page.ok || page.value.events.length > 0 || waitMs === 0) return page;
     exchange.hold(anyEvent, waitMs, () => reply(events.read(fromLsn)));

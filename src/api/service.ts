@@ -2,7 +2,7 @@ import type { Cancel, Clock } from '../ports/clock.js';
 import { describeProblem } from '../protocol/fields.js';
 import { limits } from '../protocol/limits.js';
 import { operations } from '../protocol/operations.js';
-import { refuse, succeed, type Reply } from '../protocol/result.js';
+import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
 import { suffices } from '../protocol/tokens.js';
 import { findRepeat } from '../state/apply/keys.js';
 import type { Command } from '../state/entries.js';
@@ -21,6 +21,11 @@ export interface ServiceOptions extends Omit<Surroundings, 'polls' | 'turns'> {
 
 const badKey = refuse('invalid', `an idempotency key must have 1 to ${limits.keyLength} characters`);
 const begun = succeed(undefined);
+
+/** An answer is read from the state, which later entries may have changed. That must not pass for a refusal. */
+function orGone(output: Result<unknown>): Result<unknown> {
+  return output.ok ? output : refuse('gone', `the change took effect, but now ${output.error.message}`);
+}
 
 export function createService(options: ServiceOptions): Service {
   return new OperationService(options);
@@ -96,7 +101,8 @@ class OperationService implements Service {
       controller.propose(
         command,
         exchange.onSuccess(({ lsn, result }) => {
-          if (result.ok) exchange.answer(handler.output(input, exchange, result.value), result.value.lsn !== lsn);
+          if (result.ok)
+            exchange.answer(orGone(handler.output(input, exchange, result.value)), result.value.lsn !== lsn);
           else exchange.reply(result);
         }),
       );

@@ -56,7 +56,8 @@ function howToRetry(key: string): string {
 export function reportCallFailure(error: unknown, key: string | undefined): number {
   if (!(error instanceof XceError)) return reportFailure(error);
   note(`error: ${error.message}`);
-  const nextStep = error.outcome === 'unknown' && key !== undefined ? howToRetry(key) : nextSteps[error.code];
+  const isInDoubt = error.outcome === 'unknown' && error.code !== 'gone' && key !== undefined;
+  const nextStep = isInDoubt ? howToRetry(key) : nextSteps[error.code];
   if (nextStep) note(nextStep);
   return error.code === 'invalid' ? exitCodes.usage : exitCodes.failed;
 }

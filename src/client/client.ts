@@ -1,4 +1,3 @@
-import type { ClusterEvent } from '../protocol/events.js';
 import type { Job, JobSpec, JobUpdate } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 import type { Queue, QueueSettings } from '../protocol/queues.js';
@@ -11,6 +10,7 @@ import {
   watchEvents,
   type LogOptions,
   type WaitOptions,
+  type Watch,
   type WatchOptions,
 } from './following.js';
 import type { CallOptions, Invoke } from './invoke.js';
@@ -45,7 +45,7 @@ export interface Client {
   /** Of a job or a task. An array has no output of its own. */
   logs(id: string, options?: LogOptions): AsyncIterable<Uint8Array>;
   /** Events in order, with no gap and no repeat. Outlasts any outage; throws `cursor_expired` if it falls behind. */
-  watch(options?: WatchOptions): AsyncIterable<ClusterEvent>;
+  watch(options?: WatchOptions): Watch;
 
   listQueues(options?: CallOptions): Promise<OutputOf<'listQueues'>>;
   createQueue(name: string, settings?: QueueSettings, options?: CallOptions): Promise<Queue>;

@@ -123,11 +123,8 @@ export class Dispatcher {
     this.flushSoon();
     if (error?.retriable) return this.rest(call, error);
     this.delayMs = backoff.firstMs;
-    if (error) {
-      // These come from apply, which an earlier copy of the call would have reached first. Others may overtake it.
-      if (error.code === 'conflict' || error.code === 'not_found') call.doubt = undefined;
-      this.fail(call, error);
-    } else if (this.settle(call)) call.resolve(output);
+    if (error) this.fail(call, error);
+    else if (this.settle(call)) call.resolve(output);
   }
 
   private rest(call: PendingCall, error: Failure): void {

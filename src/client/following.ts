@@ -29,6 +29,11 @@ export interface WatchOptions extends CallOptions {
   readonly from?: number;
 }
 
+export interface Watch extends AsyncIterable<ClusterEvent> {
+  /** Resolves once the watch has its place in the log. Whatever is asked for after that is sure to be seen. */
+  readonly started: Promise<void>;
+}
+
 export async function waitForJob(invoke: Invoke, id: string, options?: WaitOptions): Promise<Job> {
   const waitMs = options?.onProgress ? progressPollMs : limits.longPollMs;
   for (;;) {
@@ -38,19 +43,21 @@ export async function waitForJob(invoke: Invoke, id: string, options?: WaitOptio
   }
 }
 
-export function watchEvents(invoke: Invoke, options: WatchOptions = {}): AsyncIterable<ClusterEvent> {
+export function watchEvents(invoke: Invoke, options: WatchOptions = {}): Watch {
   // "Now" is fixed at once, and not by a long poll, which a failover would restart from a later now.
   const firstPage = invoke('listEvents', { from: options.from, waitMs: 0 }, options, Infinity);
-  // Its failure is thrown to whoever iterates, if anyone does.
-  firstPage.catch(() => undefined);
-  return (async function* () {
+  const started = firstPage.then(() => undefined);
+  // Its failure is thrown to whoever awaits or iterates, if anyone does.
+  started.catch(() => undefined);
+  async function* events(): AsyncGenerator<ClusterEvent> {
     let from = options.from ?? 0;
     for (let page = await firstPage; ;) {
       yield* page.events;
       from = Math.max(from, page.next);
       page = await invoke('listEvents', { from, waitMs: limits.longPollMs }, options, Infinity);
     }
-  })();
+  }
+  return Object.assign(events(), { started });
 }
 
 /** One attempt's output, as far as it had got at the first read. */
@@ -94,7 +101,9 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
       if (bytes.length > 0) yield bytes;
       offset += bytes.length;
       if (bytes.length > 0 && offset < chunk.size) continue;
-      if (chunk.ended || isOver()) break;
+      if (chunk.ended) break;
+      // A cancelled job still writes while it is being stopped, and a look at one returns at once.
+      if (isOver()) await new Promise((resolve) => setTimeout(resolve, outputPollMs));
       job = await look(outputPollMs);
     }
 

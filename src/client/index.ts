@@ -1,7 +1,7 @@
 export type { Client } from './client.js';
 export { connect, type ConnectOptions } from './connect.js';
 export { XceError, type XceErrorCode } from './error.js';
-export type { LogOptions, WaitOptions, WatchOptions } from './following.js';
+export type { LogOptions, WaitOptions, Watch, WatchOptions } from './following.js';
 export type { CallOptions } from './invoke.js';
 
 export type { Outcome } from '../protocol/errors.js';

@@ -119,7 +119,8 @@ export class Router implements LinkEvents {
       // To the back, so that a stale read tries another controller next.
       this.links.delete(link.address);
       this.links.set(link.address, link);
-      link.ping();
+      if (this.leader) link.ping();
+      else this.search();
     }
     this.events.onReply(call, isStray ? { id: reply.id, error: this.trouble() } : reply);
   }

@@ -8,6 +8,7 @@ export const errorCodes = {
   not_found: { status: 404, outcome: 'rejected', retriable: false },
   conflict: { status: 409, outcome: 'rejected', retriable: false },
   cursor_expired: { status: 410, outcome: 'rejected', retriable: false },
+  gone: { status: 410, outcome: 'unknown', retriable: false },
   too_large: { status: 413, outcome: 'rejected', retriable: false },
   too_many_requests: { status: 429, outcome: 'rejected', retriable: true },
   internal: { status: 500, outcome: 'unknown', retriable: false },

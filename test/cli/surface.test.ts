@@ -14,7 +14,7 @@ import { suite } from '../support/suite.js';
 const words = (text: string) => text.split(/\s+/).filter(Boolean).sort();
 
 const types = `CallOptions Client ClusterEvent ConnectOptions InputOf Job JobEvent JobSpec JobState JobUpdate LogOptions
-  MemberStatus OperationName Outcome OutputOf Queue QueueSettings Role Status Token WaitOptions WatchOptions Worker
+  MemberStatus OperationName Outcome OutputOf Queue QueueSettings Role Status Token WaitOptions Watch WatchOptions Worker
   XceErrorCode`;
 
 const methods = `call status submit getJob listJobs listTasks cancel hold release retry update usage wait logs watch

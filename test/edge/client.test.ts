@@ -102,7 +102,7 @@ suite('client', (test) => {
       [['no_quorum'], 'no_quorum', 'rejected'],
       [['commit_timeout', 'no_quorum'], 'commit_timeout', 'unknown'],
       [['demoted', 'forbidden'], 'forbidden', 'unknown'],
-      [['demoted', 'conflict'], 'conflict', 'rejected'],
+      [['demoted', 'conflict'], 'conflict', 'unknown'],
     ] as const;
     for (const [index, [codes, code, outcome]] of cases.entries()) {
       const script = [...codes];

@@ -126,7 +126,19 @@ suite('workers through failures', (test) => {
       cluster.executions.map(({ worker, id }) => `${worker} ${id}`),
       ids.map((id) => `w1 ${id}`),
     );
-    assert.equal(cluster.logged('error', /a copy of this data directory/, 'w2').length, 1);
+    assert.equal(cluster.logged('warn', /one of the two is a copy/, 'w2').length, 1);
+  });
+
+  test('a worker that restarts behind a half-open connection is back within a short grace', () => {
+    const cluster = SimCluster.formed({ workers: 1, settings: { workerGraceMs: 2000 } });
+    const [worker] = cluster.workers;
+    const id = cluster.submit(sleep(10_000));
+    cluster.advance(1000);
+    cluster.network.release(worker!.process!, true);
+    worker!.end('crash');
+    worker!.start();
+    assert.equal(cluster.finished(id).state, 'done');
+    assert.equal(cluster.logged('warn', /one of the two is a copy/).length, 1);
   });
 
   test('a lost worker is forgotten after the retention unless it is drained, and may join again', () => {

@@ -13,6 +13,9 @@ const quietTicks = 4;
 /** How long a worker keeps its name against a newcomer after it has fallen silent. */
 const nameHoldMs = 5000;
 
+const sameDirectory =
+  'a worker with this data directory is connected; unless that has just stopped, one of the two is a copy';
+
 export function workerHeartbeatMs({ workerGraceMs }: Settings): number {
   return Math.min(500, workerGraceMs / 8);
 }
@@ -96,11 +99,10 @@ export class Session {
       actions: {
         refuse: ({ event }) => {
           assertEvent(event, 'hello');
-          const advice =
-            event.hello.incarnation === this.incarnation
-              ? ', with a copy of this data directory; give one of them an empty --data and another --name'
-              : '; stop it, or choose another --name';
-          refuseWorker(event.connection, `another worker is using the name ${worker}${advice}`);
+          const { hello, connection } = event;
+          // It may be the worker itself, restarted behind a half-open connection. So it is to try again at once.
+          if (hello.incarnation === this.incarnation) return connection.close(sameDirectory);
+          refuseWorker(connection, `another worker is using the name ${worker}; stop it, or choose another --name`);
         },
         attach: ({ event }) => {
           assertEvent(event, 'hello');

@@ -51,8 +51,7 @@ export class Http {
       routerOptions: { maxParamLength },
       return503OnClosing: false,
       frameworkErrors: (error, _request, reply) => void this.onError(error, reply),
-      clientErrorHandler: (error, socket) =>
-        endWithFailure(socket, failure('invalid', `the request could not be read: ${error.message}`)),
+      clientErrorHandler: (error, socket) => this.onUnreadable(error, socket),
     }));
     app.removeAllContentTypeParsers();
     app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
@@ -125,6 +124,13 @@ export class Http {
     });
     request.admission = { caller: caller.value, backend: backend.value, signal: interrupt.signal };
     return undefined;
+  }
+
+  /** With a whole request ahead of the bad bytes, a refusal would be read as that one's, though it may take effect. */
+  private onUnreadable(error: Error, socket: Socket): void {
+    const isBehind = [...this.inFlight.keys()].some(({ request: { raw } }) => raw.socket === socket && raw.complete);
+    if (isBehind) socket.destroy();
+    else endWithFailure(socket, failure('invalid', `the request could not be read: ${error.message}`));
   }
 
   private onError(error: FastifyError, reply: FastifyReply): FastifyReply {
