@@ -32,11 +32,16 @@ export type DirectHandler<Input, Output> = (
 
 export type Handler<Input, Output> = CommandHandler<Input, Output> | DirectHandler<Input, Output>;
 
+function getSummary({ id }: { id: string }, { controller: { state } }: Exchange): Result<Job> {
+  const job = state.job(id);
+  return job ? succeed(summarizeJob(state, job)) : noSuchJob(state, id);
+}
+
+/** Only this shows the environment, so that a wait or a cancel does not print secrets into a build's log. */
 function getJob({ id }: { id: string }, exchange: Exchange): Result<Job> {
   const { state } = exchange.controller;
   const job = state.job(id);
-  if (!job) return noSuchJob(state, id);
-  return succeed(exchange.maySeeInside(job.row.owner) ? describeJob(state, job) : summarizeJob(state, job));
+  return job && exchange.maySeeInside(job.row.owner) ? succeed(describeJob(state, job)) : getSummary({ id }, exchange);
 }
 
 function getQueue({ name }: { name: string }, { controller: { state } }: Exchange): Result<Queue> {
@@ -59,7 +64,7 @@ function byName(one: { name: string }, other: { name: string }): number {
 }
 
 function controlJob(type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'): CommandHandler<{ id: string }, Job> {
-  return { request: ({ id }, { caller }) => ({ type, id, isAdmin: caller.role === 'admin' }), output: getJob };
+  return { request: ({ id }, { caller }) => ({ type, id, isAdmin: caller.role === 'admin' }), output: getSummary };
 }
 
 function switchQueue(settings: { closed: boolean } | { paused: boolean }): CommandHandler<{ name: string }, Queue> {
@@ -83,6 +88,8 @@ const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> =
   if (!made && attempt !== attemptNumber(progress)) return refuse('not_found', `job ${id} has no attempt ${attempt}`);
   const ended = made ? made.end !== null : hasEnded(progress.state);
   if (!made || made.startedAt === null) return succeed({ data: '', size: 0, attempt, ended });
+  if (!controller.state.workers.has(made.worker))
+    return refuse('not_found', `the worker ${made.worker}, which had the output, is no longer in the cluster`);
   controller.readOutput(made.worker, { id, attempt, offset }, (chunk) =>
     reply(chunk.ok ? succeed({ ...chunk.value, attempt, ended }) : chunk),
   );
@@ -104,14 +111,15 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   listTasks: (query, { controller: { state } }) => {
     const job = state.job(query.id);
     if (!job) return noSuchJob(state, query.id);
-    return job.progress.array
-      ? succeed(listTasks(state, job, query))
-      : refuse('invalid', `job ${query.id} is not an array`);
+    if (!job.progress.array) return refuse('invalid', `job ${query.id} is not an array`);
+    if (query.after?.startsWith(`${query.id}_`) === false)
+      return refuse('invalid', `after: must be a task of this array, such as "${query.id}_3"`);
+    return succeed(listTasks(state, job, query));
   },
   awaitJob: ({ id, waitMs = 0 }, exchange, reply) => {
-    const job = getJob({ id }, exchange);
+    const job = getSummary({ id }, exchange);
     if (!job.ok || hasEnded(job.value.state) || waitMs === 0) return job;
-    exchange.hold(id, waitMs, () => reply(getJob({ id }, exchange)));
+    exchange.hold(id, waitMs, () => reply(getSummary({ id }, exchange)));
     return undefined;
   },
   readOutput,
@@ -121,7 +129,7 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   retry: controlJob('jobRetry'),
   update: {
     request: ({ id, ...updates }, { caller }) => ({ type: 'jobUpdate', id, isAdmin: caller.role === 'admin', updates }),
-    output: getJob,
+    output: getSummary,
   },
   usage: (period, { controller }) => succeed(sumUsage(controller.state, period)),
 

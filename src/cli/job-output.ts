@@ -8,6 +8,7 @@ export interface OutputFlags {
   readonly follow?: boolean;
   readonly attempt?: number;
   readonly quiet?: boolean;
+  readonly toStderr?: boolean;
 }
 
 async function* tasksOf(client: Client, id: string, { follow }: OutputFlags): AsyncGenerator<Job> {
@@ -37,7 +38,7 @@ async function* headed(id: string, chunks: AsyncIterable<Uint8Array>): AsyncGene
 
 /** Task after task by index, never interleaved. One whose output is gone does not spare the rest; false says so. */
 export async function copyArrayOutput(client: Client, id: string, flags: OutputFlags): Promise<boolean> {
-  const { follow, attempt, quiet } = flags;
+  const { follow, attempt, quiet, toStderr } = flags;
   // Each read from such a worker would be retried for a long time.
   const unreachable = new Set<string | null>();
   let isWhole = true;
@@ -51,7 +52,7 @@ export async function copyArrayOutput(client: Client, id: string, flags: OutputF
     }
     try {
       const chunks = client.logs(task.id, { follow, attempt });
-      await copyOut(quiet ? chunks : headed(task.id, chunks));
+      await copyOut(quiet ? chunks : headed(task.id, chunks), toStderr);
     } catch (error) {
       if (!(error instanceof XceError && ['worker_unreachable', 'not_found'].includes(error.code))) throw error;
       note(`cannot show the output of ${task.id}: ${error.message}`);

@@ -99,7 +99,8 @@ export async function withSession(
     await work(session);
   } catch (error) {
     const code = reportCallFailure(error, session?.key);
-    process.exitCode = waits ? failureCode : code;
+    // Without a session it is the cluster that could not be found, not the command line that was wrong.
+    process.exitCode = waits && !(session && code === exitCodes.usage) ? failureCode : code;
   } finally {
     await session?.client.close();
   }

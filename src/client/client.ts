@@ -22,7 +22,11 @@ export interface Client {
   /** The view of one reachable controller. Needs no leader. */
   status(options?: CallOptions): Promise<Status>;
 
-  submit(spec: JobSpec, options?: CallOptions): Promise<OutputOf<'submit'>>;
+  /** A variable that is undefined is left out, so `env` may be `process.env`. */
+  submit(
+    spec: Omit<JobSpec, 'env'> & { env?: Record<string, string | undefined> },
+    options?: CallOptions,
+  ): Promise<OutputOf<'submit'>>;
   getJob(id: string, options?: CallOptions): Promise<Job>;
   listJobs(query?: InputOf<'listJobs'>, options?: CallOptions): Promise<OutputOf<'listJobs'>>;
   /** An array's tasks by index, whether or not they have started. */
@@ -82,7 +86,7 @@ export function createClient(invoke: Invoke, close: () => void): Client {
     call: (name, input, options) => invoke(name, input, options),
     status: (options) => invoke('status', {}, options),
 
-    submit: (spec, options) => invoke('submit', spec, options),
+    submit: (spec, options) => invoke('submit', spec as JobSpec, options),
     getJob: (id, options) => invoke('getJob', { id }, options),
     listJobs: (query = {}, options) => invoke('listJobs', query, options),
     listTasks: (id, query, options) => invoke('listTasks', { ...query, id }, options),

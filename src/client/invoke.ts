@@ -28,6 +28,8 @@ function encode(call: WireCall): Result<string> {
   // A controller would take these for a malformed frame, and drop the other calls with it.
   if (call.key !== undefined && typeof call.key !== 'string') return refuse('invalid', 'key: must be a string');
   if (typeof call.operation !== 'string') return refuse('invalid', "an operation's name must be a string");
+  // As JSON it would be null, which lifts a limit.
+  if (Object.values(call.input ?? {}).some(Number.isNaN)) return refuse('invalid', 'a number in the input is NaN');
   try {
     return succeed(JSON.stringify(call));
   } catch (error) {

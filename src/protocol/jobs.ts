@@ -132,7 +132,7 @@ export const jobSchema = z.object({
   /** Only for a task of an array of lines. */
   line: z.string().optional(),
   attempts: z.array(attemptSchema),
-  /** These two are left out of lists, and shown only to the owner and to administrators. */
+  /** Only `getJob` gives these two, and only to the owner and to administrators. */
   script: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
 });

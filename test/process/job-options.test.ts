@@ -153,4 +153,34 @@ clusterSuite('job options', { size: 1, workerFlags }, (test) => {
     ]).ended;
     assert.deepEqual([code, /ENOSPC/.test(stderr)], [1, true]);
   });
+
+  test('a waiting submit prints JSON alone, and without its environment', async (cluster) => {
+    const { stdout, stderr } = await run(cluster, 'submit --follow --json --quiet --env SECRET=s -- printf x');
+    const { id, state, env } = JSON.parse(stdout);
+    assert.deepEqual([state, env, stderr], ['done', undefined, 'x']);
+    assert.equal((await json(cluster, `cancel ${id}`)).env, undefined);
+    assert.equal((await json(cluster, `show ${id}`)).env.SECRET, 's');
+  });
+
+  test('a mistake shows at once, and is not taken for something else', async (cluster) => {
+    const id = await submit(cluster, '--hold --array 1-3');
+    const mistakes: [string, number, RegExp][] = [
+      [`wait ${id} 999999`, 125, /no job 999999/],
+      [`wait ${id} 1,2`, 2, /must be an id/],
+      ['submit --wait --output {x} -- true', 2, /knows only/],
+      ['submit --quiet --follow -- no-such-program', 1, /launch-failed.*no-such-program/],
+      [`tasks ${id} --after 2`, 2, /a task of this array/],
+      ['jobs --queue defualt', 0, /no queue defualt/],
+    ];
+    for (const [line, expected, message] of mistakes) {
+      const { code, stderr } = await run(cluster, line);
+      assert.equal(code, expected, `${line}: ${stderr}`);
+      assert.match(stderr, message);
+    }
+    const homeless = 'mkdir gone && cd gone && rmdir ../gone && exec "$@" submit -- true';
+    const { stderr } = await cluster.spawn(['sh', '-c', homeless, 'sh', process.execPath, builtExecutable()]).ended;
+    assert.match(stderr, /no longer exists/);
+    await assert.rejects((await cluster.client()).update(id, { timeLimitMs: NaN }), { code: 'invalid' });
+    await output(cluster, `cancel ${id}`);
+  });
 });

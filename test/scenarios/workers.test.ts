@@ -156,6 +156,15 @@ suite('workers through failures', (test) => {
     assert.deepEqual(listed(), ['w1 active', 'w2 lost', 'w3 active']);
   });
 
+  test('output on a worker that has been removed is not waited for', () => {
+    const cluster = SimCluster.formed({ workers: 1 });
+    const { id } = cluster.finished(cluster.submit());
+    cluster.workers[0]!.end('crash');
+    cluster.advance(100);
+    cluster.do('removeWorker', { name: 'w1' });
+    assert.equal(cluster.reply(cluster.leader().call('readOutput', { id })).error?.code, 'not_found');
+  });
+
   test('near the limit on workers, those that were lost first are forgotten whatever their age', () => {
     const cluster = SimCluster.formed({ size: 1, workers: 1 });
     const { state, role } = cluster.leader().controller.lifecycle.replica!;

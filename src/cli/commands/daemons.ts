@@ -8,7 +8,7 @@ import {
   cpuCount,
   gpuCount,
   integer,
-  nonEmpty,
+  pathName,
   peers,
   portNumber,
   positiveDuration,
@@ -26,7 +26,7 @@ export function register(program: Command): void {
     .description('Run a whole cluster on this machine; with nothing set, clients talk to it')
     .option('--size <n>', 'how many controllers (default: 3)', integer(1, 9))
     .option('--cpus <n>', "the worker's CPUs (default: all)", cpuCount)
-    .option('--data <dir>', 'where to keep data and logs (default: $XDG_STATE_HOME/xce/dev)', nonEmpty)
+    .option('--data <dir>', 'where to keep data and logs (default: $XDG_STATE_HOME/xce/dev)', pathName)
     .option('--port <port>', "the first controller's port; the others follow it (default: 7401)", portNumber)
     .addOption(tethered())
     .action(async (flags: DevFlags) => (await import('../dev/dev.js')).runDev(flags));
@@ -34,7 +34,7 @@ export function register(program: Command): void {
   program
     .command('controller')
     .description('Run a controller')
-    .requiredOption('--data <dir>', 'where to keep the log', nonEmpty)
+    .requiredOption('--data <dir>', 'where to keep the log', pathName)
     .option('--id <name>', "this controller's name (default: c1)")
     .option('--listen <host:port>', 'where to listen (default: its entry in --peers, or 127.0.0.1:7401)', address)
     .option('--advertise <host:port>', 'where others reach it (default: its entry in --peers, or --listen)', address)
@@ -63,13 +63,13 @@ export function register(program: Command): void {
       'how long to keep a finished job or a lost worker (default: 7d)',
       positiveDuration,
     )
-    .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', nonEmpty)
+    .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', pathName)
     .addOption(tethered())
     .action(async (flags: ControllerFlags) => (await import('../daemon/controller.js')).runController(flags));
 
   withAccessOptions(program.command('worker'))
     .description('Run a worker')
-    .requiredOption('--data <dir>', "where to keep jobs' records and output", nonEmpty)
+    .requiredOption('--data <dir>', "where to keep jobs' records and output", pathName)
     .option('--name <name>', "this worker's name (default: the host name)")
     .option('--cpus <n>', 'CPUs to offer (default: all)', cpuCount)
     .option('--memory <size>', 'memory to offer, such as 64G (default: all)', positiveSize)

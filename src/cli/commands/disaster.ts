@@ -1,12 +1,14 @@
 import type { Command } from 'commander';
 import { clientCommand, type ClientFlags } from '../client-command.js';
-import { nonEmpty } from '../input/values.js';
+import { UsageError } from '../failure.js';
+import { pathName } from '../input/values.js';
 import type { OfflineFlags } from '../offline/dialogue.js';
 import { withSession } from '../session.js';
 
 export function addDisasterCommands(cluster: Command): void {
   clientCommand(cluster, 'backup <file>', "Save the running cluster's state to a file, and verify it").action(
     async (file: string, flags: ClientFlags) => {
+      if (file === '-') throw new UsageError('a backup is verified on disk, so it cannot go to stdout; name a file');
       const { backUp } = await import('../offline/backup.js');
       await withSession(flags, (session) => backUp(session, file));
     },
@@ -15,7 +17,7 @@ export function addDisasterCommands(cluster: Command): void {
   cluster
     .command('restore <file>')
     .description('Make a new cluster of one controller from a backup')
-    .requiredOption('--data <dir>', 'an empty directory for that controller', nonEmpty)
+    .requiredOption('--data <dir>', 'an empty directory for that controller', pathName)
     .option('--id <name>', 'its name', 'c1')
     .option('--yes', 'do not ask first')
     .option('--json', 'print the result as JSON')
@@ -26,7 +28,7 @@ export function addDisasterCommands(cluster: Command): void {
   cluster
     .command('recover')
     .description('Make a new cluster of one stopped survivor, when a majority is gone for good')
-    .requiredOption('--data <dir>', "the survivor's directory", nonEmpty)
+    .requiredOption('--data <dir>', "the survivor's directory", pathName)
     .option('--yes', 'do not ask first')
     .option('--json', 'print the result as JSON')
     .action(async (flags: OfflineFlags & { data: string }) => (await import('../offline/recover.js')).recover(flags));

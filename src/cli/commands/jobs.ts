@@ -4,7 +4,7 @@ import { limits } from '../../protocol/limits.js';
 import type { InputOf, OutputOf } from '../../protocol/operations.js';
 import { clientCommand, readCommand, type ClientFlags } from '../client-command.js';
 import { exitCodes } from '../failure.js';
-import { integer } from '../input/values.js';
+import { integer, once } from '../input/values.js';
 import { copyArrayOutput, type OutputFlags } from '../job-output.js';
 import { withSession, type Session } from '../session.js';
 import { jobDetails, jobLine, jobTable, taskTable } from '../terminal/job-views.js';
@@ -23,7 +23,7 @@ interface JobsFlags extends PageFlags, Pick<InputOf<'listJobs'>, 'queue' | 'owne
 
 function listCommand(program: Command, usage: string, summary: string): Command {
   return readCommand(program, usage, summary)
-    .addOption(new Option('--state <state>', 'only those in this state').choices(jobStates))
+    .addOption(new Option('--state <state>', 'only those in this state').choices(jobStates).argParser(once(jobStates)))
     .option('--limit <n>', 'list at most this many', integer(1), limits.pageSize)
     .option('--after <id>', 'go on from where an earlier list ended');
 }
@@ -45,8 +45,20 @@ async function list(
   if (all.next !== null && !flags.json) note(`There may be more: add --after ${all.next}`);
 }
 
+async function listJobs(session: Session, flags: JobsFlags): Promise<void> {
+  const { client } = session;
+  const { queue, owner, stale } = flags;
+  const filter = { queue, owner, order: flags.newest ? 'newest' : 'oldest' } as const;
+  await list(session, flags, (query) => client.listJobs({ ...filter, ...query }, { stale }), jobTable);
+  // It is no error, since a deleted queue's jobs can still be listed.
+  if (queue !== undefined && !(await client.listQueues({ stale })).queues.some(({ name }) => name === queue))
+    note(`There is no queue ${queue} now; \`xce queues list\` shows those that exist.`);
+}
+
 async function wait(session: Session, ids: string[]): Promise<void> {
   session.parting = howToCancel(ids);
+  // A mistyped id must not wait to be found behind a long job.
+  await Promise.all(ids.slice(1).map((id) => outlasting(() => session.client.call('awaitJob', { id }))));
   let firstFailure = 0;
   for (const [ended, id] of ids.entries()) {
     const job = await waitFor(session.client, id, { ended, total: ids.length });
@@ -58,23 +70,18 @@ async function wait(session: Session, ids: string[]): Promise<void> {
 
 async function logs({ client }: Session, id: string, flags: OutputFlags): Promise<void> {
   const { follow, attempt } = flags;
-  const { array } = await (follow ? outlasting(() => client.getJob(id)) : client.getJob(id));
+  const { array, startedAt } = await (follow ? outlasting(() => client.getJob(id)) : client.getJob(id));
   if (!array) await copyOut(client.logs(id, { follow, attempt }));
-  else if (!(await copyArrayOutput(client, id, flags))) process.exitCode = exitCodes.failed;
+  else if ((follow || startedAt !== null) && !(await copyArrayOutput(client, id, flags)))
+    process.exitCode = exitCodes.failed;
 }
 
 export function register(program: Command): void {
   listCommand(program, 'jobs', 'List jobs')
-    .option('--queue <queue>', 'only jobs of this queue')
-    .option('--owner <owner>', 'only jobs of this owner')
+    .option('--queue <queue>', 'only jobs of this queue', once())
+    .option('--owner <owner>', 'only jobs of this owner', once())
     .option('--newest', 'list the newest first')
-    .action((flags: JobsFlags) =>
-      withSession(flags, (session) => {
-        const { queue, owner, stale } = flags;
-        const filter = { queue, owner, order: flags.newest ? 'newest' : 'oldest' } as const;
-        return list(session, flags, (query) => session.client.listJobs({ ...filter, ...query }, { stale }), jobTable);
-      }),
-    );
+    .action((flags: JobsFlags) => withSession(flags, (session) => listJobs(session, flags)));
 
   listCommand(program, 'tasks <id>', "List an array's tasks").action((id: string, flags: PageFlags) =>
     withSession(flags, (session) =>

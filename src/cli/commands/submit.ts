@@ -8,7 +8,7 @@ import {
   cpuCount,
   gpuCount,
   integer,
-  nonEmpty,
+  pathName,
   positiveDuration,
   positiveSize,
   priority,
@@ -28,10 +28,10 @@ interface Flags extends ClientFlags, SpecFlags {
 }
 
 /** Output that cannot be had, as when its worker is lost, does not change how the job ended. */
-async function follow({ client }: Session, id: string, { array, eachLine, quiet }: Flags): Promise<void> {
+async function follow({ client }: Session, id: string, { array, eachLine, quiet, json }: Flags): Promise<void> {
   try {
-    if (array ?? eachLine) await copyArrayOutput(client, id, { follow: true, quiet });
-    else await copyOut(client.logs(id, { follow: true }));
+    if (array ?? eachLine) await copyArrayOutput(client, id, { follow: true, quiet, toStderr: json });
+    else await copyOut(client.logs(id, { follow: true }), json);
   } catch (error) {
     if (!(error instanceof XceError)) throw error;
     note(`cannot show the rest of the output: ${error.message}`);
@@ -47,6 +47,8 @@ async function seeThrough(session: Session, id: string, flags: Flags): Promise<v
   process.exitCode = exitCodeOf(job);
   if (flags.json) printJson(job);
   else if (!flags.quiet) jobLine(job).forEach(flags.follow ? note : (line) => print([line]));
+  // With no exit code of its own, as after a failed launch, the job cannot have said why.
+  else if (job.exitCode === null) jobLine(job).forEach(note);
 }
 
 export function register(program: Command): void {
@@ -54,10 +56,10 @@ export function register(program: Command): void {
     .usage('[options] -- COMMAND [ARG...]\n       xce submit [options] SCRIPT')
     .option('--name <name>', 'a name to show in lists')
     .option('--queue <queue>', 'the queue to wait in (default: default)')
-    .option('--cwd <dir>', 'where it runs; must exist on the worker (default: here)', nonEmpty)
+    .option('--cwd <dir>', 'where it runs; must exist on the worker (default: here)', pathName)
     .option('--env <name=value>', 'set a variable; may be repeated', variables)
     .option('--no-inherit-env', "do not send this shell's environment, which the cluster would store")
-    .option('--output <pattern>', 'write output to this file; takes {id}, {task}, {attempt} and {name}', nonEmpty)
+    .option('--output <pattern>', 'write output to this file; takes {id}, {task}, {attempt} and {name}', pathName)
     .option('--priority <n>', 'a higher one starts first (default: 0)', priority)
     .option('--retries <n>', 'further attempts after a failure (default: 0)', integer(0, limits.retries))
     .option('--hold', 'do not start until released')
@@ -78,7 +80,7 @@ export function register(program: Command): void {
     )
     .addOption(
       new Option('--each-line <file>', 'a task for each line that is not blank, as XCE_TASK_LINE; - is stdin')
-        .argParser(nonEmpty)
+        .argParser(pathName)
         .conflicts('array'),
     )
     .option('--max-running <n>', 'how many tasks may run at once', integer(1))

@@ -3,6 +3,7 @@ import type { InputOf, OutputOf } from '../../protocol/operations.js';
 import { readCommand, type ClientFlags } from '../client-command.js';
 import { UsageError } from '../failure.js';
 import { moment } from '../input/moment.js';
+import { once } from '../input/values.js';
 import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 
@@ -25,8 +26,8 @@ export function register(program: Command): void {
       moment('start'),
     )
     .option('--until <when>', 'likewise; a day or a month is included whole (default: now)', moment('end'))
-    .option('--owner <owner>', 'only this owner')
-    .option('--queue <queue>', 'only this queue')
+    .option('--owner <owner>', 'only this owner', once())
+    .option('--queue <queue>', 'only this queue', once())
     .action(({ since, until, owner, queue, ...flags }: ClientFlags & InputOf<'usage'>) => {
       if (since && until && since >= until) throw new UsageError(`--since ${since} is not before --until ${until}`);
       return withSession(flags, async (session) => {

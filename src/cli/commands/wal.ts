@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { UsageError } from '../failure.js';
-import { nonEmpty } from '../input/values.js';
+import { pathName } from '../input/values.js';
 import type { OfflineFlags } from '../offline/dialogue.js';
 
 interface WalFlags extends OfflineFlags {
@@ -14,8 +14,8 @@ function walCommand(wal: Command, name: string, summary: string, load: () => Pro
   return wal
     .command(name)
     .description(summary)
-    .argument('[dir]', "the controller's data directory", nonEmpty)
-    .option('--data <dir>', 'the same, as an option', nonEmpty)
+    .argument('[dir]', "the controller's data directory", pathName)
+    .option('--data <dir>', 'the same, as an option', pathName)
     .option('--json', 'print JSON')
     .action(async (argument: string | undefined, flags: WalFlags) => {
       const [path, other] = [argument, flags.data].filter((given) => given !== undefined);

@@ -1,5 +1,6 @@
-import { existsSync } from 'node:fs';
+import { existsSync, statSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
+import { messageOf } from '../../protocol/errors.js';
 import type { JobSpec } from '../../protocol/jobs.js';
 import { UsageError } from '../failure.js';
 import { readLines, readScript } from './job-files.js';
@@ -25,7 +26,20 @@ function workOf(operands: string[]): Pick<JobSpec, 'command' | 'script' | 'name'
   if (operands.length > 1) throw new UsageError(`a script takes no arguments. ${hint}`);
   if (path === '-') return { script: readScript(path) };
   if (!existsSync(path)) throw new UsageError(`there is no script ${path}. ${hint}`);
-  return { script: readScript(path), name: basename(path) };
+  try {
+    return { script: readScript(path), name: basename(path) };
+  } catch (error) {
+    const isProgram = (statSync(path).mode & 0o111) !== 0;
+    throw isProgram ? new UsageError(`${messageOf(error)}. ${hint}`) : error;
+  }
+}
+
+function directoryOf({ cwd = '.' }: SpecFlags): string {
+  try {
+    return resolve(cwd);
+  } catch {
+    throw new UsageError('the current directory no longer exists; change to another, or give an absolute --cwd');
+  }
 }
 
 function arrayOf({ array, eachLine, maxRunning }: SpecFlags): JobSpec['array'] {
@@ -49,7 +63,7 @@ export function specOf(operands: string[], flags: SpecFlags): JobSpec {
     ...work,
     name: flags.name ?? work.name,
     queue,
-    cwd: resolve(flags.cwd ?? '.'),
+    cwd: directoryOf(flags),
     env: environmentOf(flags),
     hold,
     cpus,

@@ -59,6 +59,22 @@ export function nonEmpty(text: string): string {
   return text;
 }
 
+/** A shell leaves `~` as it is in quotes and after `=`, and a folder of that name invites `rm -r ~`. */
+export function pathName(text: string): string {
+  if (/^~(\/|$)/.test(text)) throw new InvalidArgumentError('The shell has not expanded the ~: write $HOME instead.');
+  return nonEmpty(text);
+}
+
+/** For a filter, where a repeat would seem to add to the first and really replace it. */
+export function once<Value extends string>(choices?: readonly Value[]): (text: string, earlier?: Value) => Value {
+  return (text, earlier) => {
+    if (earlier !== undefined) throw new InvalidArgumentError('Give this filter only once.');
+    if (choices?.includes(text as Value) === false)
+      throw new InvalidArgumentError(`Give one of ${choices.join(', ')}.`);
+    return text as Value;
+  };
+}
+
 export function endpoint(text: string): Endpoint {
   const parsed = parseAddress(text);
   if (parsed) return parsed;

@@ -31,11 +31,11 @@ export function showStatus(line: string): void {
   stderr().write(eraseLine + printable(line).slice(0, (process.stderr.columns || 80) - 1));
 }
 
-/** Copies to stdout unchanged, no faster than it is read. */
-export async function copyOut(chunks: AsyncIterable<Uint8Array>): Promise<void> {
+/** Copies unchanged, no faster than it is read: to stdout, unless that is kept for JSON. */
+export async function copyOut(chunks: AsyncIterable<Uint8Array>, toStderr = false): Promise<void> {
   for await (const chunk of chunks) {
-    process.stdout.write(chunk);
-    await drained();
+    if (toStderr) await new Promise((written) => stderr().write(chunk, written));
+    else if (!process.stdout.write(chunk)) await drained();
   }
 }
 
