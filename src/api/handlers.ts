@@ -41,7 +41,8 @@ function getSummary({ id }: { id: string }, { controller: { state } }: Exchange)
 function getJob({ id }: { id: string }, exchange: Exchange): Result<Job> {
   const { state } = exchange.controller;
   const job = state.job(id);
-  return job && exchange.maySeeInside(job.row.owner) ? succeed(describeJob(state, job)) : getSummary({ id }, exchange);
+  if (!job) return noSuchJob(state, id);
+  return succeed(exchange.maySeeInside(job.row.owner) ? describeJob(state, job) : summarizeJob(state, job));
 }
 
 function getQueue({ name }: { name: string }, { controller: { state } }: Exchange): Result<Queue> {

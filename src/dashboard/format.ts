@@ -4,6 +4,11 @@ export function count(value: number): string {
   return value.toLocaleString('en');
 }
 
+/** Such as `4 running` and `1,200 done`. States with none are left out. */
+export function countsByState(counts: Readonly<Record<string, number>>): string[] {
+  return Object.entries(counts).flatMap(([state, total]) => (total > 0 ? `${count(total)} ${state}` : []));
+}
+
 export function rounded(value: number): string {
   return value.toLocaleString('en', { maximumFractionDigits: value < 100 ? 1 : 0 });
 }

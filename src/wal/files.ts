@@ -17,9 +17,9 @@ export function describeDamage({ file, offset, reason }: Damage): string {
 }
 
 /** The JSON that begins a file. Its version is looked at first, since the rest may differ between versions. */
-export function parseVersioned(file: string, json: string): unknown {
+export function parseVersioned(file: string, json: string, known: number = formatVersion): unknown {
   const fields = JSON.parse(json) as { version?: unknown };
-  requireKnownFormat(file, fields.version, formatVersion);
+  requireKnownFormat(file, fields.version, known);
   return fields;
 }
 

@@ -128,7 +128,9 @@ export class Http {
 
   /** With a whole request ahead of the bad bytes, a refusal would be read as that one's, though it may take effect. */
   private onUnreadable(error: Error, socket: Socket): void {
-    const isBehind = [...this.inFlight.keys()].some(({ request: { raw } }) => raw.socket === socket && raw.complete);
+    const isBehind =
+      (this.unanswered.get(socket) ?? 0) > 0 &&
+      [...this.inFlight.keys()].some(({ request: { raw } }) => raw.socket === socket && raw.complete);
     if (isBehind) socket.destroy();
     else endWithFailure(socket, failure('invalid', `the request could not be read: ${error.message}`));
   }

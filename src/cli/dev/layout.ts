@@ -5,7 +5,8 @@ import { join } from 'node:path';
 import { z } from 'zod';
 import { maxPort } from '../../protocol/address.js';
 import { messageOf } from '../../protocol/errors.js';
-import { NewerFormat, requireKnownFormat } from '../../protocol/version.js';
+import { NewerFormat } from '../../protocol/version.js';
+import { parseVersioned } from '../../wal/files.js';
 import { UsageError } from '../failure.js';
 
 const version = 1;
@@ -22,9 +23,7 @@ function savedLayout(dataDir: string): Layout | undefined {
   const path = layoutPath(dataDir);
   if (!existsSync(path)) return undefined;
   try {
-    const fields = JSON.parse(readFileSync(path, 'utf8')) as { version?: unknown };
-    requireKnownFormat(path, fields.version, version);
-    return layoutSchema.parse(fields);
+    return layoutSchema.parse(parseVersioned(path, readFileSync(path, 'utf8'), version));
   } catch (cause) {
     if (cause instanceof NewerFormat) throw cause;
     throw new Error(`cannot read ${path}. Delete it, and give the --size and --port of the first run`, { cause });

@@ -3,7 +3,7 @@ import { hasEnded } from '../../protocol/job-states.js';
 import type { Job } from '../../protocol/jobs.js';
 import type { Cluster } from '../data/cluster.js';
 import { usePolled } from '../data/polling.js';
-import { absent, count, duration, mebibytes, moment, runTime, shellWord, words } from '../format.js';
+import { absent, countsByState, duration, mebibytes, moment, runTime, shellWord, words } from '../format.js';
 import { Badge, Card, Loaded, Table } from '../parts/basics.js';
 import { CancelButton } from '../parts/cancel-button.js';
 import { Output } from '../parts/output.js';
@@ -52,9 +52,7 @@ function Details({ job }: { job: Job }): JSX.Element {
     Script: job.script && folded('Show', job.script),
     Folder: job.cwd && <code>{job.cwd}</code>,
     Queue: job.queue,
-    Tasks: Object.entries(job.tasks ?? {})
-      .flatMap(([state, tasks]) => (tasks > 0 ? `${count(tasks)} ${state}` : []))
-      .join(', '),
+    Tasks: countsByState(job.tasks ?? {}).join(', '),
     CPUs: String(job.cpus),
     Memory: job.memoryBytes !== null && mebibytes(job.memoryBytes),
     GPUs: job.gpus > 0 && String(job.gpus),

@@ -4,7 +4,7 @@ import type { Job } from '../../protocol/jobs.js';
 import type { Cluster } from '../data/cluster.js';
 import { loadJobPage } from '../data/job-pages.js';
 import { usePolled } from '../data/polling.js';
-import { absent, count, moment, runTime, words } from '../format.js';
+import { absent, countsByState, moment, runTime, words } from '../format.js';
 import { Badge, Card, Empty, Loaded, Table } from '../parts/basics.js';
 import { withQuery, type Query } from '../route.js';
 
@@ -71,8 +71,7 @@ function JobRow({ job }: { job: Job }): JSX.Element {
 }
 
 function totals({ leader }: Cluster): string {
-  const counts = Object.entries(leader?.telemetry.ok ? leader.telemetry.value.jobs : {});
-  return counts.flatMap(([state, jobs]) => (jobs > 0 ? `${count(jobs)} ${state}` : [])).join(' · ');
+  return countsByState(leader?.telemetry.ok ? leader.telemetry.value.jobs : {}).join(' · ');
 }
 
 export function JobsView({ cluster, query }: { cluster: Cluster; query: Query }): JSX.Element {

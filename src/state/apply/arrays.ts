@@ -16,6 +16,7 @@ export function followTask(change: Change, job: JobRecord, before: ProgressRow |
   const changes = { array: { ...array, startedAt } };
   const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
   if (!move || !change.move(job, move, changes)) change.amend(job, changes);
+  // Asked here first, which spares all but the last task a second reading of the array's row.
   if (after.end && !hasTasksLeft(array)) maybeConclude(change, row.id);
 }
 

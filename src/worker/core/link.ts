@@ -75,7 +75,7 @@ export class LeaderLink {
         return this.ended({ type: isRefusal ? 'refused' : 'closed', reason: message });
       }
       this.session = new Session(result.value, this.handlers.hello(), this.ports, {
-        awaitsWelcome: () => this.actor.getSnapshot().can({ type: 'welcomed' }),
+        awaitsWelcome: () => this.actor.getSnapshot().matches('greeting'),
         onWelcome: (term) => this.welcomed(term),
         onOrder: this.handlers.onOrder,
         onEnd: (ending) => this.ended(ending),
