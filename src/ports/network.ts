@@ -3,6 +3,8 @@ import type { Reply } from '../protocol/result.js';
 
 export interface Listener {
   onMessage(text: string): void;
+  /** Bytes have arrived, though they may not complete a message yet. On a slow link this is the only sign of life. */
+  onBytes?(): void;
   /** Called once, when the other end or the transport ends the connection; never after our own `close`. */
   onClose(reason: string): void;
 }

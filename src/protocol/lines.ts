@@ -1,0 +1,96 @@
+// An array's lines can be a million strings. Parsing or printing them would hold up heartbeats, so a controller passes
+// them along as the JSON text that the log and the job's row hold anyway.
+
+const [quote, backslash, closingBracket] = [0x22, 0x5c, 0x5d];
+/** About how much text lies between two marks, and so how much `at` reads. */
+const markEveryCharacters = 1024;
+/** Shorter text is parsed like any other. */
+const minKeptCharacters = 4096;
+/** No other list has this name, and within a string its quotes would be escaped. */
+const fieldStart = '"lines":';
+
+/** Where some of the lines begin: `offsets[i]` is the opening quote of the line `indexes[i]`. */
+interface Marks {
+  readonly indexes: number[];
+  readonly offsets: number[];
+}
+
+/** The offset just past the string that opens at `start`. */
+function endOfString(text: string, start: number): number {
+  for (let at = start + 1; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === quote) return at + 1;
+    if (code === backslash) at++;
+  }
+  throw new Error('a list of lines is cut short');
+}
+
+/** A list of at least one string, as `JSON.stringify` prints it. */
+export class Lines {
+  constructor(
+    readonly json: string,
+    readonly length: number,
+    private marks?: Marks,
+  ) {}
+
+  /** The list that opens at `start`. It shares the memory of `text`. */
+  static scan(text: string, start: number): Lines {
+    const marks: Marks = { indexes: [], offsets: [] };
+    let [length, end, nextMark] = [0, start, start];
+    for (; text.charCodeAt(end) !== closingBracket; length++) {
+      if (end >= nextMark) {
+        marks.indexes.push(length);
+        marks.offsets.push(end + 1 - start);
+        nextMark = end + markEveryCharacters;
+      }
+      end = endOfString(text, end + 1);
+    }
+    return new Lines(text.slice(start, end + 1), length, marks);
+  }
+
+  at(index: number): string | undefined {
+    if (index < 0 || index >= this.length) return undefined;
+    const { indexes, offsets } = (this.marks ??= Lines.scan(this.json, 0).marks) as Marks;
+    const mark = indexes.findLastIndex((first) => first <= index);
+    let start = offsets[mark] ?? 0;
+    for (let passed = indexes[mark] ?? 0; passed < index; passed++) start = endOfString(this.json, start) + 1;
+    return JSON.parse(this.json.slice(start, endOfString(this.json, start))) as string;
+  }
+
+  /** The same lines in a text that `printAroundLines` made of them, so that the text they came in can be freed. */
+  within(text: string): Lines {
+    const start = text.indexOf(`${fieldStart}[`) + fieldStart.length;
+    return new Lines(text.slice(start, start + this.json.length), this.length, this.marks);
+  }
+
+  /** Right, but slow. */
+  toJSON(): string[] {
+    return JSON.parse(this.json) as string[];
+  }
+}
+
+export interface HasLines {
+  readonly array?: { readonly lines?: readonly string[] | Lines };
+}
+
+/** `JSON.stringify(wrap(spec))`, at the cost of a copy for the lines. */
+export function printAroundLines<Spec extends HasLines>(spec: Spec, wrap: (spec: Spec) => unknown): string {
+  const lines = spec.array?.lines;
+  if (!(lines instanceof Lines)) return JSON.stringify(wrap(spec));
+  const text = JSON.stringify(wrap({ ...spec, array: { ...spec.array, lines: [] } }));
+  const start = text.indexOf(`${fieldStart}[]`) + fieldStart.length;
+  return text.slice(0, start) + lines.json + text.slice(start + '[]'.length);
+}
+
+/** `JSON.parse` of an entry or a row, in which a long `spec.array.lines` stays text. */
+export function parseAroundLines(text: string): unknown {
+  const field = text.length < minKeptCharacters ? -1 : text.indexOf(`${fieldStart}["`);
+  if (field < 0) return JSON.parse(text);
+  const start = field + fieldStart.length;
+  const lines = Lines.scan(text, start);
+  const parsed = JSON.parse(`${text.slice(0, start)}[]${text.slice(start + lines.json.length)}`) as {
+    spec: { array: { lines: Lines } };
+  };
+  parsed.spec.array.lines = lines;
+  return parsed;
+}
