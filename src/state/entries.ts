@@ -1,8 +1,10 @@
-import type { JobSpec, JobUpdate } from '../protocol/jobs.js';
+import type { JobUpdate } from '../protocol/jobs.js';
+import { parseAroundLines, printAroundLines } from '../protocol/lines.js';
 import type { QueueSettings } from '../protocol/queues.js';
 import type { Role } from '../protocol/tokens.js';
 import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
 import type { Capacity } from '../protocol/workers.js';
+import type { StoredSpec } from './rows.js';
 
 // The meaning of a released type never changes. New behaviour is a new type, or a new optional field.
 
@@ -15,7 +17,7 @@ export type Assignment = AttemptKey & WorkerIdentity;
 
 /** Someone waits to hear how it went. */
 export type Request =
-  | { type: 'jobSubmit'; spec: JobSpec }
+  | { type: 'jobSubmit'; spec: StoredSpec }
   | { type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'; id: string; isAdmin: boolean }
   | { type: 'jobUpdate'; id: string; isAdmin: boolean; updates: JobUpdate }
   | { type: 'queueCreate'; name: string; settings: QueueSettings }
@@ -74,11 +76,12 @@ export function isCommand(entry: Entry): entry is Command & Entry {
 }
 
 export function encodeEntry(entry: Command | Fact, at: number): string {
+  if (entry.type === 'jobSubmit') return printAroundLines(entry.spec, (spec) => ({ at, ...entry, spec }));
   return `{"at":${at},${JSON.stringify(entry).slice(1)}`;
 }
 
 export function decodeEntry(payload: string): Entry {
-  const entry = JSON.parse(payload) as Entry;
+  const entry = parseAroundLines(payload) as Entry;
   if (!Object.hasOwn(entryModes, entry.type)) throw new Error(`its type, ${entry.type}, is unknown to this version`);
   return entry;
 }

@@ -17,6 +17,8 @@ export interface JobRecord {
 
 const moves = new Map(jobStates.map((state) => [state, movesFrom(state)]));
 const parsedIndexes = new WeakMap<JobRow, TaskIndexes>();
+/** A small row is parsed anew for each of its tasks, and its range need not be. */
+let lastRange: { readonly range: string; readonly indexes: TaskIndexes | string } | undefined;
 
 function movesFrom(value: JobState): Map<JobMove, JobState> {
   const from = jobChart.resolveState({ value });
@@ -34,9 +36,14 @@ export function splitId(id: string): { job: number; task: number | undefined } {
   return { job: Number(job), task: task === undefined ? undefined : Number(task) };
 }
 
+function parseRange(range: string): TaskIndexes | string {
+  if (lastRange?.range !== range) lastRange = { range, indexes: TaskIndexes.parse(range) };
+  return lastRange.indexes;
+}
+
 export function taskIndexesOf(row: JobRow): TaskIndexes {
   const { range = '', lines } = row.spec.array ?? {};
-  const indexes = parsedIndexes.get(row) ?? (lines ? TaskIndexes.ofLines(lines.length) : TaskIndexes.parse(range));
+  const indexes = parsedIndexes.get(row) ?? (lines ? TaskIndexes.ofLines(lines.length) : parseRange(range));
   assert(typeof indexes !== 'string', 'a job has no range of tasks');
   parsedIndexes.set(row, indexes);
   return indexes;
@@ -83,7 +90,8 @@ export function nameOf({ spec }: JobRow): string {
 }
 
 export function lineOf({ row, progress }: JobRecord): string | undefined {
-  return row.spec.array?.lines?.[(splitId(progress.id).task ?? 0) - 1];
+  const { task } = splitId(progress.id);
+  return task === undefined ? undefined : row.spec.array?.lines?.at(task - 1);
 }
 
 /** As submitted, or as updated since. */

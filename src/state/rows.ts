@@ -1,9 +1,15 @@
 import type { JobState } from '../protocol/job-states.js';
 import type { JobSpec, JobUpdate, Usage } from '../protocol/jobs.js';
+import type { Lines } from '../protocol/lines.js';
 import type { Role } from '../protocol/tokens.js';
 import type { Capacity } from '../protocol/workers.js';
 
 // Times are milliseconds since 1970, taken from entries.
+
+/** A spec as a controller holds it, with long lines as text. */
+export interface StoredSpec extends Omit<JobSpec, 'array'> {
+  array?: Omit<NonNullable<JobSpec['array']>, 'lines'> & { lines?: readonly string[] | Lines };
+}
 
 /** What was submitted. It never changes. */
 export interface JobRow {
@@ -12,7 +18,7 @@ export interface JobRow {
   readonly at: number;
   readonly owner: string;
   readonly key: string;
-  readonly spec: Omit<JobSpec, 'env'>;
+  readonly spec: Omit<StoredSpec, 'env'>;
   readonly environment?: string;
 }
 

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import { defaultQueue } from '../protocol/queues.js';
 import type { Sign } from './indexes/id-set.js';
 import { Indexes } from './indexes/indexes.js';
+import { JobTable } from './job-table.js';
 import { initialProgress, splitId, taskIndexesOf, unexpandedTask, type JobRecord } from './job.js';
 import type * as rows from './rows.js';
 import { Table, type AnyTable } from './table.js';
@@ -40,46 +41,56 @@ export class State {
   nextJobId = 1;
   readonly index = new Indexes();
 
-  readonly queues = new Table<string, rows.QueueRow>(
-    (queue) => queue.name,
-    (before, after) => this.index.countQueue((after ?? before)?.name ?? '', after),
-  );
-  readonly workers = new Table<string, rows.WorkerRow>(
-    (worker) => worker.name,
-    (before, after) => this.index.countWorker((after ?? before)?.name ?? '', after),
-  );
-  readonly environments = new Table<string, rows.EnvironmentRow>((environment) => environment.hash);
-  readonly jobs = new Table<number, rows.JobRow>(
-    (job) => job.id,
-    recount((row, sign) => {
+  readonly queues = new Table<string, rows.QueueRow>({
+    keyOf: (queue) => queue.name,
+    overheadBytes: 350,
+    onChange: (before, after) => this.index.countQueue((after ?? before)?.name ?? '', after),
+  });
+  readonly workers = new Table<string, rows.WorkerRow>({
+    keyOf: (worker) => worker.name,
+    overheadBytes: 1200,
+    onChange: (before, after) => this.index.countWorker((after ?? before)?.name ?? '', after),
+  });
+  readonly environments = new Table<string, rows.EnvironmentRow>({
+    keyOf: (environment) => environment.hash,
+    overheadBytes: 300,
+  });
+  readonly jobs = new JobTable({
+    keyOf: (job) => job.id,
+    overheadBytes: 220,
+    onChange: recount((row, sign) => {
       this.index.countSubmission(row, sign);
       this.index.countJob({ row, progress: initialProgress(row) }, sign);
     }),
-  );
-  readonly progress = new Table<string, rows.ProgressRow>(
-    (progress) => progress.id,
-    (before, after) => {
+  });
+  readonly progress = new Table<string, rows.ProgressRow>({
+    keyOf: (progress) => progress.id,
+    overheadBytes: 180,
+    onChange: (before, after) => {
       const row = this.jobs.get(Number((after ?? before)?.id));
       assert(row, 'there is progress without a job');
       this.index.countJob({ row, progress: before ?? initialProgress(row) }, -1);
       this.index.countJob({ row, progress: after ?? initialProgress(row) }, 1);
     },
-  );
-  readonly tasks = new Table<string, rows.ProgressRow>(
-    (task) => task.id,
-    recount((task, sign) => this.index.countTask(this.jobs.get(splitId(task.id).job), task, sign)),
-  );
-  readonly dependencies = new Table<string, rows.DependencyRow>(
-    dependencyKey,
-    recount((row, sign) => this.index.countDependency(row, sign)),
-  );
-  readonly chores = new Table<string, rows.ChoreRow>(choreKey);
-  readonly usage = new Table<string, rows.UsageRow>(
-    usageKey,
-    recount((row, sign) => this.index.recentUse.countPast(row, sign)),
-  );
-  readonly receipts = new Table<string, rows.ReceiptRow>(receiptKey);
-  readonly tokens = new Table<string, rows.TokenRow>((token) => token.id);
+  });
+  readonly tasks = new Table<string, rows.ProgressRow>({
+    keyOf: (task) => task.id,
+    overheadBytes: 150,
+    onChange: recount((task, sign) => this.index.countTask(this.jobs.get(splitId(task.id).job), task, sign)),
+  });
+  readonly dependencies = new Table<string, rows.DependencyRow>({
+    keyOf: dependencyKey,
+    overheadBytes: 500,
+    onChange: recount((row, sign) => this.index.countDependency(row, sign)),
+  });
+  readonly chores = new Table<string, rows.ChoreRow>({ keyOf: choreKey, overheadBytes: 150 });
+  readonly usage = new Table<string, rows.UsageRow>({
+    keyOf: usageKey,
+    overheadBytes: 200,
+    onChange: recount((row, sign) => this.index.recentUse.countPast(row, sign)),
+  });
+  readonly receipts = new Table<string, rows.ReceiptRow>({ keyOf: receiptKey, overheadBytes: 200 });
+  readonly tokens = new Table<string, rows.TokenRow>({ keyOf: (token) => token.id, overheadBytes: 150 });
 
   /** A table refers only to those before it, and snapshots keep this order. */
   readonly tables: ReadonlyMap<string, AnyTable> = new Map(

@@ -1,7 +1,6 @@
 import { hash } from 'node:crypto';
 
-const largeRowLength = 4096;
-const maxParsedRows = 64;
+export const largeRowLength = 2048;
 
 /** A sum of row hashes, so it takes rows in any order and can give them back. */
 export class Checksum {
@@ -31,9 +30,23 @@ function wordAt(bytes: string, at: number): number {
 /** A table, for those who do not care what its rows mean. */
 export interface AnyTable {
   readonly size: number;
+  readonly bytes: number;
   readonly checksum: Checksum;
   texts(): string[];
   load(text: string): void;
+}
+
+/** What a text takes on the heap. One character beyond Latin-1 doubles all of it. */
+export function bytesOf(text: string): number {
+  return /[^\0-\xff]/.test(text) ? 2 * text.length : text.length;
+}
+
+export interface TableOptions<Key, Row> {
+  keyOf(row: Row): Key;
+  /** What a row takes on the heap besides its text, its share of the indexes included. */
+  readonly overheadBytes: number;
+  /** Keeps the indexes, which are derived and never stored. */
+  onChange?(before: Row | undefined, after: Row | undefined): void;
 }
 
 /**
@@ -42,15 +55,13 @@ export interface AnyTable {
  */
 export class Table<Key, Row> implements AnyTable {
   readonly checksum = new Checksum();
+  /** An estimate of what the table takes on the heap. */
+  bytes = 0;
   private readonly rows = new Map<Key, string>();
-  /** The large rows read last, such as an array's lines, which are read again for every task. */
-  private readonly parsed = new Map<Key, Row>();
+  /** Large rows stay parsed until the collector wants the room. */
+  private readonly parsed = new Map<Key, WeakRef<Row & object>>();
 
-  /** `onChange` keeps the indexes, which are derived and never stored. */
-  constructor(
-    private readonly keyOf: (row: Row) => Key,
-    private readonly onChange?: (before: Row | undefined, after: Row | undefined) => void,
-  ) {}
+  constructor(private readonly options: TableOptions<Key, Row>) {}
 
   get size(): number {
     return this.rows.size;
@@ -68,12 +79,7 @@ export class Table<Key, Row> implements AnyTable {
   get(key: Key): Row | undefined {
     const text = this.rows.get(key);
     if (text === undefined) return undefined;
-    if (text.length < largeRowLength) return JSON.parse(text) as Row;
-    const row = this.parsed.get(key) ?? (JSON.parse(text) as Row);
-    const [leastRecent] = this.parsed.keys();
-    if (!this.parsed.delete(key) && this.parsed.size === maxParsedRows) this.parsed.delete(leastRecent as Key);
-    this.parsed.set(key, row);
-    return row;
+    return text.length < largeRowLength ? (JSON.parse(text) as Row) : this.readLarge(key, text);
   }
 
   /** In the order in which they were first put. */
@@ -95,23 +101,35 @@ export class Table<Key, Row> implements AnyTable {
 
   delete(key: Key): void {
     const before = this.retire(key);
-    if (this.rows.delete(key)) this.onChange?.(before, undefined);
+    if (this.rows.delete(key)) this.options.onChange?.(before, undefined);
   }
 
-  private store(row: Row, text: string): void {
-    const key = this.keyOf(row);
+  protected readLarge(key: Key, text: string): Row {
+    const known = this.parsed.get(key)?.deref();
+    const row = known ?? (JSON.parse(text) as Row & object);
+    if (!known) this.parsed.set(key, new WeakRef(row));
+    return row;
+  }
+
+  protected store(row: Row, text: string): void {
+    const key = this.options.keyOf(row);
     const before = this.retire(key);
     this.rows.set(key, text);
-    this.checksum.add(text);
-    this.onChange?.(before, row);
+    this.count(text, 1);
+    this.options.onChange?.(before, row);
   }
 
   private retire(key: Key): Row | undefined {
     const text = this.rows.get(key);
     if (text === undefined) return undefined;
     const row = this.get(key);
-    this.checksum.add(text, -1);
+    this.count(text, -1);
     this.parsed.delete(key);
     return row;
+  }
+
+  private count(text: string, sign: 1 | -1): void {
+    this.checksum.add(text, sign);
+    this.bytes += sign * (bytesOf(text) + this.options.overheadBytes);
   }
 }

@@ -1,14 +1,14 @@
 import { hash } from 'node:crypto';
 import { isDeepStrictEqual } from 'node:util';
-import type { JobSpec } from '../../protocol/jobs.js';
+import { Lines, printAroundLines } from '../../protocol/lines.js';
 import { defaultQueue } from '../../protocol/queues.js';
 import { refuse, succeed, type Refusal, type Result } from '../../protocol/result.js';
 import type { Command } from '../entries.js';
-import type { Receipt } from '../rows.js';
+import type { Receipt, StoredSpec } from '../rows.js';
 import { receiptKey, type State } from '../state.js';
 import type { Change } from './change.js';
 
-const implied: JobSpec = { queue: defaultQueue, hold: false, cpus: 1, gpus: 0, priority: 0, retries: 0 };
+const implied: StoredSpec = { queue: defaultQueue, hold: false, cpus: 1, gpus: 0, priority: 0, retries: 0 };
 
 /** The answer to a command whose key has been applied before: the first one's receipt, if it is the same command. */
 export function findRepeat(state: State, command: Command): Result<Receipt> | undefined {
@@ -37,22 +37,27 @@ export function remember(
 }
 
 /** A retry may come from another shell, so the environment and the directory do not count. */
-function differingField(first: JobSpec, again: JobSpec): string | undefined {
-  const [one, other] = [
-    { ...implied, ...first },
-    { ...implied, ...again },
-  ];
-  const fields = Object.keys({ ...one, ...other }) as (keyof JobSpec)[];
-  return fields.find((field) => field !== 'env' && field !== 'cwd' && !isDeepStrictEqual(one[field], other[field]));
+function comparedPart(spec: StoredSpec): StoredSpec {
+  return { ...implied, ...spec, env: undefined, cwd: undefined };
+}
+
+function differingField(first: StoredSpec, again: StoredSpec): string | undefined {
+  const withLinesAsText = ({ array, ...rest }: StoredSpec): Record<string, unknown> => {
+    const lines = array?.lines instanceof Lines ? array.lines.json : JSON.stringify(array?.lines);
+    return { ...rest, array: array && { ...array, lines } };
+  };
+  const [one, other] = [withLinesAsText(comparedPart(first)), withLinesAsText(comparedPart(again))];
+  return Object.keys({ ...one, ...other }).find((field) => !isDeepStrictEqual(one[field], other[field]));
 }
 
 /** Of a submit, it covers just what `differingField` compares. */
 export function fingerprint(command: Command): string {
-  const spec = command.type === 'jobSubmit' && { ...implied, ...command.spec, env: undefined, cwd: undefined };
-  const request = spec
-    ? Object.entries(spec).sort(([a], [b]) => (a < b ? -1 : 1))
-    : { ...command, at: undefined, minted: undefined };
-  return hash('sha256', JSON.stringify(request), 'base64url').slice(0, 16);
+  const sorted = (spec: StoredSpec): unknown => Object.entries(spec).sort(([a], [b]) => (a < b ? -1 : 1));
+  const request =
+    command.type === 'jobSubmit'
+      ? printAroundLines(comparedPart(command.spec), sorted)
+      : JSON.stringify({ ...command, at: undefined, minted: undefined });
+  return hash('sha256', request, 'base64url').slice(0, 16);
 }
 
 function reused({ key }: Command, use: string): Refusal {
