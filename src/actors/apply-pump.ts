@@ -47,7 +47,7 @@ export class ApplyPump {
 
   replaceState(state: State): void {
     this.state = state;
-    this.replica.events.reset(state.appliedLsn);
+    this.replica.events.reset(state);
     this.replica.commits.abandonReplies();
     this.actor.send({ type: 'stateReplaced' });
     this.releaseWaiters();

@@ -12,7 +12,9 @@ import type { Telemetry } from '../protocol/telemetry.js';
 import type { Applied } from '../state/apply.js';
 import type { Command, Fact } from '../state/entries.js';
 import type { State } from '../state/state.js';
+import type { Obstacles } from '../state/waiting.js';
 import type { EventFeed } from './event-feed.js';
+import type { ClusterTime } from './peers/cluster-time.js';
 import type { PeerAddress, Settings } from './settings.js';
 
 export interface Ports {
@@ -29,6 +31,8 @@ export interface Controller {
   readonly state: State;
   /** Applied events, the same on every member. */
   readonly events: EventFeed;
+  /** None are known unless this node leads. */
+  readonly obstacles: Obstacles;
   status(): Status;
   telemetry(): Telemetry;
   /** Attaches to the supervision tree, until a few seconds after the last call. */
@@ -55,6 +59,8 @@ export interface Controller {
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void;
   addMember(newcomer: PeerAddress, key: string, reply: Reply): void;
   removeMember(name: string, key: string, reply: Reply): void;
+  /** Replies with the level that the cluster is at then. */
+  upgrade(reply: Reply<number>): void;
   /** Replies with the new leader's name. */
   transferLeadership(name: string | undefined, reply: Reply<string>): void;
   readBackup(request: InputOf<'readBackup'>, reply: Reply<OutputOf<'readBackup'>>): void;
@@ -70,11 +76,19 @@ export interface DispatchContext {
   readonly clusterId: string;
   readonly state: State;
   readonly settings: Settings;
+  /** For timers. The date comes from `time`. */
   readonly clock: Clock;
+  /** Its tasks run even once this log has been closed. */
+  readonly lastingClock: Clock;
+  readonly time: Pick<ClusterTime, 'now' | 'ago'>;
   readonly logger: Logger;
   memberAddresses(): string[];
-  /** RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. */
-  propose(fact: Fact, onApplied?: () => void): void;
+  maxStateBytes(): number;
+  /**
+   * RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. `notBefore` dates
+   * an entry ahead, for apply to take as due a row that was stamped before the clock went back.
+   */
+  propose(fact: Fact, onApplied?: () => void, notBefore?: number): void;
   /** Replies outside the step that decided the result. */
   answer<T>(reply: Reply<T>, result: Result<T>): void;
   onApplied(listener: (batch: readonly Applied[]) => void): Cancel;

@@ -8,7 +8,8 @@ import type { Status } from '../protocol/status.js';
 import type { Telemetry } from '../protocol/telemetry.js';
 import type { Applied } from '../state/apply.js';
 import type { Command } from '../state/entries.js';
-import { State } from '../state/state.js';
+import type { State } from '../state/state.js';
+import { noObstacles, type Obstacles } from '../state/waiting.js';
 import type { Controller, Ports } from './contract.js';
 import { tellWorker } from './dispatch/worker-line.js';
 import type { EventFeed } from './event-feed.js';
@@ -32,7 +33,6 @@ export function startController(settings: Settings, ports: Ports): RunningContro
 
 /** Routes each call to whichever part is there to take it now. */
 export class RunningController implements Controller {
-  private readonly noState = new State();
   private readonly inspection: Inspection;
 
   constructor(readonly lifecycle: Lifecycle) {
@@ -40,11 +40,15 @@ export class RunningController implements Controller {
   }
 
   get state(): State {
-    return this.lifecycle.replica?.state ?? this.noState;
+    return (this.lifecycle.replica ?? this.lifecycle.remnant).state;
   }
 
   get events(): EventFeed {
     return this.lifecycle.events;
+  }
+
+  get obstacles(): Obstacles {
+    return this.leadership?.dispatch?.obstacles ?? noObstacles;
   }
 
   private get leadership(): Leadership | undefined {
@@ -115,6 +119,10 @@ export class RunningController implements Controller {
 
   removeMember(name: string, key: string, reply: Reply): void {
     this.asLeader(reply, ({ membership }) => membership.remove(name, key, reply));
+  }
+
+  upgrade(reply: Reply<number>): void {
+    this.asLeader(reply, ({ membership }) => membership.upgrade(reply));
   }
 
   transferLeadership(name: string | undefined, reply: Reply<string>): void {

@@ -2,6 +2,7 @@ import type { ClusterEvent } from '../protocol/events.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Applied } from '../state/apply.js';
 import { firstIndex } from '../state/indexes/id-set.js';
+import type { State } from '../state/state.js';
 
 const maxKeptEvents = 100_000;
 const trimmedEvents = 20_000;
@@ -19,9 +20,10 @@ export class EventFeed {
   private floorLsn = 0;
   private lastLsn = 0;
 
-  reset(lsn: number): void {
+  /** A reader that had seen the last event has missed nothing, however many entries came after it. */
+  reset({ lastEventLsn, appliedLsn }: Pick<State, 'lastEventLsn' | 'appliedLsn'>): void {
     this.events = [];
-    this.floorLsn = this.lastLsn = lsn;
+    [this.floorLsn, this.lastLsn] = [lastEventLsn, appliedLsn];
   }
 
   push({ lsn, events }: Applied): void {

@@ -34,6 +34,15 @@ function reduceEvent(event: AnyEventObject): ShownEvent {
   return { type: event.type, ...Object.fromEntries(numbers.map((field) => [field, event[field] as number])) };
 }
 
+/** Thousands of sessions share one chart. */
+const chartTexts = new WeakMap<object, string>();
+
+function chartText(config: object): string {
+  const text = chartTexts.get(config) ?? JSON.stringify(config);
+  chartTexts.set(config, text);
+  return text;
+}
+
 function snapshotOf(actor: AnyActorRef): Pick<Condition, 'status'> & Partial<AnyMachineSnapshot> {
   return actor.getSnapshot() as AnyMachineSnapshot;
 }
@@ -166,7 +175,7 @@ class Recording {
       actor: actor.sessionId,
       name: actor.id,
       parent: actor._parent?.sessionId ?? null,
-      chart: machine ? JSON.stringify(machine.config) : null,
+      chart: machine ? chartText(machine.config) : null,
       ...conditionOf(actor),
     };
   }

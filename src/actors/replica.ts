@@ -17,6 +17,7 @@ import type { Scope } from './lifecycle/scope.js';
 import type { FoundLog } from './lifecycle/survey.js';
 import { LogStore } from './log-store.js';
 import type { Meters } from './meters.js';
+import { ClusterTime } from './peers/cluster-time.js';
 import { Peers } from './peers/peers.js';
 import type { Role } from './role/role.js';
 import type { Settings } from './settings.js';
@@ -38,6 +39,7 @@ export interface ReplicaHost {
   onApplied(listener: AppliedListener): Cancel;
   diverged(reason: string): void;
   healed(): void;
+  filesSetAside(folder: string): void;
 }
 
 /** One opened log and the actors that live on it. A fence that needs a new log ends them all. */
@@ -52,6 +54,7 @@ export class Replica {
   readonly pump: ApplyPump;
   readonly snapshots: SnapshotTaker;
   readonly audit: DigestAudit;
+  readonly time: ClusterTime;
   readonly peers: Peers;
   /** Absent in replay and while stopping. */
   role: Role | undefined;
@@ -70,7 +73,7 @@ export class Replica {
     this.ports = scope.ports;
     this.identity = identity;
     this.events = host.events;
-    this.events.reset(state.appliedLsn);
+    this.events.reset(state);
     this.supervisor = new Supervisor(host.actor, 'replica');
     this.recoveredWatermark = recovered.standing.watermark;
     const wal = new Wal(this.ports, recovered, this.walObserver());
@@ -79,6 +82,13 @@ export class Replica {
     this.pump = new ApplyPump(this, state);
     this.snapshots = new SnapshotTaker(this, recovered.snapshot?.bytes ?? 0);
     this.audit = new DigestAudit(this);
+    this.time = new ClusterTime({
+      clock: this.ports.clock,
+      self: identity,
+      voters: () => this.store.voters,
+      latestLogged: () => this.state.index.latestAt,
+      loggedSteps: () => this.state.clusterRow.steps,
+    });
     this.peers = new Peers(this);
   }
 
@@ -172,6 +182,7 @@ export class Replica {
         this.role?.leadership?.evaluate();
         this.peers.maybeAnnounceCluster();
       },
+      onSetAside: (folder) => this.host.filesSetAside(folder),
       onFailure: this.fail,
     };
   }

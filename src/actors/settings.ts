@@ -1,3 +1,5 @@
+import { newestLevel } from '../protocol/version.js';
+
 export interface PeerAddress {
   readonly name: string;
   readonly address: string;
@@ -25,6 +27,12 @@ export interface Settings {
   readonly snapshotEvery: number | null;
   /** How many job records the cluster holds at most, while this controller leads. */
   readonly maxJobs: number;
+  /** How much state this controller can hold. A cluster keeps to the least of its members'. */
+  readonly maxStateBytes: number;
+  /** The highest feature level that this controller agrees to. */
+  readonly knownLevel: number;
+  /** How long scheduling and workers may keep the thread before heartbeats get a turn. */
+  readonly sliceMs: number;
   /** How long a finished job or a lost worker is kept. */
   readonly retentionMs: number;
 }
@@ -40,5 +48,8 @@ export const defaultSettings = {
   factBacklogWarnMs: 5000,
   snapshotEvery: null,
   maxJobs: 2_000_000,
+  maxStateBytes: 1024 ** 3,
+  knownLevel: newestLevel,
+  sliceMs: 4,
   retentionMs: 7 * 24 * 3_600_000,
 } as const satisfies Partial<Settings>;

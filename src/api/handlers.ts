@@ -10,7 +10,9 @@ import { describeJob, listJobs, listTasks, summarizeJob } from '../state/job-que
 import { attemptNumber } from '../state/job.js';
 import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
 import { describeQueue, describeToken, describeWorker, sumUsage } from '../state/queries.js';
+import type { WorkerLoad } from '../state/indexes/indexes.js';
 import type { Receipt } from '../state/rows.js';
+import { Waits } from '../state/waiting.js';
 import type { Exchange } from './exchange.js';
 import { anyEvent } from './long-polls.js';
 import { deriveToken, hashToken } from './tokens.js';
@@ -32,17 +34,18 @@ export type DirectHandler<Input, Output> = (
 
 export type Handler<Input, Output> = CommandHandler<Input, Output> | DirectHandler<Input, Output>;
 
-function getSummary({ id }: { id: string }, { controller: { state } }: Exchange): Result<Job> {
+function getSummary({ id }: { id: string }, { controller: { state, obstacles } }: Exchange): Result<Job> {
   const job = state.job(id);
-  return job ? succeed(summarizeJob(state, job)) : noSuchJob(state, id);
+  return job ? succeed(summarizeJob(job, new Waits(state, obstacles))) : noSuchJob(state, id);
 }
 
 /** Only this shows the environment, so that a wait or a cancel does not print secrets into a build's log. */
 function getJob({ id }: { id: string }, exchange: Exchange): Result<Job> {
-  const { state } = exchange.controller;
+  const { state, obstacles } = exchange.controller;
   const job = state.job(id);
-  if (!job) return noSuchJob(state, id);
-  return succeed(exchange.maySeeInside(job.row.owner) ? describeJob(state, job) : summarizeJob(state, job));
+  return job && exchange.maySeeInside(job.row.owner)
+    ? succeed(describeJob(state, job, obstacles))
+    : getSummary({ id }, exchange);
 }
 
 function getQueue({ name }: { name: string }, { controller: { state } }: Exchange): Result<Queue> {
@@ -50,14 +53,21 @@ function getQueue({ name }: { name: string }, { controller: { state } }: Exchang
   return queue ? succeed(describeQueue(queue)) : noSuchQueue(name);
 }
 
-function listWorkers({ controller }: Exchange): Worker[] {
-  const loads = [...controller.state.index.workers.values()];
-  return loads.map((load) => describeWorker(load, controller.hearsWorker(load.row.name) ?? true)).sort(byName);
+function workerOf(load: WorkerLoad, controller: Controller): Worker {
+  const { name } = load.row;
+  return describeWorker(load, controller.hearsWorker(name) ?? true, controller.obstacles.faults.get(name) ?? null);
 }
 
-function getWorker({ name }: { name: string }, exchange: Exchange): Result<Worker> {
-  const worker = listWorkers(exchange).find((listed) => listed.name === name);
-  return worker ? succeed(worker) : noSuchWorker(name);
+function getWorker({ name }: { name: string }, { controller }: Exchange): Result<Worker> {
+  const load = controller.state.index.workers.get(name);
+  return load ? succeed(workerOf(load, controller)) : noSuchWorker(name);
+}
+
+/** Each step waits for the caller's turn. */
+function readInSteps<Output>(steps: Generator<void, Output>, exchange: Exchange, reply: Reply<Output>): void {
+  const step = steps.next();
+  if (step.done) reply(succeed(step.value));
+  else exchange.readInTurn(() => readInSteps(steps, exchange, reply));
 }
 
 function byName(one: { name: string }, other: { name: string }): number {
@@ -108,14 +118,14 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     output: (_spec, _exchange, { id = '', lsn }) => succeed({ id, lsn }),
   },
   getJob,
-  listJobs: (query, { controller }) => succeed(listJobs(controller.state, query)),
-  listTasks: (query, { controller: { state } }) => {
+  listJobs: (query, { controller }) => succeed(listJobs(controller.state, query, controller.obstacles)),
+  listTasks: (query, { controller: { state, obstacles } }) => {
     const job = state.job(query.id);
     if (!job) return noSuchJob(state, query.id);
     if (!job.progress.array) return refuse('invalid', `job ${query.id} is not an array`);
     if (query.after?.startsWith(`${query.id}_`) === false)
       return refuse('invalid', `after: must be a task of this array, such as "${query.id}_3"`);
-    return succeed(listTasks(state, job, query));
+    return succeed(listTasks(state, job, query, obstacles));
   },
   awaitJob: ({ id, waitMs = 0 }, exchange, reply) => {
     const job = getSummary({ id }, exchange);
@@ -132,7 +142,7 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     request: ({ id, ...updates }, { caller }) => ({ type: 'jobUpdate', id, isAdmin: caller.role === 'admin', updates }),
     output: getSummary,
   },
-  usage: (period, { controller }) => succeed(sumUsage(controller.state, period)),
+  usage: (period, exchange, reply) => void readInSteps(sumUsage(exchange.controller.state, period), exchange, reply),
 
   listQueues: (_input, { controller }) =>
     succeed({ queues: [...controller.state.index.queues.values()].map(describeQueue).sort(byName) }),
@@ -144,8 +154,14 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   resumeQueue: switchQueue({ paused: false }),
   deleteQueue: { request: ({ name }) => ({ type: 'queueDelete', name }), output: succeed },
 
-  listWorkers: (_input, exchange) => succeed({ workers: listWorkers(exchange) }),
-  drainWorker: { request: ({ name }) => ({ type: 'workerDrain', name, draining: true }), output: getWorker },
+  listWorkers: (_input, { controller }) => {
+    const loads = [...controller.state.index.workers.values()];
+    return succeed({ workers: loads.map((load) => workerOf(load, controller)).sort(byName) });
+  },
+  drainWorker: {
+    request: ({ name, reason }) => ({ type: 'workerDrain', name, draining: true, reason }),
+    output: getWorker,
+  },
   resumeWorker: { request: ({ name }) => ({ type: 'workerDrain', name, draining: false }), output: getWorker },
   removeWorker: {
     request: ({ name }) => ({ type: 'workerRemove', name }),
@@ -162,6 +178,8 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     void controller.removeMember(name, key, withMembers(controller, reply)),
   transferLeadership: ({ name }, { controller }, reply) =>
     void controller.transferLeadership(name, (result) => reply(result.ok ? succeed({ leader: result.value }) : result)),
+  upgradeCluster: (_input, { controller }, reply) =>
+    void controller.upgrade((result) => reply(result.ok ? succeed({ level: result.value }) : result)),
   readBackup: (request, { controller }, reply) => void controller.readBackup(request, reply),
 
   createToken: {

@@ -12,6 +12,7 @@ type Samples = Readonly<Record<string, number>>;
 export class Metrics {
   readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
   private readonly loopDelay = monitorEventLoopDelay({ resolution: loopSampleMs });
+  private longestStallSeconds = 0;
 
   constructor() {
     this.loopDelay.enable();
@@ -33,6 +34,7 @@ export class Metrics {
     );
 
     page.gauges('role', '1 for the role that this controller has', 'role', roles);
+    page.gauge('level', 'The feature level', status.level);
     page.gauge('term', 'The Raft term', status.term);
     page.gauge('ready', '1 while requests sent here can be served', Number(status.ready));
     page.gauge('fenced', '1 while this controller is fenced', Number(status.fenced !== null));
@@ -64,11 +66,34 @@ export class Metrics {
       'member',
       byStandby(({ mode }) => Number(mode === 'streaming')),
     );
+    const skews = status.members.flatMap(({ id, clockSkewMs }) =>
+      clockSkewMs === null ? [] : [[id, clockSkewMs / 1000]],
+    );
+    page.gauges(
+      'clock_skew_seconds',
+      "How far a member's clock is ahead of the cluster's time",
+      'member',
+      Object.fromEntries(skews),
+    );
+    page.gauge('state_bytes', 'What the state takes on the heap, as estimated', telemetry.space.bytes);
+    page.gauge('state_max_bytes', 'The least --max-state of any member', telemetry.space.maxBytes);
+    page.gauge('records', 'Records of jobs and tasks, held or promised', telemetry.space.records);
+    page.gauge('max_records', '--max-jobs', telemetry.space.maxRecords);
+    page.gauge('workers_out', 'On the leader: workers that cannot launch jobs', telemetry.workerFaults.length);
+    page.flags(
+      'worker_fault',
+      'On the leader: 1 for each such worker, with its reason',
+      ['worker', 'fault'],
+      telemetry.workerFaults,
+    );
     page.gauges('jobs', 'Jobs on record', 'state', telemetry.jobs);
+    const stallSeconds = Math.max(0, this.loopDelay.max / 1e6 - loopSampleMs) / 1000;
+    this.longestStallSeconds = Math.max(this.longestStallSeconds, stallSeconds);
+    page.gauge('event_loop_delay_seconds', 'The longest stall since the last scrape', stallSeconds);
     page.gauge(
-      'event_loop_delay_seconds',
-      'The longest stall since the last scrape',
-      Math.max(0, this.loopDelay.max / 1e6 - loopSampleMs) / 1000,
+      'longest_stall_seconds',
+      'The longest stall since this controller began to serve',
+      this.longestStallSeconds,
     );
     this.loopDelay.reset();
     return page.registry.metrics();
@@ -85,6 +110,11 @@ class Page {
   gauges(name: string, help: string, label: string, samples: Samples): void {
     const gauge = new Gauge({ name: `xce_${name}`, help, labelNames: [label], registers: [this.registry] });
     for (const [key, value] of Object.entries(samples)) gauge.labels(key).set(value);
+  }
+
+  flags(name: string, help: string, labelNames: string[], samples: readonly Record<string, string>[]): void {
+    const gauge = new Gauge({ name: `xce_${name}`, help, labelNames, registers: [this.registry] });
+    for (const labels of samples) gauge.set(labels, 1);
   }
 
   counters(name: string, help: string, label: string, samples: Samples): void {

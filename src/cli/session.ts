@@ -17,6 +17,14 @@ const nextSteps: Partial<Record<XceError['code'], string>> = {
   worker_unreachable: 'Output is kept on the worker: `xce workers list` shows whether it is up.',
 };
 
+const installNewer =
+  'The cluster runs an older release. Install this one on every controller, then run `xce cluster upgrade`.';
+
+/** A command sends only what its own release knows, so this is how an older controller answers it. */
+export function isUnknownToCluster(error: unknown): boolean {
+  return error instanceof XceError && /^(this controller has no operation|Unrecognized keys?:) "/.test(error.message);
+}
+
 /** One run of a client command. */
 export class Session {
   /** What to say if the user interrupts now. */
@@ -57,7 +65,7 @@ export function reportCallFailure(error: unknown, key: string | undefined): numb
   if (!(error instanceof XceError)) return reportFailure(error);
   note(`error: ${error.message}`);
   const isInDoubt = error.outcome === 'unknown' && error.code !== 'gone' && key !== undefined;
-  const nextStep = isInDoubt ? howToRetry(key) : nextSteps[error.code];
+  const nextStep = isInDoubt ? howToRetry(key) : isUnknownToCluster(error) ? installNewer : nextSteps[error.code];
   if (nextStep) note(nextStep);
   return error.code === 'invalid' ? exitCodes.usage : exitCodes.failed;
 }

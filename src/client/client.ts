@@ -61,7 +61,8 @@ export interface Client {
   deleteQueue(name: string, options?: CallOptions): Promise<OutputOf<'deleteQueue'>>;
 
   listWorkers(options?: CallOptions): Promise<OutputOf<'listWorkers'>>;
-  drainWorker(name: string, options?: CallOptions): Promise<Worker>;
+  /** A `reason` is shown in lists, and needs level 2. */
+  drainWorker(name: string, options?: CallOptions & { readonly reason?: string }): Promise<Worker>;
   resumeWorker(name: string, options?: CallOptions): Promise<Worker>;
   removeWorker(name: string, options?: CallOptions): Promise<OutputOf<'removeWorker'>>;
 
@@ -70,6 +71,8 @@ export interface Client {
   removeMember(name: string, options?: CallOptions): Promise<OutputOf<'removeMember'>>;
   /** To the named voter, or else to the one that is furthest along. */
   transferLeadership(name?: string, options?: CallOptions): Promise<OutputOf<'transferLeadership'>>;
+  /** Raises the feature level, or names the members that are too old for that. There is no way back. */
+  upgradeCluster(options?: CallOptions): Promise<OutputOf<'upgradeCluster'>>;
 
   /** The answer is the only place where the token itself appears. */
   createToken(grant: InputOf<'createToken'>, options?: CallOptions): Promise<OutputOf<'createToken'>>;
@@ -84,7 +87,9 @@ export interface Client {
 export function createClient(invoke: Invoke, close: () => void): Client {
   return {
     call: (name, input, options) => invoke(name, input, options),
-    status: (options) => invoke('status', {}, options),
+    // Release 1.0.0 does not say its level.
+    status: (options) =>
+      invoke('status', {}, options).then((status) => Object.assign({ level: 1, healed: null }, status)),
 
     submit: (spec, options) => invoke('submit', spec as JobSpec, options),
     getJob: (id, options) => invoke('getJob', { id }, options),
@@ -110,13 +115,14 @@ export function createClient(invoke: Invoke, close: () => void): Client {
     deleteQueue: (name, options) => invoke('deleteQueue', { name }, options),
 
     listWorkers: (options) => invoke('listWorkers', {}, options),
-    drainWorker: (name, options) => invoke('drainWorker', { name }, options),
+    drainWorker: (name, options) => invoke('drainWorker', { name, reason: options?.reason }, options),
     resumeWorker: (name, options) => invoke('resumeWorker', { name }, options),
     removeWorker: (name, options) => invoke('removeWorker', { name }, options),
 
     addMember: (name, address, options) => invoke('addMember', { name, address }, options),
     removeMember: (name, options) => invoke('removeMember', { name }, options),
     transferLeadership: (name, options) => invoke('transferLeadership', { name }, options),
+    upgradeCluster: (options) => invoke('upgradeCluster', {}, options),
 
     createToken: (grant, options) => invoke('createToken', grant, options),
     listTokens: (options) => invoke('listTokens', {}, options),

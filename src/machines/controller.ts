@@ -24,7 +24,7 @@ type Action =
 
 /** The root of the supervision tree. Whatever goes wrong, the process stays alive, says why and tries to heal. */
 export const controllerChart = createMachine({
-  types: {} as ChartTypes<ControllerEvent, Action, 'isLeader', 'diskRetry' | 'diskStall'>,
+  types: {} as ChartTypes<ControllerEvent, Action, 'isLeader' | 'mayReopenLog', 'diskRetry' | 'diskStall'>,
   id: 'controller',
   initial: 'recovering',
   on: {
@@ -89,7 +89,11 @@ export const controllerChart = createMachine({
         },
         probingDisk: {
           entry: 'probeDisk',
-          on: { diskWorks: 'awaitingReplacement', failed: 'offline' },
+          description: 'A log that only its disk has failed is opened again, as at a start. That needs no majority.',
+          on: {
+            diskWorks: [{ guard: 'mayReopenLog', target: '#controller.recovering' }, { target: 'awaitingReplacement' }],
+            failed: 'offline',
+          },
         },
         awaitingReplacement: {
           description: 'Its files stay untouched until the cluster has committed the removal of its old self.',

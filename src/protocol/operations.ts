@@ -172,7 +172,13 @@ export const operations = {
   deleteQueue: command('admin', 'POST /queues/:name/delete', 'Delete a queue that has no unfinished job', named, named),
 
   listWorkers: read('viewer', 'GET /workers', 'List workers', nothing, z.object({ workers: z.array(workerSchema) })),
-  drainWorker: command('admin', 'POST /workers/:name/drain', 'Give a worker no new jobs', named, workerSchema),
+  drainWorker: command(
+    'admin',
+    'POST /workers/:name/drain',
+    'Give a worker no new jobs',
+    named.extend({ reason: z.string().min(1).max(limits.nameLength).optional() }),
+    workerSchema,
+  ),
   resumeWorker: command('admin', 'POST /workers/:name/resume', 'Give a drained worker jobs again', named, workerSchema),
   removeWorker: command('admin', 'POST /workers/:name/remove', 'Forget a worker that has been stopped', named, named),
 
@@ -190,6 +196,13 @@ export const operations = {
     'Hand leadership to the named voter, or to the one furthest along',
     named.partial(),
     z.object({ leader: z.string() }),
+  ),
+  upgradeCluster: command(
+    'admin',
+    'POST /upgrade',
+    'Raise the feature level to the newest that the leader knows, if every member knows it',
+    nothing,
+    z.object({ level: z.int() }),
   ),
   readBackup: read(
     'admin',

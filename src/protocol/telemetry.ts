@@ -25,6 +25,10 @@ export const telemetrySchema = z.object({
   fsyncLatency: histogramSchema,
   retainedFacts: z.object({ count: z.number(), oldestAgeMs: z.number() }),
   jobs: countsSchema,
+  /** What the state takes, promises to running arrays included, and the least that any member allows. */
+  space: z.object({ records: z.number(), maxRecords: z.number(), bytes: z.number(), maxBytes: z.number() }),
+  /** On the leader: why each worker that is out cannot launch jobs. */
+  workerFaults: z.array(z.object({ worker: z.string(), fault: z.string() })),
   /** All but the commit actors, of which status has the count. */
   actors: z.array(z.object({ id: z.string(), chart: z.string(), state: stateSchema })),
   /** The latest few of each chart, oldest first. */

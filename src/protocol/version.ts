@@ -4,7 +4,10 @@ export interface VersionRange {
 }
 
 /** The versions of the wire protocol that this build speaks, to peers, workers and clients alike. */
-export const wireVersions: VersionRange = { min: 1, max: 1 };
+export const wireVersions: VersionRange = { min: 1, max: 2 };
+
+/** The highest feature level that this build knows. A level says which entries, fields and tables a log may hold. */
+export const newestLevel = 2;
 
 /** The newest version that both sides speak, if any. */
 export function agreeVersion(theirs: VersionRange): number | undefined {

@@ -1,5 +1,5 @@
 import { z } from 'zod';
-import { greetingSchema } from './fields.js';
+import { greetingSchema, listOf } from './fields.js';
 import { usageSchema } from './jobs.js';
 import { outputChunkSchema, outputRequestSchema } from './output.js';
 import { capacitySchema } from './workers.js';
@@ -35,10 +35,15 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     ...attemptKey,
     reason: z.enum(['launch-failed', 'worker-lost']),
     message: z.string().max(maxMessageLength),
+    /** No worker could launch it. This is for the leader, and goes into no entry. */
+    isHopeless: z.literal(true).optional(),
   }),
 ]);
 
-/** Each message is one JSON text. The worker speaks first. */
+/** Why something cannot be launched, or null if it can. */
+const problemSchema = z.string().max(maxMessageLength).nullable();
+
+/** Each message is one JSON text. The worker speaks first. Those marked (2) are sent only under wire version 2. */
 export const fromWorkerSchema = z.discriminatedUnion('type', [
   z.object({
     type: z.literal('hello'),
@@ -49,23 +54,37 @@ export const fromWorkerSchema = z.discriminatedUnion('type', [
     clusterId: z.string().nullable(),
     capacity: capacitySchema,
     /** Every attempt on its record whose end it has not been told is applied. */
-    attempts: z.array(attemptKeySchema),
+    attempts: listOf(attemptKeySchema),
+    /** Release 1.0.0 sends none of the next three. This one is the highest feature level that it knows. */
+    level: z.int().min(1).optional(),
+    /** Names this directory during this boot of this machine. A copy has the same incarnation, but another home. */
+    home: z.string().max(64).optional(),
+    fault: problemSchema.optional(),
   }),
+  // (2) Whether it can launch anything at all. A fault is sent ahead of the failed launches that it explains.
+  z.object({ type: z.literal('health'), fault: problemSchema }),
+  // (2)
+  z.object({ type: z.literal('checked'), request: z.int(), problem: problemSchema }),
   z.object({ type: z.literal('heartbeat') }),
   // One report at a time: the next follows `applied`.
-  z.object({ type: z.literal('report'), facts: z.array(workerFactSchema).min(1).max(maxFactsPerReport) }),
+  z.object({ type: z.literal('report'), facts: listOf(workerFactSchema, { min: 1, max: maxFactsPerReport }) }),
   z.object({ type: z.literal('output'), request: z.int(), chunk: outputChunkSchema }),
   z.object({ type: z.literal('noOutput'), request: z.int(), reason: z.string().max(maxMessageLength) }),
 ]);
+
+/** The parts of a launch that can be large, and that all the tasks of an array share. */
+const jobTextSchema = z.object({
+  command: z.array(z.string()).optional(),
+  script: z.string().optional(),
+  cwd: z.string().optional(),
+  env: z.record(z.string(), z.string()).optional(),
+});
 
 export const launchSchema = z.object({
   ...attemptKey,
   name: z.string(),
   owner: z.string(),
-  command: z.array(z.string()).optional(),
-  script: z.string().optional(),
-  cwd: z.string().optional(),
-  env: z.record(z.string(), z.string()).optional(),
+  ...jobTextSchema.shape,
   /** For a task, whose id is its array's, an underscore and this. */
   taskIndex: z.int().optional(),
   taskLine: z.string().optional(),
@@ -83,11 +102,23 @@ export const toWorkerSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('refused'), reason: z.string() }),
 
   // Nothing below is sent before it. Both ends then send a heartbeat every `heartbeatMs`.
-  z.object({ type: z.literal('welcome'), clusterId: z.string(), term: z.int(), heartbeatMs: z.number() }),
+  z.object({
+    type: z.literal('welcome'),
+    clusterId: z.string(),
+    term: z.int(),
+    heartbeatMs: z.number(),
+    /** The wire version. Release 1.0.0 does not say. */
+    version: z.int().optional(),
+  }),
   z.object({ type: z.literal('heartbeat') }),
   // Every member, whenever they change, so that a worker can outlive the controllers that it was started with.
   z.object({ type: z.literal('controllers'), addresses: z.array(z.string()) }),
-  z.object({ type: z.literal('launch'), launch: launchSchema }),
+  // (2) The worker keeps a text until it is told to forget it, or the connection ends.
+  z.object({ type: z.literal('jobText'), job: z.int(), text: jobTextSchema, forget: z.array(z.int()) }),
+  // (2) With `textOf`, the launch is to be completed by the text of that job.
+  z.object({ type: z.literal('launch'), launch: launchSchema, textOf: z.int().optional() }),
+  // (2) Asks whether such a launch would work here. Nothing is started.
+  z.object({ type: z.literal('check'), request: z.int(), launch: launchSchema }),
   // Always answered by a fact that ends the attempt, even for one that the worker never heard of.
   z.object({ type: z.literal('kill'), ...attemptKey }),
   // Replaces the limit, which still counts from the start. It may be repeated, and may name an attempt that has ended.
@@ -99,6 +130,7 @@ export const toWorkerSchema = z.discriminatedUnion('type', [
 export type AttemptKey = z.infer<typeof attemptKeySchema>;
 export type Excess = z.infer<typeof excessSchema>;
 export type WorkerFact = z.infer<typeof workerFactSchema>;
+export type JobText = z.infer<typeof jobTextSchema>;
 export type Launch = z.infer<typeof launchSchema>;
 export type FromWorker = z.infer<typeof fromWorkerSchema>;
 export type ToWorker = z.infer<typeof toWorkerSchema>;

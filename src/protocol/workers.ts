@@ -14,6 +14,11 @@ export const workerSchema = z.object({
   state: z.enum(['active', 'silent', 'lost']),
   /** A draining worker is given no new jobs. */
   draining: z.boolean(),
+  drainReason: z.string().nullable(),
+  /** Why it cannot launch jobs, and so is given none. Only the leader knows. */
+  fault: z.string().nullable(),
+  /** The highest feature level that it knows. Null while the cluster is at level 1, which does not record it. */
+  knownLevel: z.int().nullable(),
   ...capacitySchema.required().shape,
   usedCpus: countSchema,
   usedMemoryBytes: countSchema,

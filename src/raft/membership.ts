@@ -8,8 +8,8 @@ export const memberSchema = z.object({
   voter: z.boolean(),
 });
 
-/** What the first entry fixes for good. */
-export const charterSchema = z.object({ id: z.string(), founders: z.array(memberSchema) });
+/** What the first entry fixes for good. `level` is the feature level that the cluster began at, unless that was 1. */
+export const charterSchema = z.object({ id: z.string(), founders: z.array(memberSchema), level: z.int().optional() });
 
 const membershipSchema = z.object({
   cluster: charterSchema,

@@ -25,6 +25,9 @@ const headerSchema = z.discriminatedUnion('type', [
     cluster: charterSchema.nullable(),
     /** Whom the sender would found a cluster with, were its directory empty. */
     cofounders: z.array(z.string()),
+    /** The highest feature level that the sender knows, and the most state that it holds. Release 1.0.0 sends neither. */
+    level: count.optional(),
+    maxStateBytes: count.optional(),
   }),
 
   message('voteRequest', {
@@ -56,6 +59,10 @@ const headerSchema = z.discriminatedUnion('type', [
   message('snapshotRejected', { term, reason: z.string() }),
 
   message('digest', { lsn, digest: z.string() }),
+
+  // From wire version 2 on. `askedAt` is by the asker's monotonic clock, and only comes back.
+  message('clockAsked', { askedAt: z.number() }),
+  message('clockTold', { askedAt: z.number(), ownMs: z.number(), agreedMs: z.number().nullable() }),
 ]);
 
 type Header = z.infer<typeof headerSchema>;

@@ -8,6 +8,10 @@ export interface Peer {
   hangUp(reason: string): void;
 }
 
+export function knownLevelOf({ level = 1 }: Hello): number {
+  return level;
+}
+
 /** Why two controllers must not talk, if they must not. Both ends come to the same answer. */
 export function objectionTo(theirs: Hello, ours: Hello): string | undefined {
   const them = `${theirs.name} at ${theirs.address}`;

@@ -8,7 +8,7 @@ const startChargeMs = 1000;
 const maxLanesPerRank = 1024;
 
 /** A lane, and how far this pass has come in it. */
-export interface Head {
+interface Place {
   readonly lane: Lane;
   readonly queuePriority: number;
   readonly job: number;
@@ -18,13 +18,16 @@ export interface Head {
   readonly unit?: Unit;
 }
 
+/** The place whose turn it is, with the attempt that it would start. */
+export type Head = Place & Required<Pick<Place, 'units' | 'unit'>>;
+
 /**
  * Who is next during one pass: by the priority of the queue, then that of the job, then the owner who has had least
  * lately, then age. Lanes are read only as far as the pass gets.
  */
 export class Line {
   /** The first is last. */
-  private readonly heads: Head[] = [];
+  private readonly heads: Place[] = [];
   private readonly uses = new Map<string, number>();
   private readonly reached = new Map<string, number>();
   private readonly depths = new Map<Rank, number>();
@@ -36,7 +39,7 @@ export class Line {
     for (const queue of state.index.lanes.queues.keys()) this.admitLevel(queue, Infinity);
   }
 
-  /** A head leaves the line, and returns only by `start`. One that is not `isEligible` takes those behind it along. */
+  /** A head leaves the line, and returns only by `start` or `passOver`. One that is not `isEligible` takes those behind it along. */
   next(isEligible: (lane: Lane) => boolean): Head | undefined {
     const { heads } = this;
     heads.sort(
@@ -48,17 +51,29 @@ export class Line {
     );
     let head = heads.pop();
     while (head && !isEligible(head.lane)) head = heads.pop();
-    if (head) this.admitLevel(head.lane.queue, head.lane.priority);
-    if (head?.rank) this.admit(head.rank, head.job);
-    return head;
+    if (!head) return undefined;
+    this.admitLevel(head.lane.queue, head.lane.priority);
+    if (head.rank) this.admit(head.rank, head.job);
+    const { units = unitsOf(this.state, head.lane), unit = units.next().value } = head;
+    // A lane can empty while the pass pauses.
+    return unit ? { ...head, units, unit } : this.next(isEligible);
   }
 
-  /** Takes the head's first attempt, charges its owner, and puts the rest of the lane back. */
-  start({ lane, queuePriority, units = unitsOf(this.state, lane), unit = units.next().value }: Head): Unit | undefined {
-    this.uses.set(lane.owner, this.useOf(lane.owner) + startChargeMs * (lane.need.get('cpus') ?? 1));
-    const following = units.next().value;
-    if (following) this.heads.push({ lane, queuePriority, job: following.job, units, unit: following });
-    return unit;
+  /** Charges the head's owner for its attempt, and puts the rest of the lane back. */
+  start(head: Head): void {
+    const { owner, need } = head.lane;
+    this.uses.set(owner, this.useOf(owner) + startChargeMs * (need.get('cpus') ?? 1));
+    this.putBack(head, head.units);
+  }
+
+  /** Puts the lane back without the head's job. */
+  passOver(head: Head): void {
+    this.putBack(head, unitsOf(this.state, head.lane, head.unit.job.row.id));
+  }
+
+  private putBack({ lane, queuePriority }: Head, units: Head['units']): void {
+    const unit = units.next().value;
+    if (unit) this.heads.push({ lane, queuePriority, job: unit.job.row.id, units, unit });
   }
 
   /** Lets in the priority below one that the pass has reached. */

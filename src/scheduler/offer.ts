@@ -1,10 +1,11 @@
-import { addTo, fits, type Amounts } from '../state/amounts.js';
+import { addTo, fits, raiseTo, type Amounts } from '../state/amounts.js';
 import type { WorkerLoad } from '../state/indexes/indexes.js';
 import type { Lane } from '../state/indexes/lanes.js';
+import { stepsDuring } from '../state/job.js';
 import { freeRoom } from '../state/room.js';
 
 /** When a blocked job could start on a worker at the latest, and what would be left over beside it then. */
-export interface Reservation {
+interface Reservation {
   /** Infinite if it waits for an attempt that has no time limit. */
   readonly startsAt: number;
   /** How many attempts must end first. It only falls as the worker drains, which keeps a reservation where it is. */
@@ -18,54 +19,128 @@ interface Tenant {
   readonly endsAt: number;
 }
 
-/** One worker during one pass. */
+/** The time of a pass, and the cluster's sum of clock steps. */
+export interface Moment {
+  readonly now: number;
+  readonly steppedMs: number;
+}
+
+type Unwanted = (worker: string) => boolean;
+
+/** One worker during one pass. Its attempts can end while the pass pauses, so its room is never copied. */
 export class Offer {
   reservation: Reservation | undefined;
-  private room: Amounts | undefined;
-  private readonly placed: Tenant[] = [];
+  private placed: { readonly total: Amounts; readonly tenants: Tenant[] } | undefined;
 
   constructor(
     readonly load: WorkerLoad,
-    private readonly now: number,
+    private readonly moment: Moment,
   ) {}
 
-  get hasFreeCpu(): boolean {
-    const { capacity, used } = this.load;
-    return (this.room?.get('cpus') ?? (capacity.get('cpus') ?? 0) - (used.get('cpus') ?? 0)) > 0;
+  get room(): Amounts {
+    return this.placed ? addTo(freeRoom(this.load), this.placed.total, -1) : freeRoom(this.load);
   }
 
-  /** Takes the room if it is free, and if the job either ends before the reservation or fits beside it. */
-  take({ need, timeLimitMs }: Lane): boolean {
-    if (!this.hasFreeCpu || !fits(need, (this.room ??= freeRoom(this.load)))) return false;
-    const endsAt = this.now + (timeLimitMs ?? Infinity);
-    const { reservation } = this;
-    if (reservation && !(endsAt <= reservation.startsAt && reservation.startsAt < Infinity)) {
-      if (!fits(need, reservation.spare)) return false;
-      addTo(reservation.spare, need, -1);
-    }
-    addTo(this.room, need, -1);
-    this.placed.push({ need, since: this.now, endsAt });
-    return true;
+  free(kind: string): number {
+    const { capacity, used } = this.load;
+    return (capacity.get(kind) ?? 0) - (used.get(kind) ?? 0) - (this.placed?.total.get(kind) ?? 0);
+  }
+
+  /** The room is free, and the job either ends before the reservation or fits beside it. */
+  suits(lane: Lane): boolean {
+    for (const [kind, amount] of lane.need) if (amount > this.free(kind)) return false;
+    const spare = this.spareFor(lane);
+    return !spare || fits(lane.need, spare);
+  }
+
+  take(lane: Lane): void {
+    const { need } = lane;
+    const spare = this.spareFor(lane);
+    if (spare) addTo(spare, need, -1);
+    this.placed ??= { total: new Map(), tenants: [] };
+    addTo(this.placed.total, need, 1);
+    this.placed.tenants.push({ need, since: this.moment.now, endsAt: this.endOf(lane) });
   }
 
   /** Undefined if the job would not fit even an empty worker. */
   quote(need: Amounts): Reservation | undefined {
     if (!fits(need, this.load.capacity)) return undefined;
-    const held = [...this.load.attempts.values()].map(({ need, attempt: { assignedAt, startedAt, timeLimitMs } }) => ({
-      need,
-      since: assignedAt,
-      endsAt: (startedAt ?? assignedAt) + (timeLimitMs ?? Infinity),
-    }));
+    const free = this.room;
+    if (fits(need, free)) return { startsAt: this.moment.now, waitsFor: 0, spare: addTo(free, need, -1) };
+    const held = [...this.load.attempts.values()].map(({ need, attempt }) => {
+      const { assignedAt, startedAt, timeLimitMs } = attempt;
+      const steps = stepsDuring(attempt, this.moment.steppedMs);
+      return { need, since: assignedAt + steps, endsAt: (startedAt ?? assignedAt) + steps + (timeLimitMs ?? Infinity) };
+    });
     // Between two that have no limit, Infinity less Infinity is NaN, and the older counts as ending first.
-    const tenants = [...held, ...this.placed].sort((a, b) => a.endsAt - b.endsAt || a.since - b.since);
-    const free = this.room ?? freeRoom(this.load);
+    const tenants = [...held, ...(this.placed?.tenants ?? [])].sort((a, b) => a.endsAt - b.endsAt || a.since - b.since);
     const room = new Map(free);
     for (const [index, tenant] of tenants.entries()) {
       if (!fits(need, addTo(room, tenant.need, 1))) continue;
       // With no limit to go by, any of them may be the one that ends, so only what is free now can be spare.
-      const spare = addTo(tenant.endsAt < Infinity ? room : new Map(free), need, -1);
+      const spare = addTo(tenant.endsAt < Infinity ? room : free, need, -1);
       return { startsAt: tenant.endsAt, waitsFor: index + 1, spare };
     }
     return undefined;
+  }
+
+  private endOf({ timeLimitMs }: Lane): number {
+    return this.moment.now + (timeLimitMs ?? Infinity);
+  }
+
+  /** What the job must fit into, if it would still be running when the reservation is due. */
+  private spareFor(lane: Lane): Amounts | undefined {
+    const { startsAt = Infinity, spare } = this.reservation ?? {};
+    return this.endOf(lane) <= startsAt && startsAt < Infinity ? undefined : spare;
+  }
+}
+
+/** All the workers of one pass, in the order in which they are filled. */
+export class Offers {
+  private readonly all: Offer[];
+  /** Those with a free CPU. */
+  private readonly open: Offer[];
+  /** Bounds on what any one worker has free, and has at all, which spare most blocked jobs a search. */
+  private mostFree: Amounts | undefined;
+  private mostCapacity: Amounts | undefined;
+
+  constructor(loads: WorkerLoad[], moment: Moment) {
+    // Workers with GPUs are filled last.
+    loads.sort((a, b) => (a.row.capacity.gpus ?? 0) - (b.row.capacity.gpus ?? 0));
+    this.all = loads.map((load) => new Offer(load, moment));
+    this.open = this.all.filter((offer) => offer.free('cpus') > 0);
+  }
+
+  get areFull(): boolean {
+    return this.open.length === 0;
+  }
+
+  find(lane: Lane, isUnwanted: Unwanted): Offer | undefined {
+    if (this.mostFree && !fits(lane.need, this.mostFree)) return undefined;
+    const found = this.open.find((offer) => offer.suits(lane) && !isUnwanted(offer.load.row.name));
+    if (!found) this.mostFree ??= this.open.reduce<Amounts>((most, { room }) => raiseTo(most, room), new Map());
+    return found;
+  }
+
+  take(offer: Offer, lane: Lane): void {
+    offer.take(lane);
+    this.mostFree = undefined;
+    if (offer.free('cpus') <= 0) this.open.splice(this.open.indexOf(offer), 1);
+  }
+
+  /** On the worker where the job could start soonest. False if it fits on none of them. */
+  *reserve({ need }: Lane, isUnwanted: Unwanted): Generator<void, boolean> {
+    this.mostCapacity ??= this.all.reduce<Amounts>((most, { load }) => raiseTo(most, load.capacity), new Map());
+    if (!fits(need, this.mostCapacity)) return false;
+    let best: { offer: Offer; quote: Reservation } | undefined;
+    for (const offer of this.all) {
+      const quote = isUnwanted(offer.load.row.name) ? undefined : offer.quote(need);
+      if (!quote) continue;
+      if (!best || (quote.startsAt - best.quote.startsAt || quote.waitsFor - best.quote.waitsFor) < 0)
+        best = { offer, quote };
+      yield;
+    }
+    if (best) best.offer.reservation = best.quote;
+    return best !== undefined;
   }
 }

@@ -1,62 +1,71 @@
 import type { Assignment } from '../state/entries.js';
-import type { Lane } from '../state/indexes/lanes.js';
+import type { JobRecord } from '../state/job.js';
 import { queueRoom, takesJobs } from '../state/room.js';
 import type { State } from '../state/state.js';
+import type { Obstacles } from '../state/waiting.js';
 import { Line } from './line.js';
-import { Offer } from './offer.js';
+import { Offers } from './offer.js';
 
+/** These two bound what applying a plan costs. Rows grow with the attempts that they list. */
 const maxAssignmentsPerPass = 512;
+const maxRowCharactersPerPass = 1024 * 1024;
 /** How many kinds of job that must wait a pass looks past, for ones to fit around them. */
 const maxBlockedLanes = 4096;
 
-/** What to start now on the workers that are `available`. The first job that must wait has a worker reserved for it. */
-export function plan(state: State, available: Iterable<string>, now: number): Assignment[] {
-  const { lanes, workers, queues } = state.index;
-  if (lanes.queues.size === 0) return [];
-  const loads = [...available].flatMap((name) => workers.get(name) ?? []).filter(takesJobs);
-  // Workers with GPUs are filled last.
-  const offers = loads
-    .sort((a, b) => (a.row.capacity.gpus ?? 0) - (b.row.capacity.gpus ?? 0))
-    .map((load) => new Offer(load, now));
-  let open = offers.filter((offer) => offer.hasFreeCpu);
-  if (open.length === 0) return [];
-
-  const rooms = new Map([...queues.keys()].map((name) => [name, queueRoom(state, name)]));
-  const roomOf = ({ queue }: Lane): number => rooms.get(queue) ?? 0;
-  const line = new Line(state, now);
-  const assignments: Assignment[] = [];
-  let hasReserved = false;
-  for (let blocked = 0; open.length > 0 && assignments.length < maxAssignmentsPerPass && blocked < maxBlockedLanes;) {
-    const head = line.next((lane) => roomOf(lane) > 0);
-    if (!head) break;
-    const { lane } = head;
-    const offer = open.find((candidate) => candidate.take(lane));
-    const unit = offer && line.start(head);
-    if (!offer || !unit) {
-      if (!hasReserved && reserve(offers, lane)) {
-        hasReserved = true;
-        rooms.set(lane.queue, roomOf(lane) - 1);
-      }
-      blocked++;
-      continue;
-    }
-    const { name: worker, incarnation } = offer.load.row;
-    assignments.push({ id: unit.id, attempt: unit.attempt, worker, incarnation });
-    rooms.set(lane.queue, roomOf(lane) - 1);
-    if (!offer.hasFreeCpu) open = open.filter((other) => other !== offer);
-  }
-  return assignments;
+export interface Conditions extends Pick<Obstacles, 'unableToLaunch'> {
+  readonly now: number;
+  /** The workers that can be given orders. */
+  readonly available: Iterable<string>;
+  /** Sets aside what starting this job adds to the state. False if the controllers cannot hold that. */
+  claimSpace(job: JobRecord): boolean;
 }
 
-/** On the worker where the job could start soonest. False if it fits on none of them. */
-function reserve(offers: readonly Offer[], { need }: Lane): boolean {
-  const quotes = offers.flatMap((offer) => {
-    const reservation = offer.quote(need);
-    return reservation ? { offer, reservation } : [];
-  });
-  const [best] = quotes.sort(
-    ({ reservation: a }, { reservation: b }) => a.startsAt - b.startsAt || a.waitsFor - b.waitsFor,
-  );
-  if (best) best.offer.reservation = best.reservation;
-  return best !== undefined;
+/**
+ * What to start now. The first job that must wait has a worker reserved for it. The caller may pause at any yield and
+ * let the state move on, since apply checks each assignment again.
+ */
+export function* plan(state: State, conditions: Conditions): Generator<void, Assignment[]> {
+  const { lanes, workers } = state.index;
+  const { now, available } = conditions;
+  yield* lanes.unpark();
+  if (lanes.queues.size === 0) return [];
+  const loads = [...available].flatMap((name) => workers.get(name) ?? []).filter(takesJobs);
+  const offers = new Offers(loads, { now, steppedMs: state.steppedMs });
+  if (offers.areFull) return [];
+
+  const taken = new Map<string, number>();
+  const takeRoomIn = (queue: string): unknown => taken.set(queue, (taken.get(queue) ?? 0) + 1);
+  const line = new Line(state, now - state.steppedMs);
+  const assignments: Assignment[] = [];
+  let [hasReserved, blocked, characters] = [false, 0, 0];
+  while (
+    !offers.areFull &&
+    assignments.length < maxAssignmentsPerPass &&
+    characters < maxRowCharactersPerPass &&
+    blocked < maxBlockedLanes
+  ) {
+    yield;
+    const head = line.next(({ queue }) => queueRoom(state, queue) > (taken.get(queue) ?? 0));
+    if (!head) break;
+    const { lane, unit } = head;
+    const unable = conditions.unableToLaunch(unit.job.row.id);
+    const isUnable = (worker: string): boolean => unable?.has(worker) === true;
+    const another = unit.failedOn && offers.find(lane, (worker) => worker === unit.failedOn || isUnable(worker));
+    const offer = another || offers.find(lane, isUnable);
+    if (!conditions.claimSpace(unit.job)) {
+      line.passOver(head);
+      blocked++;
+    } else if (offer) {
+      const { name: worker, incarnation } = offer.load.row;
+      assignments.push({ id: unit.id, attempt: unit.attempt, worker, incarnation });
+      characters += unit.characters;
+      offers.take(offer, lane);
+      takeRoomIn(lane.queue);
+      line.start(head);
+    } else {
+      if (!hasReserved && (hasReserved = yield* offers.reserve(lane, isUnable))) takeRoomIn(lane.queue);
+      blocked++;
+    }
+  }
+  return assignments;
 }

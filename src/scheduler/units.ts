@@ -4,21 +4,27 @@ import type { State } from '../state/state.js';
 
 /** One attempt that could start: of a plain job, or of a task. */
 export interface Unit {
-  /** The job's or the array's id, which gives its age. */
-  readonly job: number;
+  /** The plain job or the array, whose id gives its age. */
+  readonly job: JobRecord;
   readonly id: string;
   readonly attempt: number;
+  /** The worker of the attempt before, which this one would rather not go to. */
+  readonly failedOn: string | undefined;
+  /** The length of the row that starting it rewrites. */
+  readonly characters: number;
 }
 
 /** Oldest first, and read only as far as they are asked for. */
-export function* unitsOf(state: State, { ids }: Lane): Generator<Unit, undefined> {
-  for (let job = ids.after(0); job !== undefined; job = ids.after(job)) {
-    const record = state.job(job);
-    if (!record) continue;
-    let allowed = startable(record);
-    for (const { progress } of record.progress.array ? readyTasks(state, record) : [record]) {
+export function* unitsOf(state: State, { ids }: Lane, afterJob = 0): Generator<Unit, undefined> {
+  for (let id = ids.after(afterJob); id !== undefined; id = ids.after(id)) {
+    const job = state.job(id);
+    if (!job) continue;
+    let allowed = startable(job);
+    for (const { progress, parent } of job.progress.array ? readyTasks(state, job) : [job]) {
       if (allowed-- < 1) break;
-      yield { job, id: progress.id, attempt: attemptNumber(progress) };
+      const failedOn = progress.attempts.at(-1)?.worker;
+      const characters = (parent ? state.tasks : state.progress).lengthOf(progress.id);
+      yield { job, id: progress.id, attempt: attemptNumber(progress), failedOn, characters };
     }
   }
 }

@@ -37,6 +37,12 @@ export function addTo(total: Amounts, amounts: Amounts, sign: 1 | -1): Amounts {
   return total;
 }
 
+/** Makes `most` the larger of the two, kind by kind. */
+export function raiseTo(most: Amounts, amounts: Amounts): Amounts {
+  for (const [kind, amount] of amounts) if (amount > (most.get(kind) ?? 0)) most.set(kind, amount);
+  return most;
+}
+
 function describeAmount([kind, amount]: [string, number]): string {
   if (kind === 'memoryBytes') return `${Math.ceil(amount / 2 ** 20)} MiB of memory`;
   if (kind.startsWith(namedPrefix)) return `${amount} ${kind.slice(namedPrefix.length)}`;

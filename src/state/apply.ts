@@ -5,6 +5,7 @@ import { succeed, type Refusal, type Result } from '../protocol/result.js';
 import { assign, finishAttempt, recordUsage, reportFailure, startAttempt } from './apply/attempts.js';
 import { Change } from './apply/change.js';
 import { doChores, upkeep } from './apply/chores.js';
+import { stepClock, upgradeCluster } from './apply/cluster.js';
 import { cancel, changeJob, hold, release, submit, update } from './apply/jobs.js';
 import { findRepeat, remember } from './apply/keys.js';
 import { purge } from './apply/purge.js';
@@ -40,11 +41,14 @@ export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEnt
   const entry = decodeEntry(payload);
   const change = new Change(state, lsn, entry.at);
   let result: Result<Receipt> = nothing.result;
-  if (isCommand(entry)) result = findRepeat(state, entry) ?? remember(change, entry, applyCommand(change, entry));
+  // An upgrade is safe to repeat, and leaves no receipt.
+  if (entry.type === 'clusterUpgrade') applyCommand(change, entry);
+  else if (isCommand(entry)) result = findRepeat(state, entry) ?? remember(change, entry, applyCommand(change, entry));
   else applyFact(change, entry);
   if (change.hasAddedChore && entry.type !== 'upkeep') doChores(change);
   change.charges?.forEach((row) => state.usage.put(row));
   state.appliedLsn = lsn;
+  if (change.events.length > 0) state.lastEventLsn = lsn;
   return { lsn, result, events: change.events };
 }
 
@@ -77,6 +81,8 @@ function applyCommand(change: Change, command: Command): Refusal | string | unde
       return createToken(change, command);
     case 'tokenRevoke':
       return revokeToken(change, command.id);
+    case 'clusterUpgrade':
+      return upgradeCluster(change, command.level);
   }
 }
 
@@ -101,6 +107,8 @@ function applyFact(change: Change, fact: Fact): void {
       return upkeep(change, fact.due);
     case 'purge':
       return purge(change, fact);
+    case 'clockStep':
+      return stepClock(change, fact.byMs);
     case 'clusterRestore':
       return restore(change, fact.idGap);
   }

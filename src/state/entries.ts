@@ -6,7 +6,7 @@ import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
 import type { Capacity } from '../protocol/workers.js';
 import type { StoredSpec } from './rows.js';
 
-// The meaning of a released type never changes. New behaviour is a new type, or a new optional field.
+// The meaning of a released type never changes. New behaviour is a new type or a new optional field, of a new level.
 
 export interface WorkerIdentity {
   readonly worker: string;
@@ -23,25 +23,28 @@ export type Request =
   | { type: 'queueCreate'; name: string; settings: QueueSettings }
   | { type: 'queueUpdate'; name: string; settings: QueueSettings & { closed?: boolean; paused?: boolean } }
   | { type: 'queueDelete'; name: string }
-  | { type: 'workerDrain'; name: string; draining: boolean }
+  | { type: 'workerDrain'; name: string; draining: boolean; reason?: string }
   | { type: 'workerRemove'; name: string }
   | { type: 'tokenCreate'; holder: string; role: Role; minted: { id: string; hash: string } }
-  | { type: 'tokenRevoke'; id: string };
+  | { type: 'tokenRevoke'; id: string }
+  | { type: 'clusterUpgrade'; level: number };
 
 /** Idempotency keys are per owner. */
 export type Command = Request & { owner: string; key: string };
 
 /** Something that has happened, or that the leader has decided. */
 export type Fact =
-  | (WorkerFact & WorkerIdentity)
+  // A failed launch that `moves` was not the job's fault, so the job goes back to pending and uses up no retry.
+  | (WorkerFact & WorkerIdentity & { moves?: true })
   | { type: 'jobAssign'; assignments: readonly Assignment[] }
-  | ({ type: 'workerJoin'; capacity: Capacity } & WorkerIdentity)
+  | ({ type: 'workerJoin'; capacity: Capacity; level?: number; home?: string } & WorkerIdentity)
   | ({ type: 'workerLost' } & WorkerIdentity)
   | { type: 'upkeep'; due: readonly string[] }
   | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[]; workers?: readonly string[] }
+  | { type: 'clockStep'; byMs: number }
   | { type: 'clusterRestore'; idGap: number };
 
-/** `at` is the leader's wall time. */
+/** `at` is the cluster's time, as the leader had it. */
 export type Entry = (Command | Fact) & { at: number };
 
 /** WAIT entries get a registration and a reply. RETAIN entries get neither, and stay until they commit. */
@@ -59,6 +62,7 @@ export const entryModes = {
   workerRemove: 'WAIT',
   tokenCreate: 'WAIT',
   tokenRevoke: 'WAIT',
+  clusterUpgrade: 'WAIT',
   jobAssign: 'RETAIN',
   jobStart: 'RETAIN',
   jobUsage: 'RETAIN',
@@ -68,6 +72,7 @@ export const entryModes = {
   workerLost: 'RETAIN',
   upkeep: 'RETAIN',
   purge: 'RETAIN',
+  clockStep: 'RETAIN',
   clusterRestore: 'RETAIN',
 } as const satisfies Record<Command['type'], 'WAIT'> & Record<Fact['type'], 'RETAIN'>;
 

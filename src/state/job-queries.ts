@@ -15,13 +15,14 @@ import {
 import type { Attempt } from './rows.js';
 import type { State } from './state.js';
 import { isoTime } from './time.js';
-import { whyPending } from './waiting.js';
+import { Waits, type Obstacles } from './waiting.js';
 
 type Page = OutputOf<'listJobs'>;
 
 const defaultPageSize = 100;
-/** A page ends early at either bound, so that no list holds up heartbeats or outgrows a frame. */
+/** A page ends early at any of these bounds, so that no list holds up heartbeats or outgrows a frame. */
 const maxScannedJobs = 5000;
+const maxScannedWorkers = 100_000;
 const maxPageCharacters = 4 * 1024 * 1024;
 
 function timeOrNull(timeMs: number | null | undefined): string | null {
@@ -43,12 +44,12 @@ function describeAttempt({ number, worker, assignedAt, startedAt, usage, end }: 
   };
 }
 
-export function summarizeJob(state: State, job: JobRecord): Job {
+export function summarizeJob(job: JobRecord, waits: Waits): Job {
   const { row, progress, parent } = job;
   const { spec } = row;
   const { array, end } = progress;
   const attempt = currentAttempt(progress);
-  const why = progress.state === 'pending' || (progress.isHeld && !end) ? whyPending(state, job) : end;
+  const why = progress.state === 'pending' || (progress.isHeld && !end) ? waits.why(job) : end;
   const { priority, timeLimitMs, maxRunning } = termsOf(job);
   const { afterOk = [], afterFail = [], afterAny = [] } = parent ? {} : spec;
   return {
@@ -87,12 +88,17 @@ export function summarizeJob(state: State, job: JobRecord): Job {
   };
 }
 
-export function describeJob(state: State, job: JobRecord): Job {
-  return { ...summarizeJob(state, job), script: job.row.spec.script, env: state.environmentOf(job.row) };
+export function describeJob(state: State, job: JobRecord, obstacles?: Obstacles): Job {
+  return {
+    ...summarizeJob(job, new Waits(state, obstacles)),
+    script: job.row.spec.script,
+    env: state.environmentOf(job.row),
+  };
 }
 
 function pageOf(
   state: State,
+  waits: Waits,
   candidates: Iterable<JobRecord>,
   limit: number | undefined,
   isWanted: (job: JobRecord) => boolean,
@@ -102,18 +108,27 @@ function pageOf(
   let last: string | null = null;
   for (const job of candidates) {
     const isFull =
-      jobs.length === (limit ?? defaultPageSize) || scanned++ === maxScannedJobs || characters > maxPageCharacters;
+      jobs.length === (limit ?? defaultPageSize) ||
+      scanned++ === maxScannedJobs ||
+      characters > maxPageCharacters ||
+      waits.workersScanned > maxScannedWorkers;
     if (isFull) return { jobs, next: last };
     last = job.progress.id;
-    if (!job.parent) characters += state.jobs.lengthOf(job.row.id);
+    characters += job.parent
+      ? state.tasks.lengthOf(last)
+      : state.jobs.lengthOf(job.row.id) + state.progress.lengthOf(last);
     if (!isWanted(job)) continue;
     if (job.parent) characters += JSON.stringify([job.row.spec.command, lineOf(job)]).length;
-    jobs.push(summarizeJob(state, job));
+    jobs.push(summarizeJob(job, waits));
   }
   return { jobs, next: null };
 }
 
-export function listJobs(state: State, { queue, owner, limit, order, after, ...query }: InputOf<'listJobs'>): Page {
+export function listJobs(
+  state: State,
+  { queue, owner, limit, order, after, ...query }: InputOf<'listJobs'>,
+  obstacles?: Obstacles,
+): Page {
   const ids = query.state ? state.index.jobsByState[query.state] : state.index.jobs;
   const following = (id: number): number | undefined => (order === 'newest' ? ids.before(id) : ids.after(id));
   function* candidates(): Generator<JobRecord> {
@@ -128,13 +143,19 @@ export function listJobs(state: State, { queue, owner, limit, order, after, ...q
   }
   return pageOf(
     state,
+    new Waits(state, obstacles),
     candidates(),
     limit,
     ({ row }) => (queue ?? queueOf(row)) === queueOf(row) && (owner ?? row.owner) === row.owner,
   );
 }
 
-export function listTasks(state: State, job: JobRecord, { limit, after = '', ...query }: InputOf<'listTasks'>): Page {
+export function listTasks(
+  state: State,
+  job: JobRecord,
+  { limit, after = '', ...query }: InputOf<'listTasks'>,
+  obstacles?: Obstacles,
+): Page {
   const indexes = taskIndexesOf(job.row);
   const from = splitId(after).task ?? -1;
   // Only these two states have tasks without a row.
@@ -148,5 +169,11 @@ export function listTasks(state: State, job: JobRecord, { limit, after = '', ...
       if (task) yield task;
     }
   }
-  return pageOf(state, candidates(), limit, ({ progress }) => (query.state ?? progress.state) === progress.state);
+  return pageOf(
+    state,
+    new Waits(state, obstacles),
+    candidates(),
+    limit,
+    ({ progress }) => (query.state ?? progress.state) === progress.state,
+  );
 }

@@ -6,7 +6,7 @@ import { jobStates, type JobState } from '../protocol/job-states.js';
 import type { JobUpdate } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import { defaultQueue } from '../protocol/queues.js';
-import type { ArrayProgress, Attempt, JobRow, ProgressRow } from './rows.js';
+import type { ArrayProgress, Attempt, JobRow, ProgressRow, StoredSpec } from './rows.js';
 
 /** A job's two rows, read together. A task shares its array's `row`, and has the array's progress as `parent`. */
 export interface JobRecord {
@@ -41,10 +41,14 @@ function parseRange(range: string): TaskIndexes | string {
   return lastRange.indexes;
 }
 
-export function taskIndexesOf(row: JobRow): TaskIndexes {
-  const { range = '', lines } = row.spec.array ?? {};
-  const indexes = parsedIndexes.get(row) ?? (lines ? TaskIndexes.ofLines(lines.length) : parseRange(range));
+export function indexesOfArray({ range = '', lines }: NonNullable<StoredSpec['array']>): TaskIndexes {
+  const indexes = lines ? TaskIndexes.ofLines(lines.length) : parseRange(range);
   assert(typeof indexes !== 'string', 'a job has no range of tasks');
+  return indexes;
+}
+
+export function taskIndexesOf(row: JobRow): TaskIndexes {
+  const indexes = parsedIndexes.get(row) ?? indexesOfArray(row.spec.array ?? {});
   parsedIndexes.set(row, indexes);
   return indexes;
 }
@@ -111,6 +115,11 @@ export function startable(job: JobRecord): number {
 export function liveAttempt({ attempts }: ProgressRow): Attempt | undefined {
   const last = attempts.at(-1);
   return last?.end === null ? last : undefined;
+}
+
+/** How far the clock has stepped since the attempt was assigned, given the cluster's `steppedMs` now. */
+export function stepsDuring(attempt: Attempt, steppedMs: number): number {
+  return steppedMs - (attempt.steppedMs ?? 0);
 }
 
 /** Whether it, or a task of it, still holds a share of a worker. */

@@ -8,17 +8,26 @@ import type { TokenRow } from './rows.js';
 import type { State } from './state.js';
 import { hourMs, isoTime } from './time.js';
 
+const usageRowsPerStep = 1000;
+
 export function describeQueue({ row, pending, running }: QueueLoad): Queue {
   return { ...row, pending, running };
 }
 
-export function describeWorker({ row, capacity, used, attempts }: WorkerLoad, isHeard: boolean): Worker {
-  const { name, draining, joinedAt, lostAt } = row;
+export function describeWorker(
+  { row, capacity, used, attempts }: WorkerLoad,
+  isHeard: boolean,
+  fault: string | null,
+): Worker {
+  const { name, draining, drainReason = null, level = null, joinedAt, lostAt } = row;
   const { cpus: usedCpus, memoryBytes: usedMemoryBytes, gpus: usedGpus, resources: usedResources } = sizesOf(used);
   return {
     name,
     state: lostAt !== null ? 'lost' : isHeard ? 'active' : 'silent',
     draining,
+    drainReason,
+    fault,
+    knownLevel: level,
     ...sizesOf(capacity),
     usedCpus,
     usedMemoryBytes,
@@ -33,13 +42,19 @@ export function describeToken({ id, owner, role, at }: TokenRow): Token {
   return { id, owner, role, createdAt: isoTime(at) };
 }
 
-export function sumUsage(state: State, { since, until, ...wanted }: InputOf<'usage'>): OutputOf<'usage'> {
+/** Usage is never purged, so this pauses now and then. It may include attempts that end meanwhile. */
+export function* sumUsage(
+  state: State,
+  { since, until, ...wanted }: InputOf<'usage'>,
+): Generator<void, OutputOf<'usage'>> {
   const [fromMs, toMs] = [
     since === undefined ? -Infinity : Date.parse(since),
     until === undefined ? Infinity : Date.parse(until),
   ];
+  let rows = 0;
   const sums = new Map<string, OutputOf<'usage'>['usage'][number]>();
   for (const { hour, owner, queue, attempts, cpuMs, busyCpuMs, gpuMs } of state.usage.values()) {
+    if (++rows % usageRowsPerStep === 0) yield;
     if (
       (hour + 1) * hourMs <= fromMs ||
       hour * hourMs >= toMs ||

@@ -8,6 +8,11 @@ export function takesJobs({ row }: WorkerLoad): boolean {
   return row.lostAt === null && !row.draining;
 }
 
+export function hasRoomFor(need: Amounts, { capacity, used }: WorkerLoad): boolean {
+  for (const [kind, amount] of need) if (amount > (capacity.get(kind) ?? 0) - (used.get(kind) ?? 0)) return false;
+  return true;
+}
+
 export function freeRoom({ capacity, used }: WorkerLoad): Amounts {
   return addTo(new Map(capacity), used, -1);
 }

@@ -6,6 +6,21 @@ import type { Capacity } from '../protocol/workers.js';
 
 // Times are milliseconds since 1970, taken from entries.
 
+/** The one row about the cluster itself. A cluster at level 1 has none. */
+export interface ClusterRow {
+  readonly level: number;
+  /** The sum of all steps of the cluster's clock. A time less this sum, as it was then, is on a clock that never steps. */
+  readonly steppedMs: number;
+  /** The last few, oldest first. */
+  readonly steps: readonly ClockStep[];
+}
+
+export interface ClockStep {
+  /** The time just after it. */
+  readonly at: number;
+  readonly byMs: number;
+}
+
 /** A spec as a controller holds it, with long lines as text. */
 export interface StoredSpec extends Omit<JobSpec, 'array'> {
   array?: Omit<NonNullable<JobSpec['array']>, 'lines'> & { lines?: readonly string[] | Lines };
@@ -22,10 +37,13 @@ export interface JobRow {
   readonly environment?: string;
 }
 
-/** Equal environments are stored once, under their hash. */
+/** Equal environments are stored once, under their hash. From level 2 on, a row can hold just a difference. */
 export interface EnvironmentRow {
   readonly hash: string;
   readonly variables: Readonly<Record<string, string>>;
+  /** The environment that supplies all other variables but those that are `unset`. It has no base itself. */
+  readonly base?: string;
+  readonly unset?: readonly string[];
 }
 
 export interface Ending {
@@ -45,6 +63,8 @@ export interface Attempt {
   readonly gpus: readonly number[];
   readonly timeLimitMs: number | null;
   readonly assignedAt: number;
+  /** The cluster's as of then, unless that was 0. */
+  readonly steppedMs?: number;
   readonly startedAt: number | null;
   readonly usage: Usage;
   readonly end: Ending | null;
@@ -117,6 +137,8 @@ export interface UsageRow {
   readonly cpuMs: number;
   readonly busyCpuMs: number;
   readonly gpuMs: number;
+  /** The cluster's `steppedMs` as of the last change, in whole hours, unless that was 0. */
+  readonly steppedHours?: number;
 }
 
 export interface QueueRow {
@@ -135,6 +157,10 @@ export interface WorkerRow {
   readonly draining: boolean;
   /** Null unless it is lost now. */
   readonly lostAt: number | null;
+  /** These three from level 2 on. A worker may be given only what its own level has. */
+  readonly level?: number;
+  readonly home?: string;
+  readonly drainReason?: string;
 }
 
 export interface TokenRow {

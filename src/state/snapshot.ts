@@ -7,19 +7,19 @@ import { Checksum } from './table.js';
 
 const chunkBytes = 256 * 1024;
 const countersChunk = 'counters';
-const countersSchema = z.object({ nextJobId: z.int().min(1) });
+const countersSchema = z.object({ nextJobId: z.int().min(1), lastEventLsn: z.int().optional() });
 
 /** The state as of one moment, in chunks: a table's name, then some of its rows, one a line. */
 export class StateView {
   /** As the running digest had it. */
   readonly witness: Witness;
-  private readonly nextJobId: number;
+  private readonly counters: z.infer<typeof countersSchema>;
   private readonly tables: Map<string, { readonly texts: string[]; readonly checksum: Checksum; size: number }>;
   private readonly chunks = this.generateChunks();
 
   constructor(state: State) {
     this.witness = witnessOf(state);
-    this.nextJobId = state.nextJobId;
+    this.counters = { nextJobId: state.nextJobId, lastEventLsn: state.lastEventLsn };
     this.tables = new Map(
       [...state.tables].map(([name, table]) => [name, { texts: table.texts(), checksum: new Checksum(), size: 0 }]),
     );
@@ -31,11 +31,11 @@ export class StateView {
 
   /** From the rows themselves; whole once `next` has run out. */
   recomputed(): Witness {
-    return witnessOf({ appliedLsn: this.witness.lsn, nextJobId: this.nextJobId, tables: this.tables });
+    return witnessOf({ appliedLsn: this.witness.lsn, nextJobId: this.counters.nextJobId, tables: this.tables });
   }
 
   private *generateChunks(): Generator<string, undefined> {
-    yield `${countersChunk}\n${JSON.stringify({ nextJobId: this.nextJobId })}`;
+    yield `${countersChunk}\n${JSON.stringify(this.counters)}`;
     for (const [name, table] of this.tables) {
       let chunk = name;
       for (const text of table.texts) {
@@ -53,13 +53,14 @@ export class StateView {
 /** Builds a state from a view's chunks. Its digest comes from the rows as they arrive. */
 export class StateLoader {
   private readonly state = new State();
+  private counters: Partial<z.infer<typeof countersSchema>> = {};
 
   /** Throws on a chunk that it cannot read. */
   add(chunk: string): void {
     const [name = '', ...texts] = chunk.split('\n');
     const table = this.state.tables.get(name);
     if (table) for (const text of texts) table.load(text);
-    else if (name === countersChunk) this.state.nextJobId = countersSchema.parse(JSON.parse(texts.join())).nextJobId;
+    else if (name === countersChunk) this.counters = countersSchema.parse(JSON.parse(texts.join()));
     else
       throw new NewerFormat(
         `a snapshot holds the table ${JSON.stringify(name.slice(0, 40))}, which this xce does not know; upgrade xce`,
@@ -67,7 +68,8 @@ export class StateLoader {
   }
 
   finish(appliedLsn: number): State {
-    this.state.appliedLsn = appliedLsn;
+    const { nextJobId = 1, lastEventLsn = appliedLsn } = this.counters;
+    Object.assign(this.state, { appliedLsn, nextJobId, lastEventLsn });
     this.state.index.sortEnded();
     return this.state;
   }

@@ -39,8 +39,17 @@ function recount<Row>(count: (row: Row, sign: Sign) => void): (before?: Row, aft
 export class State {
   appliedLsn = 0;
   nextJobId = 1;
+  /** No later entry has given an event. The digest does not cover it, and after an old snapshot it may be too high. */
+  lastEventLsn = 0;
   readonly index = new Indexes();
+  /** The row of `cluster`, or what its absence means. */
+  clusterRow: rows.ClusterRow = { level: 1, steppedMs: 0, steps: [] };
 
+  readonly cluster = new Table<null, rows.ClusterRow>({
+    keyOf: () => null,
+    overheadBytes: 100,
+    onChange: (_before, after) => (this.clusterRow = after ?? this.clusterRow),
+  });
   readonly queues = new Table<string, rows.QueueRow>({
     keyOf: (queue) => queue.name,
     overheadBytes: 350,
@@ -54,6 +63,7 @@ export class State {
   readonly environments = new Table<string, rows.EnvironmentRow>({
     keyOf: (environment) => environment.hash,
     overheadBytes: 300,
+    onChange: recount(({ base }, sign) => this.index.countEnvironmentUse(base, sign)),
   });
   readonly jobs = new JobTable({
     keyOf: (job) => job.id,
@@ -96,6 +106,7 @@ export class State {
   readonly tables: ReadonlyMap<string, AnyTable> = new Map(
     (
       [
+        'cluster',
         'queues',
         'workers',
         'environments',
@@ -113,6 +124,21 @@ export class State {
 
   constructor() {
     this.queues.put(newQueue(defaultQueue));
+  }
+
+  get level(): number {
+    return this.clusterRow.level;
+  }
+
+  get steppedMs(): number {
+    return this.clusterRow.steppedMs;
+  }
+
+  /** An estimate of what it takes on the heap, which `--max-state` limits. */
+  get bytes(): number {
+    let bytes = this.index.lanes.bytes;
+    for (const table of this.tables.values()) bytes += table.bytes;
+    return bytes;
   }
 
   /** What `--max-jobs` limits. */
@@ -135,7 +161,11 @@ export class State {
     return { row, parent, progress: this.tasks.get(id) ?? unexpandedTask(id, parent) };
   }
 
-  environmentOf({ environment }: rows.JobRow): rows.EnvironmentRow['variables'] | undefined {
-    return environment === undefined ? undefined : this.environments.get(environment)?.variables;
+  environmentOf({ environment }: Pick<rows.JobRow, 'environment'>): rows.EnvironmentRow['variables'] | undefined {
+    const row = environment === undefined ? undefined : this.environments.get(environment);
+    if (row?.base === undefined) return row?.variables;
+    const variables = { ...this.environments.get(row.base)?.variables, ...row.variables };
+    for (const name of row.unset ?? []) Reflect.deleteProperty(variables, name);
+    return variables;
   }
 }

@@ -1,6 +1,6 @@
-import { amountsOf, describeAmounts, fits } from './amounts.js';
+import { amountsOf, describeAmounts, fits, type Amounts } from './amounts.js';
 import { queueOf, startable, termsOf, type JobRecord } from './job.js';
-import { freeRoom, queueRoom, takesJobs } from './room.js';
+import { hasRoomFor, queueRoom, takesJobs } from './room.js';
 import type { State } from './state.js';
 import { isoTime } from './time.js';
 
@@ -9,11 +9,81 @@ export interface Wait {
   readonly message: string;
 }
 
+/** What keeps jobs from starting that is not in the state, and that only the leader knows. */
+export interface Obstacles {
+  /** Why each worker that is out cannot launch anything. */
+  readonly faults: ReadonlyMap<string, string>;
+  /** The workers that cannot launch this job though another can, each with the cause. */
+  unableToLaunch(job: number): ReadonlyMap<string, string> | undefined;
+  /** Why the controllers cannot hold what starting this job would add to the state, if they cannot. */
+  lackOfSpace(job: JobRecord): string | undefined;
+}
+
+export const noObstacles: Obstacles = {
+  faults: new Map(),
+  unableToLaunch: () => undefined,
+  lackOfSpace: () => undefined,
+};
+
 const wait = (reason: string, message: string): Wait => ({ reason, message });
 
-/** Worked out when asked, so it is true of this moment and costs the scheduler nothing. */
-export function whyPending(state: State, job: JobRecord): Wait {
-  return ownWait(state, job) ?? queueWait(state, queueOf(job.row)) ?? roomWait(state, job);
+/** Why jobs wait. It is worked out for one answer, so it is true of that moment and costs the scheduler nothing. */
+export class Waits {
+  /** What the answer has cost so far. */
+  workersScanned = 0;
+  private readonly byNeed = new Map<string, Wait>();
+
+  constructor(
+    private readonly state: State,
+    private readonly obstacles: Obstacles = noObstacles,
+  ) {}
+
+  why(job: JobRecord): Wait {
+    const { state } = this;
+    return ownWait(state, job) ?? queueWait(state, queueOf(job.row)) ?? this.leaderWait(job) ?? this.roomWait(job);
+  }
+
+  private leaderWait(job: JobRecord): Wait | undefined {
+    const lack = this.obstacles.lackOfSpace(job);
+    if (lack !== undefined) return wait('resources', lack);
+    const [unable] = this.obstacles.unableToLaunch(job.row.id) ?? [];
+    return unable && wait('resources', `it waits for a worker that can launch it; on ${unable.join(': ')}`);
+  }
+
+  private roomWait({ row }: JobRecord): Wait {
+    const need = amountsOf(row.spec);
+    const key = [...need].join();
+    const found = this.byNeed.get(key) ?? this.scanWorkers(need);
+    this.byNeed.set(key, found);
+    return found;
+  }
+
+  private scanWorkers(need: Amounts): Wait {
+    const { workers } = this.state.index;
+    this.workersScanned += workers.size;
+    let found = wait('resources', 'the cluster has no worker');
+    // Each worker can only bring the job closer to starting, and the closest gives the reason.
+    let closest = 0;
+    const note = (closeness: number, make: () => Wait): void => {
+      if (closeness > closest) [closest, found] = [closeness, make()];
+    };
+    for (const worker of workers.values()) {
+      const { name, lostAt } = worker.row;
+      const fault = this.obstacles.faults.get(name);
+      if (lostAt !== null) continue;
+      if (!fits(need, worker.capacity)) note(1, () => wait('unsatisfiable', `no worker has ${describeAmounts(need)}`));
+      else if (!takesJobs(worker)) note(2, () => wait('resources', 'every worker that is large enough is draining'));
+      else if (fault !== undefined) note(3, () => wait('resources', `the worker ${name} is out: ${fault}`));
+      else if (!hasRoomFor(need, worker))
+        note(4, () => wait('resources', `no worker has ${describeAmounts(need)} free`));
+      else
+        return wait(
+          'priority',
+          'there is room: it starts next, unless jobs ahead of it take that, or the worker is silent',
+        );
+    }
+    return found;
+  }
 }
 
 function ownWait(state: State, job: JobRecord): Wait | undefined {
@@ -36,16 +106,4 @@ function ownWait(state: State, job: JobRecord): Wait | undefined {
 function queueWait(state: State, queue: string): Wait | undefined {
   if (state.index.queues.get(queue)?.row.paused) return wait('queue-paused', `the queue ${queue} is paused`);
   return queueRoom(state, queue) < 1 ? wait('throttled', `the queue ${queue} runs as many jobs as it may`) : undefined;
-}
-
-function roomWait(state: State, { row }: JobRecord): Wait {
-  const need = amountsOf(row.spec);
-  const workers = [...state.index.workers.values()].filter((worker) => worker.row.lostAt === null);
-  if (workers.length === 0) return wait('resources', 'the cluster has no worker');
-  if (!state.index.isSatisfiable(need)) return wait('unsatisfiable', `no worker has ${describeAmounts(need)}`);
-  const suitable = workers.filter((worker) => takesJobs(worker) && fits(need, worker.capacity));
-  if (suitable.length === 0) return wait('resources', 'every worker that is large enough is draining');
-  if (!suitable.some((worker) => fits(need, freeRoom(worker))))
-    return wait('resources', `no worker has ${describeAmounts(need)} free`);
-  return wait('priority', 'there is room: it starts next, unless jobs ahead of it take that, or the worker is silent');
 }

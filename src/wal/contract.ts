@@ -33,6 +33,8 @@ export interface WalObserver {
   marks(): Marks;
   /** A frame is durable. `last` is the log's last entry as of that frame, unless it has been truncated since. */
   onSynced(last: Position | null, elapsedMs: number): void;
+  /** A fenced node's old files have been moved to this folder. */
+  onSetAside?(folder: string): void;
   /** A write or sync failed. Nothing is written, and nothing is called back, afterwards. */
   onFailure(error: Error): void;
 }

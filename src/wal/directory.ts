@@ -1,10 +1,10 @@
 import { z } from 'zod';
 import type { Disk, Done } from '../ports/disk.js';
-import { NewerFormat } from '../protocol/version.js';
 import type { Identity } from './contract.js';
 import {
   changeNames,
   DamagedFile,
+  damageUnlessExcused,
   formatVersion,
   inOrder,
   parseVersioned,
@@ -33,10 +33,10 @@ export function logFilesOn(disk: Disk): string[] {
 /** Undefined for a directory that holds no log yet. */
 export function readIdentity(disk: Disk): Identity | undefined {
   const names = disk.list();
-  const damaged = (reason: string): Error => new DamagedFile({ file: identityFile, offset: 0, reason });
+  const place = { file: identityFile, offset: 0 };
   if (!names.includes(identityFile)) {
     if (names.includes(draftIdentityFile)) return undefined;
-    if (logFilesOn(disk).length > 0) throw damaged('the identity is missing');
+    if (logFilesOn(disk).length > 0) throw new DamagedFile({ ...place, reason: 'the identity is missing' });
     const stranger = names.find((name) => !bystanders.test(name));
     if (stranger === undefined) return undefined;
     throw new Error(`${disk.path} holds ${stranger}, which is not a controller's; give --data an empty directory`);
@@ -46,7 +46,7 @@ export function readIdentity(disk: Disk): Identity | undefined {
       parseVersioned(identityFile, disk.read(identityFile, 0, disk.size(identityFile)).toString()),
     );
   } catch (error) {
-    throw error instanceof NewerFormat ? error : damaged('the identity cannot be read');
+    throw damageUnlessExcused(error, { ...place, reason: 'the identity cannot be read' });
   }
 }
 

@@ -1,5 +1,5 @@
 import type { Disk, DiskFile, Done } from '../ports/disk.js';
-import { requireKnownFormat } from '../protocol/version.js';
+import { NewerFormat, requireKnownFormat } from '../protocol/version.js';
 import type { Damage } from './contract.js';
 
 /** Of the identity, the segments and the snapshots alike. */
@@ -10,6 +10,16 @@ export class DamagedFile extends Error {
   constructor(readonly damage: Damage) {
     super(describeDamage(damage));
   }
+}
+
+/** The machine has run short of something, which says nothing about the files. */
+export function isShortage(error: unknown): boolean {
+  return ['ENOSPC', 'EDQUOT', 'EMFILE', 'ENFILE', 'ENOMEM'].includes((error as NodeJS.ErrnoException).code ?? '');
+}
+
+/** What to throw when a file could not be read. Only what may be its own fault counts as damage. */
+export function damageUnlessExcused(error: unknown, damage: Damage): unknown {
+  return error instanceof NewerFormat || isShortage(error) ? error : new DamagedFile(damage);
 }
 
 export function describeDamage({ file, offset, reason }: Damage): string {

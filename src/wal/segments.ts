@@ -1,8 +1,7 @@
 import type { Disk } from '../ports/disk.js';
 import { messageOf } from '../protocol/errors.js';
-import { NewerFormat } from '../protocol/version.js';
 import type { Damage } from './contract.js';
-import { DamagedFile, segmentName, segmentsOn } from './files.js';
+import { DamagedFile, damageUnlessExcused, segmentName, segmentsOn } from './files.js';
 import { bodyOf, findFrameAfter, readFrame, sourceOf, type Frame } from './frame.js';
 import { decodeRecord, type LogRecord } from './record.js';
 
@@ -72,6 +71,6 @@ function decode(
     if (!isChained) throw new Error('a frame does not follow the one before');
     return record;
   } catch (error) {
-    throw error instanceof NewerFormat ? error : new DamagedFile({ ...place, reason: messageOf(error) });
+    throw damageUnlessExcused(error, { ...place, reason: messageOf(error) });
   }
 }

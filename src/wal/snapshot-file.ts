@@ -2,9 +2,8 @@ import type { Disk, DiskFile } from '../ports/disk.js';
 import type { Random } from '../ports/random.js';
 import { messageOf } from '../protocol/errors.js';
 import { snapshotHeaderSchema, type SnapshotHeader } from '../protocol/log-entry.js';
-import { NewerFormat } from '../protocol/version.js';
 import type { StoredSnapshot } from './contract.js';
-import { DamagedFile, formatVersion, inOrder, parseVersioned, writeAll, type Step } from './files.js';
+import { damageUnlessExcused, formatVersion, inOrder, parseVersioned, writeAll, type Step } from './files.js';
 import { bodyOf, encodeFrame, readFrame, type Source } from './frame.js';
 
 /** Syncing on the way keeps the last sync, and the log's own behind it, short. */
@@ -46,7 +45,7 @@ export function readSnapshot(file: string, source: Source, onChunk: (chunk: stri
       offset += frame.bytes.length;
     }
   } catch (error) {
-    throw error instanceof NewerFormat ? error : new DamagedFile({ file, offset, reason: messageOf(error) });
+    throw damageUnlessExcused(error, { file, offset, reason: messageOf(error) });
   }
 }
 

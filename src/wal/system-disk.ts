@@ -1,6 +1,7 @@
 import * as fs from 'node:fs';
 import { dirname, join } from 'node:path';
 import type { Disk, DiskFile, Done } from '../ports/disk.js';
+import { isShortage } from './files.js';
 
 /** Copying this much into the page cache is quicker than waking another thread to do it. A sync always gets one. */
 const maxInlineBytes = 64 * 1024;
@@ -11,6 +12,15 @@ export function syncPath(path: string): void {
     fs.fsyncSync(descriptor);
   } finally {
     fs.closeSync(descriptor);
+  }
+}
+
+function openIfSpare(path: string): number | undefined {
+  try {
+    return fs.openSync(path, 'r');
+  } catch (error) {
+    if (isShortage(error)) return undefined;
+    throw error;
   }
 }
 
@@ -36,9 +46,9 @@ export function openSystemDisk(path: string): Disk {
     remove(name) {
       if (!fs.existsSync(join(path, name))) return;
       // Freeing a large file's blocks is slow, and falls to its last close, which is off the event loop.
-      const descriptor = fs.openSync(join(path, name), 'r');
+      const descriptor = openIfSpare(join(path, name));
       fs.unlinkSync(join(path, name));
-      fs.close(descriptor, () => {});
+      if (descriptor !== undefined) fs.close(descriptor, () => {});
     },
     syncDirectory(done) {
       fs.open(path, 'r', (error, descriptor) => {

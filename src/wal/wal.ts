@@ -216,6 +216,7 @@ export class Wal {
       const discard = (name: string): void =>
         keepsObsoleteAside ? disk.rename(name, `${folder}/${name}`) : disk.remove(name);
       steps.push(changeNames(disk, () => names.forEach(discard)));
+      if (keepsObsoleteAside) this.observer.onSetAside?.(folder);
     }
     if (names.length > 0 || this.appender.size + bytes >= maxSegmentBytes) {
       steps.push((done) => this.appender.roll(standing, from + entries.length - 1, done));

@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Clock } from '../ports/clock.js';
@@ -17,6 +18,7 @@ import { keepProcessSmall } from './system/footprint.js';
 import { requireEnvTool } from './system/hand-over.js';
 import { decodeJournal } from './system/journal-format.js';
 import { Journal } from './system/journal.js';
+import { bootId } from './system/proc.js';
 import { ProcessRunner } from './system/process-runner.js';
 
 const journalFile = 'worker.journal';
@@ -24,7 +26,7 @@ const defaultKeepOutputBytes = 10 * 1024 ** 3;
 const defaultKeepOutputCount = 100_000;
 
 /** CPUs and memory are detected unless given. */
-export interface WorkerDaemonOptions extends Omit<WorkerSettings, 'capacity'>, Partial<Capacity> {
+export interface WorkerDaemonOptions extends Omit<WorkerSettings, 'capacity' | 'home'>, Partial<Capacity> {
   readonly dataDir: string;
   /** How much the logs of ended attempts may take in the data directory. */
   readonly keepOutputBytes?: number;
@@ -54,7 +56,10 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promi
     const record = new Journal(join(dataDir, journalFile), name, recall(dataDir, options));
     runner = new ProcessRunner({ dataDir, hasGpus: capacity.gpus > 0, keptLogs }, clock, logger);
     runner.sweep(record.memory.attempts);
-    const worker = startWorker({ ...options, capacity }, { clock, network, logger, record, runner });
+    const worker = startWorker(
+      { ...options, capacity, home: homeOf(dataDir) },
+      { clock, network, logger, record, runner },
+    );
 
     const shutDown = async (): Promise<void> => {
       worker.stop();
@@ -84,6 +89,12 @@ function checkOptions({ name, controllers, dataDir }: WorkerDaemonOptions): void
   if (existsSync(join(dataDir, identityFile))) {
     throw new Error(`${dataDir} belongs to a controller. Give the worker a --data of its own`);
   }
+}
+
+/** A copy of the directory has another inode, or is on a machine with another boot id. */
+function homeOf(dataDir: string): string {
+  const { dev, ino } = statSync(dataDir, { bigint: true });
+  return hash('sha256', `${bootId()} ${dev} ${ino}`, 'base64url').slice(0, 16);
 }
 
 function recall(dataDir: string, { name, random }: WorkerDaemonOptions): Memory {

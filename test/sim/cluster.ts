@@ -31,12 +31,14 @@ export const addressOf = (name: string) => `${name}:7401`;
 export class SimWorkerHost {
   process: SimProcess | undefined;
   readonly machine: SimWorker;
+  readonly name: string;
 
   constructor(
     private readonly cluster: SimCluster,
     readonly host: string,
     { name = host, cpus = 4 } = {},
   ) {
+    this.name = name;
     this.machine = new SimWorker({
       name,
       cpus,

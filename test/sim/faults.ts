@@ -5,10 +5,18 @@ import type { Pending, SimNode } from './node.js';
 import type { SimRandom } from './random.js';
 import { alterSnapshot, filesOf } from './tamper.js';
 
+const clockErrorsMs = [-8 * 24, -2, 2, 8 * 24].map((hours) => hours * 3_600_000);
+
 /** Each fault returns false if it cannot be had just now, and arranges its own end. */
 export class Faults {
   /** Nodes that have had a cause for a fence. */
   readonly excused = new Set<string>();
+  /** Set once a majority's clocks have stepped, after which no controller can know the true time. */
+  hasLostTime = false;
+  /** Nodes that have at some time run the release that knows level 2. */
+  readonly upgraded = new Set<string>();
+  private wrongClock: SimNode | undefined;
+  private hasAskedForUpgrade = false;
   /** The incarnation that each unhealed node had when its disk was harmed. */
   private readonly injured = new Map<SimNode, string | undefined>();
   private readonly endings = new Set<() => void>();
@@ -42,8 +50,31 @@ export class Faults {
       this.later(() => node.resume());
     },
     'clock drift': (node) => {
-      node.skew = { rate: this.random.between(0.8, 1.25), offsetMs: this.random.between(-5000, 5000) };
+      node.skew.rate = this.random.between(0.8, 1.25);
+      node.skew.offsetMs += this.random.between(-5000, 5000);
       node.restart();
+    },
+    'wrong clock': (node) => {
+      // Before the log holds any time, two controllers that disagree have nothing to go by.
+      const hasHistory = this.cluster.nodes.every((each) => !each.isUp || each.controller.state.workers.size > 0);
+      if (this.wrongClock || node.status.members.length < 3 || !hasHistory) return false;
+      const errorMs = this.random.pick(clockErrorsMs);
+      this.wrongClock = node;
+      node.skew.offsetMs += errorMs;
+      if (this.random.chance(0.3)) node.restart();
+      this.cluster.findLeader()?.call('transferLeadership', { name: node.name });
+      const mend = () => {
+        node.skew.offsetMs -= errorMs;
+        // The others remember its last reading for a few seconds.
+        this.cluster.time.after(6000, () => (this.wrongClock = undefined));
+      };
+      return this.random.chance(0.5) ? this.later(mend) : undefined;
+    },
+    'step of all clocks': () => {
+      if (!this.random.chance(0.3)) return false;
+      const stepMs = this.random.pick(clockErrorsMs);
+      for (const { skew } of this.cluster.nodes) skew.offsetMs += stepMs;
+      return (this.hasLostTime = true);
     },
     kill: (node) => this.down(node, () => node.kill()),
     'power cut': (node) => this.down(node, () => node.powerOff()),
@@ -56,6 +87,7 @@ export class Faults {
     },
     'short writes': ({ disk }) => this.while(disk, 'writesShort', true),
     'full disk': (node) => this.failDisk(node, 'isFull'),
+    'full disks': () => this.cluster.nodes.forEach((node) => this.random.chance(0.7) && this.failDisk(node, 'isFull')),
     'failed sync': (node) => this.failDisk(node, 'failsNextSync'),
     'bit rot': (node) => this.destroy(node, () => this.rot(node)),
     'wiped disk': (node) => this.destroy(node, () => node.disk.wipe()),
@@ -67,7 +99,8 @@ export class Faults {
       const { nodes } = this.cluster;
       if (nodes.length === 1 || nodes.length > 5 || !this.isWhole()) return false;
       const name = `c${nodes.length + 1}`;
-      this.cluster.addNode(name, { join: addressOf('c1') }).start();
+      this.cluster.addNode(name, { join: addressOf('c1'), knownLevel: 2 }).start();
+      this.upgraded.add(name);
       return (this.change = this.cluster.client.call('addMember', { name, address: addressOf(name) }));
     },
     'member removed': (node) => {
@@ -77,6 +110,19 @@ export class Faults {
     'worker crash': () => this.endWorker('crash'),
     'worker power cut': () => this.endWorker('powerOff'),
     'wiped worker': () => this.endWorker('wipe'),
+    "worker's full disk": () => this.while(this.random.pick(this.cluster.workers).machine, 'isDiskFull', true),
+    'dropped mount': () => this.while(this.random.pick(this.cluster.workers).machine, 'isUnmounted', true),
+    'copied worker': () => {
+      const [original] = this.cluster.workers;
+      if (this.cluster.workers.length > 2 || !original!.process) return false;
+      const row = this.cluster.findLeader()?.controller.state.workers.get(original!.name);
+      // Level 1 cannot tell the two apart.
+      if (row?.home === undefined) return false;
+      const copy = this.cluster.addWorker({ name: original!.name, cpus: row.capacity.cpus });
+      copy.machine.copyDiskOf(original!.machine);
+      copy.start();
+      return this.later(() => copy.end('powerOff'));
+    },
     'isolated worker': () =>
       this.cut({ name: this.random.pick(this.cluster.workers).host }, (one, other) => this.cluster.cut(one, other), 1),
   };
@@ -89,6 +135,22 @@ export class Faults {
     const running = this.cluster.nodes.filter((node) => node.isUp && !node.process?.isPaused);
     const node = (this.random.chance(0.5) && this.cluster.findLeader()) || this.random.pick(running);
     if (node && this.kinds[kind]!(node) !== false) this.report.count(`fault ${kind}`);
+  }
+
+  /** One step of a rolling upgrade by a careless operator, who asks too early and sometimes goes back. */
+  upgradeSome() {
+    const { nodes, client } = this.cluster;
+    const old = nodes.find((node) => node.isUp && node.settings.knownLevel === 1);
+    const goesBack = !this.hasAskedForUpgrade && this.random.chance(0.15);
+    const node = goesBack ? this.random.pick(nodes) : this.random.chance(0.85) && old;
+    if (node) {
+      node.settings = { ...node.settings, knownLevel: goesBack ? 1 : 2 };
+      if (!goesBack) this.upgraded.add(node.name);
+      if (node.isUp) node.restart();
+    } else {
+      this.hasAskedForUpgrade = true;
+      client.call('upgradeCluster', {}, { tries: 5 });
+    }
   }
 
   endAll() {
@@ -134,29 +196,24 @@ export class Faults {
     this.later(() => node.restart());
   }
 
-  /** With no majority to replace it, a node whose disk failed needs a restart. */
   private failDisk(node: SimNode, failure: 'isFull' | 'failsNextSync') {
-    this.injure(node);
+    this.excused.add(node.name);
     node.disk[failure] = true;
     this.later(() => {
       node.disk.repair();
-      if (node.isUp && this.random.chance(0.5)) node.restart();
+      if (node.isUp && this.random.chance(0.2)) node.restart();
     });
   }
 
   /** Only while every other member has its data, so that a majority's is never gone. */
   private destroy(node: SimNode, harm: () => void) {
     if (!this.isWhole() || node.status.members.length < 3) return false;
-    this.injure(node);
+    this.excused.add(node.name);
+    this.injured.set(node, node.controller.lifecycle.replica?.identity.incarnation);
     return this.down(node, () => {
       node.powerOff();
       harm();
     });
-  }
-
-  private injure(node: SimNode) {
-    this.excused.add(node.name);
-    this.injured.set(node, node.controller.lifecycle.replica?.identity.incarnation);
   }
 
   private rot(node: SimNode) {

@@ -3,6 +3,7 @@ import { crc32 } from 'node:zlib';
 import { ConsensusChecker } from './checkers/consensus.js';
 import { DispatchChecker } from './checkers/dispatch.js';
 import { History } from './checkers/history.js';
+import { LimitsChecker } from './checkers/limits.js';
 import { Report } from './checkers/report.js';
 import { SimCluster } from './cluster.js';
 import { Faults } from './faults.js';
@@ -31,6 +32,8 @@ const rareLines = {
   replacement: /has replaced this member/,
   compaction: /compacted the log/,
   'old retained facts': /retained facts/,
+  'worker out': /^a worker is out/,
+  'full cluster': /^refusing requests/,
   'lost worker': /is lost$/,
 };
 
@@ -57,6 +60,7 @@ class Run {
   private readonly workload: Workload;
   private readonly faults: Faults;
   private readonly dispatch: DispatchChecker;
+  private readonly limits: LimitsChecker;
   private trace = 0;
 
   constructor(private readonly seed: number) {
@@ -65,26 +69,36 @@ class Run {
       snapshotEvery: random.pick([null, 15, 60]),
       workerGraceMs: random.pick([1500, 4000, 30_000]),
       retentionMs: random.pick([1000, 3_600_000, 3_600_000]),
+      knownLevel: random.pick([1, 2, 2]),
+      maxJobs: random.pick([12, 2_000_000, 2_000_000, 2_000_000]),
+      // Virtual time stands still within a task, so only this makes work pause.
+      sliceMs: random.pick([0, 4]),
     };
     const cluster = (this.cluster = new SimCluster({ seed, size: random.pick([1, 3, 3, 3, 5]), settings }));
     const history = new History();
     const consensus = new ConsensusChecker(history, this.report);
     this.workload = new Workload(cluster, random.fork(), history, this.report);
     this.faults = new Faults(cluster, random.fork(), this.report);
+    if (settings.knownLevel === 2) for (const { name } of cluster.nodes) this.faults.upgraded.add(name);
+    this.limits = new LimitsChecker(cluster, this.faults, history, this.report);
     this.dispatch = new DispatchChecker(history, this.report, {
       ofWorker: workerCpus,
       ofJob: (name) => this.workload.submissions.get(name)?.spec.cpus ?? 1,
     });
 
     cluster.onStart = (node) => consensus.started(node);
-    cluster.onStep = (node) => consensus.stepped(node);
+    cluster.onStep = (node) => {
+      consensus.stepped(node);
+      this.limits.stepped(node);
+    };
     cluster.onCall = (node) => consensus.admitting(node);
+    const nameOf = (host: string) => cluster.workers.find((worker) => worker.host === host)?.name ?? host;
     cluster.network.onSend = (from, to, channel, text) => {
       const line = channel === 'peer' ? text.slice(0, text.indexOf('\n')) : text;
       const message = JSON.parse(line);
       this.trace = crc32(`${cluster.time.now} ${from} ${to} ${line}`, this.trace);
       if (rareMessages.includes(message.type)) this.report.count(`branch ${message.type}`);
-      if (channel === 'worker') this.dispatch.sent(from, to, message);
+      if (channel === 'worker') this.dispatch.sent(nameOf(from), nameOf(to), message);
       else
         consensus.sent(
           cluster.nodes.find(({ name }) => name === from)!,
@@ -110,6 +124,7 @@ class Run {
         repeat(everyMs, task);
       });
     repeat(actEveryMs, () => workload.act());
+    if (faults.upgraded.size === 0) repeat(500, () => faults.upgradeSome());
     repeat(faultEveryMs, () => {
       // A fault tells most when it meets a commit on its way.
       for (let count = random.below(3); count > 0; count--) workload.submit();
@@ -137,14 +152,17 @@ class Run {
               1,
             )}`,
           );
-        this.restartIfStranded();
       }
     };
-    poll('every answer', () => workload.isAnswered && !faults.isChangingMembers);
-    poll('the end of every job', () => cluster.findLeader()?.status.ready && workload.unblock());
+    // A full cluster answers a submit only once jobs have ended.
+    poll('every answer, and the end of every job', () => {
+      const isAnswered = workload.isAnswered && !faults.isChangingMembers;
+      return cluster.findLeader()?.status.ready && workload.unblock() && isAnswered;
+    });
     const members = cluster.leader().status.members.map(({ id }) => id);
     cluster.settle(cluster.nodes.filter(({ name }) => members.includes(name)));
     workload.checkFinal();
+    this.limits.checkUsage(cluster.workers.length * workerCpus);
   }
 
   conclude() {
@@ -161,12 +179,5 @@ class Run {
       }
     }
     return { seed, trace, counts: report.counts, violations: report.violations };
-  }
-
-  /** The one thing asked of an operator: to restart a node whose disk failed, if no majority is left to replace it. */
-  private restartIfStranded() {
-    if (this.cluster.findLeader()?.status.ready) return;
-    for (const node of this.cluster.nodes)
-      if (node.isUp && node.status.fenced?.startsWith('its disk failed')) node.restart();
   }
 }

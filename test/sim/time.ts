@@ -7,7 +7,7 @@ interface Happening {
 }
 
 const isBefore = (a: Happening, b: Happening) => a.at < b.at || (a.at === b.at && a.order < b.order);
-const epochMs = Date.UTC(2030, 0, 1);
+export const epochMs = Date.UTC(2030, 0, 1);
 const deferMs = 0.005;
 
 /** Virtual time: one ordered queue of everything that will happen. */
@@ -68,11 +68,13 @@ export class SimProcess {
   constructor(
     readonly host: string,
     private readonly time: SimTime,
-    { rate = 1, offsetMs = 0 } = {},
+    /** Its offset may be changed at any time, which steps the wall clock. */
+    skew = { rate: 1, offsetMs: 0 },
     private readonly afterTask = () => {},
   ) {
+    const { rate } = skew;
     this.clock = {
-      now: () => Math.floor(epochMs + offsetMs + time.now * rate),
+      now: () => Math.floor(epochMs + skew.offsetMs + time.now * rate),
       monotonic: () => time.now * rate,
       defer: (task) => void time.after(deferMs, () => this.run(task)),
       after: (delayMs, task) => {

@@ -1,14 +1,16 @@
 // A worker's machine for the simulator: the production core over a fake disk and fake processes.
 import type { Cancel, Clock } from '../../src/ports/clock.js';
+import type { Done } from '../../src/ports/disk.js';
 import type { Logger } from '../../src/ports/logger.js';
 import type { Network } from '../../src/ports/network.js';
 import type { Random } from '../../src/ports/random.js';
 import type { AttemptKey, Launch } from '../../src/protocol/worker-messages.js';
 import { attemptName, Memory, type Change, type DurableRecord, type EndFact } from '../../src/worker/core/record.js';
-import { lost, type RunEvents, type Runner } from '../../src/worker/core/runner.js';
+import { launchFailed, lost, type RunEvents, type Runner } from '../../src/worker/core/runner.js';
 import { startWorker } from '../../src/worker/core/worker.js';
 
 const longestSyncMs = 4;
+const noSpace = new Error('ENOSPC: no space left on device');
 
 export interface SimWorkerOptions {
   name: string;
@@ -31,6 +33,10 @@ interface FakeProcess {
 }
 
 export class SimWorker {
+  isDiskFull = false;
+  /** No job can enter a directory under /shared. */
+  isUnmounted = false;
+  private home: string;
   private incarnation: string | undefined;
   private durable: Change[] = [];
   private readonly results = new Map<string, EndFact>();
@@ -38,7 +44,9 @@ export class SimWorker {
   private readonly processes = new Map<string, FakeProcess>();
   private daemon: { isAlive: boolean } | undefined;
 
-  constructor(private readonly options: SimWorkerOptions) {}
+  constructor(private readonly options: SimWorkerOptions) {
+    this.home = options.random.id();
+  }
 
   /** Runs the daemon on the ports of a process, which the caller silences when it crashes. */
   start({ clock, network }: { clock: Clock; network: Network }) {
@@ -47,7 +55,7 @@ export class SimWorker {
     this.daemon = { isAlive: true };
     const record = this.openRecord(clock, this.daemon);
     startWorker(
-      { name, capacity: { cpus, gpus: 2 }, controllers },
+      { name, capacity: { cpus, gpus: 2 }, home: this.home, controllers },
       { clock, network, logger, record, runner: this.runner() },
     );
   }
@@ -61,6 +69,7 @@ export class SimWorker {
   /** A crash in which the jobs die too, with no result. */
   powerOff() {
     this.crash();
+    this.home = this.options.random.id();
     for (const process of this.processes.values()) process.cancel();
     this.processes.clear();
   }
@@ -89,8 +98,9 @@ export class SimWorker {
     const memory = new Memory((this.incarnation ??= random.id()));
     for (const change of this.durable) memory.apply(change);
     const unsynced: Change[] = [];
-    const waiting: (() => void)[] = [];
+    const waiting: Done[] = [];
     const syncNow = () => {
+      if (this.isDiskFull) throw noSpace;
       if (daemon.isAlive) this.durable.push(...unsynced.splice(0));
     };
     return {
@@ -101,10 +111,11 @@ export class SimWorker {
         unsynced.push(change);
       },
       sync(done) {
-        if (waiting.push(() => done(null)) > 1) return;
+        if (waiting.push(done) > 1) return;
         clock.after(1 + Math.floor(random.fraction() * longestSyncMs), () => {
-          syncNow();
-          if (daemon.isAlive) for (const answer of waiting.splice(0)) answer();
+          const failure = this.isDiskFull ? noSpace : null;
+          if (!failure) syncNow();
+          if (daemon.isAlive) for (const answer of waiting.splice(0)) answer(failure);
         });
       },
     };
@@ -112,7 +123,18 @@ export class SimWorker {
 
   private runner(): Runner {
     return {
-      start: (launch, events) => this.execute(launch, events),
+      start: (launch, events) => {
+        const problem = this.problemWith(launch);
+        if (problem) events.onEnd(launchFailed(launch, problem.message));
+        else this.execute(launch, events);
+      },
+      check: (launch) => {
+        const problem = this.problemWith(launch);
+        if (problem) throw problem;
+      },
+      probe: () => {
+        if (this.isDiskFull) throw noSpace;
+      },
       adopt: (key, events) => {
         const process = this.processes.get(attemptName(key));
         const result = this.results.get(attemptName(key));
@@ -138,6 +160,11 @@ export class SimWorker {
       },
       discard: (key) => void this.results.delete(attemptName(key)),
     };
+  }
+
+  private problemWith({ cwd = '/' }: Launch) {
+    const isMissing = cwd.startsWith('/nowhere') || (this.isUnmounted && cwd.startsWith('/shared'));
+    return isMissing ? new Error(`cannot enter ${cwd}: ENOENT`) : undefined;
   }
 
   /** `sleep MS [EXIT_CODE]` takes that long; anything else ends at once with 0. */

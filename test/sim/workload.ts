@@ -1,4 +1,5 @@
 // Clients that submit, read, change and watch, and hold every answer against what they were told before.
+import { isDeepStrictEqual } from 'node:util';
 import type { JobSpec } from '../../src/protocol/jobs.js';
 import type { Queue } from '../../src/protocol/queues.js';
 import type { Result } from '../../src/protocol/result.js';
@@ -40,7 +41,8 @@ export class Workload {
     const confirmed = [...this.submissions.values()].filter(({ id }) => id !== undefined);
     const roll = confirmed.length > 0 ? random.below(100) : 0;
     const target = random.pick(confirmed.slice(-8));
-    if (roll < 50) this.submit();
+    if (roll < 45) this.submit();
+    else if (roll < 50) this.repeat(random.pick(confirmed));
     else if (roll < 64) this.read(target);
     else if (roll < 69) this.retry(target);
     else if (roll < 72) this.update(target);
@@ -73,9 +75,11 @@ export class Workload {
       ...(random.chance(0.2) && { gpus: random.pick([1, 2]) }),
       ...(random.chance(0.2) && { priority: 1 }),
       ...(random.chance(0.15) && { timeLimitMs: random.pick([100, 1000]) }),
-      ...(random.chance(0.2) && { env: { PADDING: 'x'.repeat(random.chance(0.05) ? 150_000 : 10) } }),
+      ...(random.chance(0.3) && { env: { PADDING: 'x'.repeat(random.chance(0.05) ? 150_000 : 500), SEED: key } }),
+      ...(random.chance(0.3) && { cwd: random.chance(0.1) ? '/nowhere' : '/shared' }),
     };
     const submission: Submission = { spec, exitCode, retryCalls: 0, shortestLimitMs: spec.timeLimitMs ?? Infinity };
+    submission.mayMove = history.entries.some(({ fields }) => fields.type === 'clusterUpgrade');
     this.submissions.set(key, submission);
     const isSingle = random.chance(0.2);
     const pending = this.client.call('submit', spec, { key, tries: isSingle ? 1 : Infinity });
@@ -117,10 +121,19 @@ export class Workload {
     this.calls.push(pending as Pending<unknown>);
   }
 
+  private repeat({ id, spec }: Submission) {
+    const key = spec.name!;
+    this.track(this.client.call('submit', spec, { key }), (result) => {
+      const isSame = result.ok && result.value.id === id;
+      this.report.require(isSame, `a repeat of ${key} was not answered with job ${id}`);
+    });
+  }
+
   private read(submission: Submission) {
     const { id = '', isKnownEnded, spec } = submission;
     this.track(this.client.call('getJob', { id }), (result) => {
       if (!result.ok) return this.report.require(this.history.hasPurged(id), `a read missed the confirmed job ${id}`);
+      this.report.require(isDeepStrictEqual(result.value.env, spec.env), `job ${id} has another environment`);
       const hasEnded = endedStates.includes(result.value.state);
       const mayBeRevived = submission.retryCalls > 0 || (spec.afterOk ?? spec.afterFail ?? spec.afterAny) !== undefined;
       this.report.require(hasEnded || !isKnownEnded || mayBeRevived, `a read missed the end of job ${id}`);

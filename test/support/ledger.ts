@@ -3,6 +3,7 @@ import { encodeEntry, type Command, type Fact, type Request } from '../../src/st
 import { describeJob } from '../../src/state/job-queries.js';
 import { StateLoader, StateView } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
+import { upgradeTo } from '../../src/state/levels.js';
 import { plan } from '../../src/scheduler/plan.js';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
 import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
@@ -12,6 +13,18 @@ export function copyThroughSnapshot(state: State) {
   const [view, loader] = [new StateView(state), new StateLoader()];
   for (let chunk; (chunk = view.next()) !== undefined;) loader.add(chunk);
   return loader.finish(state.appliedLsn);
+}
+
+/** A whole pass of the scheduler, with every worker available and nothing in the way. */
+export function planAtOnce(state: State, now: number) {
+  const conditions = {
+    now,
+    available: state.index.workers.keys(),
+    unableToLaunch: () => undefined,
+    claimSpace: () => true,
+  };
+  const pass = plan(state, conditions);
+  for (let step = pass.next(); ; step = pass.next()) if (step.done) return step.value;
 }
 
 /** The apply seam on its own, fed by hand. */
@@ -49,13 +62,18 @@ export class Ledger {
     return id;
   }
 
+  upgrade() {
+    this.apply(upgradeTo(2));
+    return this;
+  }
+
   join(worker: string, capacity: Capacity) {
     this.apply({ type: 'workerJoin', worker, incarnation: 'i', capacity });
   }
 
   /** One pass of the scheduler; returns the ids that it started. */
   schedule() {
-    const assignments = plan(this.state, this.state.index.workers.keys(), this.now);
+    const assignments = planAtOnce(this.state, this.now);
     this.apply({ type: 'jobAssign', assignments });
     return assignments.map(({ id }) => id);
   }

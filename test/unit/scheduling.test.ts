@@ -1,16 +1,15 @@
 import assert from 'node:assert/strict';
-import { plan } from '../../src/scheduler/plan.js';
 import { Rank } from '../../src/state/indexes/lanes.js';
 import { sumUsage } from '../../src/state/queries.js';
 import { callsOf } from '../support/calls.js';
-import { Ledger } from '../support/ledger.js';
+import { Ledger, planAtOnce } from '../support/ledger.js';
 import { suite } from '../support/suite.js';
 
 const [minuteMs, gibibyte] = [60_000, 2 ** 30];
 
 /** How many rows and lanes one pass reads. */
 function readsOfPass({ state, now }: Ledger) {
-  const pass = () => plan(state, state.index.workers.keys(), now);
+  const pass = () => planAtOnce(state, now);
   return callsOf(state.jobs, 'get', pass) + callsOf(Rank.prototype, 'after', pass);
 }
 

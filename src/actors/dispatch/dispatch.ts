@@ -10,36 +10,83 @@ import { refuse, type Reply } from '../../protocol/result.js';
 import { agreeVersion, describeVersionGap } from '../../protocol/version.js';
 import { fromWorkerSchema, type FromWorker, type WorkerHello } from '../../protocol/worker-messages.js';
 import type { Applied } from '../../state/apply.js';
+import type { Obstacles } from '../../state/waiting.js';
 import type { DispatchContext } from '../contract.js';
 import { Supervisor } from '../supervision.js';
+import { FailedLaunches } from './failed-launches.js';
+import { LaunchWindow } from './orders.js';
 import { Retention } from './retention.js';
 import { Scheduler } from './scheduler.js';
 import { refuseWorker, Session, workerHeartbeatMs } from './session.js';
+import { Slices } from './slices.js';
+import { Space } from './space.js';
 import { Upkeep } from './upkeep.js';
+import type { LineContext } from './worker-line.js';
 
 const helloTimeoutMs = 5000;
+/** The longest hello and the longest report are shorter. */
+const maxMessageCharacters = 4 * 1024 * 1024;
+/** Of one worker's messages that wait for their turn: room for an answer to every read of output. */
+const maxWaitingCharacters = 32 * 1024 * 1024;
+const messageOverheadCharacters = 1024;
+const noLongerLeads = 'this controller no longer leads';
 
-/** What a ready leader does about jobs: a scheduler, and a session for each worker. */
+/** What a ready leader does about jobs: a scheduler, and a session for each worker. All of it runs in slices. */
 export class Dispatch {
+  readonly space: Space;
+  readonly obstacles: Obstacles;
   private readonly supervisor: Supervisor;
+  private readonly slices: Slices;
+  private readonly lineContext: LineContext;
   private readonly scheduler: Scheduler;
+  private readonly failedLaunches: FailedLaunches;
   private readonly retention: Retention;
   private readonly upkeep: Upkeep;
   private readonly sessions = new Map<string, Session>();
+  private readonly faults = new Map<string, string>();
   /** Connections that have not said hello yet, and how to stop waiting for it. */
   private readonly strangers = new Map<Connection, Cancel>();
   private readonly stopListening: Cancel;
+  private level: number;
   private cancelTick: Cancel | undefined;
+  private isTicking = false;
 
   constructor(
     private readonly context: DispatchContext,
     parent: AnyActorRef,
   ) {
+    const { faults } = this;
+    const slices = (this.slices = new Slices(context.clock, context.settings.sliceMs));
+    const space = (this.space = new Space(context));
+    this.level = context.state.level;
     this.supervisor = new Supervisor(parent, 'dispatch');
-    this.scheduler = new Scheduler(context, this.supervisor, () => this.activeWorkers());
+    this.failedLaunches = new FailedLaunches(context, {
+      slices,
+      faults,
+      check: (worker, launch, reply) => {
+        const line = this.sessions.get(worker)?.activeLine;
+        if (line) line.check(launch, reply);
+        else reply(refuse('worker_unreachable', `the worker ${worker} is not connected`));
+      },
+      onChange: () => this.scheduler.wake(),
+    });
+    this.obstacles = {
+      faults,
+      unableToLaunch: (job) => this.failedLaunches.unableToLaunch(job),
+      lackOfSpace: (job) => space.lackOfSpace(job),
+    };
+    this.lineContext = {
+      ...context,
+      slices,
+      window: new LaunchWindow(),
+      noteFault: (worker, fault) => this.noteFault(worker, fault),
+      judge: (worker, failure, decide) => this.failedLaunches.judge(worker, failure, decide),
+    };
+    const availableWorkers = (): Iterable<string> => this.availableWorkers();
+    this.scheduler = new Scheduler(context, this.supervisor, { ...this.obstacles, slices, space, availableWorkers });
     this.upkeep = new Upkeep(context);
-    this.retention = new Retention(context);
-    for (const { row } of context.state.index.workers.values()) if (row.lostAt === null) this.sessionOf(row.name);
+    this.retention = new Retention(context, space);
+    for (const name of context.state.index.workers.keys()) this.expect(name);
     this.stopListening = context.onApplied((batch) => this.react(batch));
     this.scheduleTick();
   }
@@ -50,10 +97,26 @@ export class Dispatch {
 
   acceptWorker(connection: Connection): void {
     let session: Session | undefined;
+    let [waitingCharacters, isClosed] = [0, false];
+    const closed = (): void => {
+      isClosed = true;
+      this.forgetStranger(connection);
+      this.slices.add(() => session?.closed(connection));
+    };
     const drop = (reason: string): void => {
       refuseWorker(connection, reason);
+      closed();
+    };
+    const receive = (text: string): void => {
+      const message = decode(text);
+      if (typeof message === 'string') return drop(message);
+      if (session) return session.receive(connection, message);
+      if (message.type !== 'hello') return drop('a worker must begin with hello');
+      const objection = this.objectionTo(message);
+      if (objection !== undefined) return drop(objection);
       this.forgetStranger(connection);
-      session?.closed(connection);
+      session = this.sessionOf(message.name);
+      session.hello(message, connection);
     };
     if (this.strangers.size >= limits.workers) return connection.close('too many workers are connecting');
     this.strangers.set(
@@ -61,21 +124,18 @@ export class Dispatch {
       this.context.clock.after(helloTimeoutMs, () => drop('it did not say hello')),
     );
     connection.listen({
+      onBytes: () => session?.heard(connection),
       onMessage: (text) => {
-        const message = decode(text);
-        if (typeof message === 'string') return drop(message);
-        if (session) return session.receive(connection, message);
-        if (message.type !== 'hello') return drop('a worker must begin with hello');
-        const objection = this.objectionTo(message);
-        if (objection !== undefined) return drop(objection);
-        this.forgetStranger(connection);
-        session = this.sessionOf(message.name);
-        session.hello(message, connection);
+        const characters = text.length + messageOverheadCharacters;
+        session?.heard(connection);
+        waitingCharacters += characters;
+        if (waitingCharacters > maxWaitingCharacters) return drop('it sends faster than the leader can read');
+        this.slices.add(() => {
+          waitingCharacters -= characters;
+          if (!isClosed) receive(text);
+        });
       },
-      onClose: () => {
-        this.forgetStranger(connection);
-        session?.closed(connection);
-      },
+      onClose: closed,
     });
   }
 
@@ -85,16 +145,20 @@ export class Dispatch {
     else reply(refuse('worker_unreachable', `the worker ${worker}, which has the output, is not connected`));
   }
 
+  /** Thousands of sessions take a while to end, and this controller has an election to take part in. */
   stop(): void {
+    const { lastingClock, settings } = this.context;
     this.stopListening();
     this.cancelTick?.();
+    this.slices.stop();
     this.scheduler.stop();
-    for (const session of this.sessions.values()) session.stop();
+    const ending = new Slices(lastingClock, settings.sliceMs);
+    for (const session of this.sessions.values()) ending.add(() => session.stop());
     for (const connection of this.strangers.keys()) {
-      connection.close('this controller no longer leads');
       this.forgetStranger(connection);
+      ending.add(() => connection.close(noLongerLeads));
     }
-    this.supervisor.stop();
+    ending.add(() => this.supervisor.stop());
   }
 
   /** Launches and kills follow from what has been applied, and from nothing else. */
@@ -104,13 +168,27 @@ export class Dispatch {
       for (const event of events) {
         if (event.type === 'worker.removed') this.endSession(event.name);
         // A join that follows a removal in the log has outlived its session, and needs a grace like any other.
-        else if (event.type === 'worker.joined') this.sessionOf(event.name);
+        else if (event.type === 'worker.joined') this.expect(event.name);
         else if ('worker' in event && event.worker !== null) concerned.add(event.worker);
       }
     }
-    for (const worker of concerned) this.sessions.get(worker)?.activeLine?.sendOrders();
+    for (const worker of concerned) this.sessions.get(worker)?.activeLine?.orders.wake();
+    if (this.context.state.level > this.level) this.rejoinAll();
     this.upkeep.maybeDoChores();
     if (this.sessions.size > 0) this.scheduler.wake();
+  }
+
+  /** A higher level records more of each worker. */
+  private rejoinAll(): void {
+    this.level = this.context.state.level;
+    for (const session of this.sessions.values())
+      this.slices.add(() => session.reconnect('the cluster has been upgraded'));
+  }
+
+  private noteFault(worker: string, fault: string | null): void {
+    if (fault !== null && !this.faults.has(worker)) this.context.logger.warn({ worker, fault }, 'a worker is out');
+    if (fault !== null) this.faults.set(worker, fault);
+    else if (this.faults.delete(worker)) this.scheduler.wake();
   }
 
   private objectionTo({ name, clusterId }: WorkerHello): string | undefined {
@@ -123,13 +201,18 @@ export class Dispatch {
     return isFull ? `a cluster has at most ${limits.workers} workers; \`xce workers remove\` forgets one` : undefined;
   }
 
-  private *activeWorkers(): Generator<string> {
-    for (const [name, session] of this.sessions) if (session.activeLine) yield name;
+  private *availableWorkers(): Generator<string> {
+    for (const [name, session] of this.sessions) if (session.activeLine && !this.faults.has(name)) yield name;
+  }
+
+  /** Starts the grace of a worker that is not lost. */
+  private expect(name: string): void {
+    this.slices.add(() => this.context.state.index.workers.get(name)?.row.lostAt === null && this.sessionOf(name));
   }
 
   private sessionOf(name: string): Session {
     const session =
-      this.sessions.get(name) ?? new Session(this.context, this.supervisor, name, () => this.scheduler.wake());
+      this.sessions.get(name) ?? new Session(this.lineContext, this.supervisor, name, () => this.scheduler.wake());
     this.sessions.set(name, session);
     return session;
   }
@@ -147,15 +230,21 @@ export class Dispatch {
   private scheduleTick(): void {
     this.cancelTick = this.context.clock.after(workerHeartbeatMs(this.context.settings), () => {
       this.scheduleTick();
-      for (const session of this.sessions.values()) session.tick();
-      this.upkeep.maybeEndBackoffs();
-      this.retention.maybePurge();
+      if (this.isTicking) return;
+      this.isTicking = true;
+      for (const session of this.sessions.values()) this.slices.add(() => session.tick());
+      this.slices.add(() => this.upkeep.maybeEndBackoffs());
+      this.slices.add(() => this.retention.maybePurge());
+      this.slices.add(() => this.failedLaunches.askAgain());
+      this.slices.add(() => (this.isTicking = false));
     });
   }
 }
 
 /** A message, or what is wrong with it. Versions are compared first, since the rest may differ between them. */
 function decode(text: string): FromWorker | string {
+  if (text.length > maxMessageCharacters)
+    return `a worker's message may have at most ${maxMessageCharacters} characters`;
   try {
     const fields = JSON.parse(text) as { versions?: unknown };
     const greeting = fields.versions === undefined ? undefined : greetingSchema.parse(fields);

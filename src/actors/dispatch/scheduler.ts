@@ -1,22 +1,48 @@
+import type { AnyActorRef } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { schedulerChart } from '../../machines/scheduler.js';
-import { plan } from '../../scheduler/plan.js';
+import { plan, type Conditions } from '../../scheduler/plan.js';
 import type { DispatchContext } from '../contract.js';
 import { Restarter } from '../restarter.js';
 import type { Supervisor } from '../supervision.js';
+import type { Slices } from './slices.js';
+import type { Space } from './space.js';
+
+interface Surroundings extends Pick<Conditions, 'unableToLaunch'> {
+  readonly slices: Slices;
+  readonly space: Space;
+  availableWorkers(): Iterable<string>;
+}
 
 /** Turns plans into entries. It launches nothing: a launch is a reaction to the apply. */
 export class Scheduler {
   private readonly chart: Restarter<typeof schedulerChart>;
 
-  constructor(context: DispatchContext, supervisor: Supervisor, availableWorkers: () => Iterable<string>) {
+  constructor(context: DispatchContext, supervisor: Supervisor, surroundings: Surroundings) {
+    const { slices, space, availableWorkers, unableToLaunch } = surroundings;
+    let pass: ReturnType<typeof plan>;
+    const awaitTurn = ({ self }: { self: AnyActorRef }): void =>
+      context.clock.defer(() => slices.add(() => self.send({ type: 'turn' })));
     const logic = implement(schedulerChart, {
-      guards: { isEmptyPlan: ({ event }) => event.type === 'planned' && event.count === 0 },
+      guards: { hasAssignments: ({ event }) => event.type === 'planned' && event.count > 0 },
       actions: {
-        proposePlan: ({ self }) => {
-          const assignments = plan(context.state, availableWorkers(), context.clock.now());
-          if (assignments.length > 0)
-            context.propose({ type: 'jobAssign', assignments }, () => self.send({ type: 'planApplied' }));
+        awaitTurn,
+        beginPass: () => {
+          space.releaseClaims();
+          pass = plan(context.state, {
+            now: context.time.now(),
+            available: availableWorkers(),
+            unableToLaunch,
+            claimSpace: (job) => space.claim(job),
+          });
+        },
+        continuePass: ({ self }) => {
+          let step = pass.next();
+          while (!step.done && slices.hasTime) step = pass.next();
+          if (!step.done) return awaitTurn({ self });
+          const assignments = step.value;
+          if (assignments.length === 0) space.releaseClaims();
+          else context.propose({ type: 'jobAssign', assignments }, () => self.send({ type: 'planApplied' }));
           self.send({ type: 'planned', count: assignments.length });
         },
       },

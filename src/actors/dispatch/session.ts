@@ -2,16 +2,20 @@ import { assertEvent } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { workerSessionChart } from '../../machines/worker-session.js';
 import type { Connection } from '../../ports/network.js';
+import { agreeVersion } from '../../protocol/version.js';
 import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
-import type { DispatchContext } from '../contract.js';
+import type { HeldAttempt } from '../../state/indexes/indexes.js';
 import { Restarter } from '../restarter.js';
 import type { Settings } from '../settings.js';
 import type { Supervisor } from '../supervision.js';
-import { tellWorker, WorkerLine } from './worker-line.js';
+import { tellWorker, WorkerLine, type LineContext } from './worker-line.js';
 
 const quietTicks = 4;
 /** How long a worker keeps its name against a newcomer after it has fallen silent. */
 const nameHoldMs = 5000;
+
+/** More than this are ended by an entry each, since one entry's apply cannot pause. */
+const maxAttemptsLostAtOnce = 16;
 
 const sameDirectory =
   'a worker with this data directory is connected; unless that has just stopped, one of the two is a copy';
@@ -34,7 +38,7 @@ export class Session {
   private silentTicks = 0;
 
   constructor(
-    private readonly context: DispatchContext,
+    private readonly context: LineContext,
     supervisor: Supervisor,
     readonly name: string,
     private readonly onActive: () => void,
@@ -57,9 +61,12 @@ export class Session {
     else connection.close('the session is restarting');
   }
 
+  heard(connection: Connection): void {
+    if (connection === this.line?.connection) this.silentTicks = 0;
+  }
+
   receive(connection: Connection, message: FromWorker): void {
     if (connection !== this.line?.connection) return;
-    this.silentTicks = 0;
     const fault = this.activeLine ? this.line.receive(message) : 'it spoke before it was welcomed';
     if (fault === undefined) return;
     connection.close(fault);
@@ -68,6 +75,13 @@ export class Session {
 
   closed(connection: Connection): void {
     if (connection === this.line?.connection) this.chart.actor?.send({ type: 'closed' });
+  }
+
+  /** The worker comes straight back, and joins anew. */
+  reconnect(reason: string): void {
+    const connection = this.line?.connection;
+    connection?.close(reason);
+    if (connection) this.closed(connection);
   }
 
   tick(): void {
@@ -81,7 +95,7 @@ export class Session {
 
   private logic(): typeof workerSessionChart {
     const { context, name: worker } = this;
-    const { settings, state, logger, clusterId, term } = context;
+    const { settings, state, logger, clusterId, term, slices } = context;
     const heartbeatMs = workerHeartbeatMs(settings);
     const silentMs = (): number => (this.silentTicks - 1) * heartbeatMs;
     return implement(workerSessionChart, {
@@ -114,16 +128,14 @@ export class Session {
         proposeJoin: ({ event, self }) => {
           assertEvent(event, 'hello');
           const { line } = this;
-          const { incarnation, capacity } = event.hello;
-          context.propose({ type: 'workerJoin', worker, incarnation, capacity }, () => {
-            if (line === this.line) self.send({ type: 'joinApplied' });
-          });
+          this.proposeJoin(event.hello, () => line === this.line && self.send({ type: 'joinApplied' }));
         },
         welcome: () => {
+          const { line } = this;
           this.silentTicks = 0;
-          this.line?.send({ type: 'welcome', clusterId, term, heartbeatMs });
-          this.line?.sendHeartbeat();
-          this.line?.reconcile();
+          line?.send({ type: 'welcome', clusterId, term, heartbeatMs, version: agreeVersion(line.hello.versions) });
+          line?.sendHeartbeat();
+          line?.orders.begin();
           // Deferred, since the chart is not `active` until this step is through.
           context.clock.defer(this.onActive);
         },
@@ -133,10 +145,46 @@ export class Session {
           const { incarnation } = this;
           if (incarnation === undefined || typeof state.index.workers.get(worker)?.row.lostAt === 'number') return;
           logger.warn({ worker }, 'a worker has been silent for its whole grace, and is lost');
-          context.propose({ type: 'workerLost', worker, incarnation });
+          this.loseMany('stayed silent for longer than its grace');
+          slices.add(() => context.propose({ type: 'workerLost', worker, incarnation }));
         },
       },
     });
+  }
+
+  private proposeJoin(hello: WorkerHello, onApplied: () => void): void {
+    const { state, slices } = this.context;
+    const { name: worker, incarnation, capacity, home, level = 1 } = hello;
+    const row = state.index.workers.get(worker)?.row;
+    if (row?.incarnation !== incarnation) this.loseMany('came back without its data');
+    else if (row.home !== undefined && row.home !== home) {
+      // What this one has no record of may have been launched by a copy of its directory, or by the original.
+      const onRecord = new Map(hello.attempts.map(({ id, attempt }) => [id, attempt]));
+      const unknown = this.held().filter(([id, { attempt }]) => onRecord.get(id) !== attempt.number);
+      this.lose(unknown, 'came back after a reboot or from a copy of its data, and has no record of it');
+    }
+    const abilities = state.level >= 2 && { level, home };
+    slices.add(() =>
+      this.context.propose({ type: 'workerJoin', worker, incarnation, capacity, ...abilities }, onApplied),
+    );
+  }
+
+  private held(): [string, HeldAttempt][] {
+    return [...(this.context.state.index.workers.get(this.name)?.attempts ?? [])];
+  }
+
+  /** Goes ahead of an entry that ends all the worker's attempts, and leaves that little to do. */
+  private loseMany(cause: string): void {
+    const held = this.held();
+    if (held.length > maxAttemptsLostAtOnce) this.lose(held, cause);
+  }
+
+  private lose(attempts: readonly [string, HeldAttempt][], cause: string): void {
+    const end = { type: 'jobFail', reason: 'worker-lost', message: `the worker ${this.name} ${cause}` } as const;
+    for (const [id, { attempt }] of attempts) {
+      const { number, worker, incarnation } = attempt;
+      this.context.slices.add(() => this.context.propose({ ...end, id, attempt: number, worker, incarnation }));
+    }
   }
 
   private hangUp(reason: string): void {

@@ -1,6 +1,9 @@
 import type { DispatchContext } from '../contract.js';
+import { toleratedSkewMs } from '../peers/cluster-time.js';
 
+/** These two bound what applying an entry costs. */
 const maxDuePerEntry = 400;
+const maxCharactersPerEntry = 1024 * 1024;
 
 /** Ends backoffs, and keeps entries coming while the state has chores. One entry is in the log at a time. */
 export class Upkeep {
@@ -12,21 +15,32 @@ export class Upkeep {
     if (this.context.state.chores.size > 0) this.propose([]);
   }
 
+  /** A backoff that begins in the future was stamped by a fast clock. Its true age is unknown, so it ends now. */
   maybeEndBackoffs(): void {
-    const now = this.context.clock.now();
+    const { state, time } = this.context;
+    if (this.isBusy) return;
+    const now = time.now();
+    // The entry has to be dated ahead for it, and chores would take that date too.
+    const futureFrom = state.chores.size === 0 ? now + toleratedSkewMs : Infinity;
     const due: string[] = [];
-    for (const [id, notBefore] of this.context.state.index.delayed)
-      if (notBefore <= now && due.push(id) === maxDuePerEntry) break;
-    if (due.length > 0) this.propose(due);
+    let [latest, characters] = [0, 0];
+    for (const [id, { since, notBefore }] of state.index.delayed) {
+      if (notBefore > now && since <= futureFrom) continue;
+      latest = Math.max(latest, notBefore);
+      characters += state.tasks.lengthOf(id) + state.progress.lengthOf(id);
+      if (due.push(id) === maxDuePerEntry || characters > maxCharactersPerEntry) break;
+    }
+    if (due.length > 0) this.propose(due, latest);
     else this.maybeDoChores();
   }
 
-  private propose(due: readonly string[]): void {
+  private propose(due: readonly string[], notBefore?: number): void {
     if (this.isBusy) return;
     this.isBusy = true;
-    this.context.propose({ type: 'upkeep', due }, () => {
+    const onApplied = (): void => {
       this.isBusy = false;
       this.maybeEndBackoffs();
-    });
+    };
+    this.context.propose({ type: 'upkeep', due }, onApplied, notBefore);
   }
 }

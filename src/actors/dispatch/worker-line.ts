@@ -3,42 +3,91 @@ import type { Connection } from '../../ports/network.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, succeed, type Reply, type Result } from '../../protocol/result.js';
 import type { FromWorker, Launch, ToWorker, WorkerFact, WorkerHello } from '../../protocol/worker-messages.js';
-import type { HeldAttempt } from '../../state/indexes/indexes.js';
-import { lineOf, nameOf, splitId } from '../../state/job.js';
-import type { Attempt } from '../../state/rows.js';
 import type { DispatchContext } from '../contract.js';
+import type { FailedLaunch } from './failed-launches.js';
+import { Orders, type LaunchWindow } from './orders.js';
+import type { Slices } from './slices.js';
 
 const maxOutputReads = 64;
 const outputTimeoutMs = 5000;
-
-/** What a worker has been told of an attempt. After a new connection its time limit is not known. */
-interface Told {
-  readonly attempt: number;
-  readonly isKilled?: true;
-  readonly timeLimitMs?: number | null;
-}
+const maxChecks = 1024;
+const checkTimeoutMs = 1000;
 
 export function tellWorker(connection: Connection, message: ToWorker): void {
   connection.send(JSON.stringify(message));
 }
 
-/** What passes between the leader and a worker over one connection. */
-export class WorkerLine {
-  /** By the id of each job or task that the worker holds. */
-  private readonly told = new Map<string, Told>();
-  private readonly outputReads = new Map<
-    number,
-    { readonly reply: Reply<OutputChunk>; readonly cancelTimeout: Cancel }
-  >();
-  private nextRequest = 1;
-  private isReportOpen = false;
-  private toldAddresses = '';
+/** What all the lines of one term share. */
+export interface LineContext extends DispatchContext {
+  readonly slices: Slices;
+  readonly window: LaunchWindow;
+  /** The worker has said why it cannot launch anything, or with null that it can. */
+  noteFault(worker: string, fault: string | null): void;
+  /** Says whether the job may move to another worker. */
+  judge(worker: string, failure: FailedLaunch, decide: (moves: boolean) => void): void;
+}
+
+/** Questions that a worker has not answered yet. */
+class Questions<Answer> {
+  private readonly open = new Map<number, { readonly reply: Reply<Answer>; readonly cancelTimeout: Cancel }>();
+  private next = 1;
 
   constructor(
     private readonly context: DispatchContext,
+    private readonly timeoutMs: number,
+    private readonly silence: string,
+  ) {}
+
+  get size(): number {
+    return this.open.size;
+  }
+
+  /** Returns the number that the answer will carry. */
+  add(reply: Reply<Answer>): number {
+    const number = this.next++;
+    this.open.set(number, {
+      reply,
+      cancelTimeout: this.context.clock.after(this.timeoutMs, () => this.giveUp(number)),
+    });
+    return number;
+  }
+
+  answer(number: number, result: Result<Answer>): void {
+    const question = this.open.get(number);
+    this.open.delete(number);
+    question?.cancelTimeout();
+    if (question) this.context.answer(question.reply, result);
+  }
+
+  giveUpAll(): void {
+    for (const number of this.open.keys()) this.giveUp(number);
+  }
+
+  private giveUp(number: number): void {
+    this.answer(number, refuse('worker_unreachable', this.silence));
+  }
+}
+
+/** What passes between the leader and a worker over one connection. */
+export class WorkerLine {
+  readonly orders: Orders;
+  private readonly outputReads: Questions<OutputChunk>;
+  private readonly checks: Questions<string | null>;
+  private isReportOpen = false;
+  private isClosed = false;
+  private toldAddresses = '';
+
+  constructor(
+    private readonly context: LineContext,
     readonly hello: WorkerHello,
     readonly connection: Connection,
-  ) {}
+  ) {
+    this.orders = new Orders(context, hello, (text) => connection.send(text));
+    const silence = `the worker ${hello.name}, which has the output, does not answer`;
+    this.outputReads = new Questions(context, outputTimeoutMs, silence);
+    this.checks = new Questions(context, checkTimeoutMs, `the worker ${hello.name} does not answer`);
+    context.noteFault(hello.name, hello.fault ?? null);
+  }
 
   send(message: ToWorker): void {
     tellWorker(this.connection, message);
@@ -50,30 +99,6 @@ export class WorkerLine {
     this.toldAddresses = addresses.join();
   }
 
-  /** Kills what the worker has and the state has not, and what the state says has run but the worker has forgotten. */
-  reconcile(): void {
-    const held = this.held();
-    for (const { id, attempt } of this.hello.attempts) {
-      if (held.get(id)?.attempt.number === attempt) this.told.set(id, { attempt });
-      else this.send({ type: 'kill', id, attempt });
-    }
-    for (const [id, { attempt }] of held) if (attempt.startedAt !== null && !this.told.has(id)) this.kill(id, attempt);
-    this.sendOrders();
-  }
-
-  /** Brings the worker into line with the applied state. */
-  sendOrders(): void {
-    const held = this.held();
-    for (const [id, { attempt }] of this.told) if (held.get(id)?.attempt.number !== attempt) this.told.delete(id);
-    for (const [id, { attempt, isWanted }] of held) {
-      const told = this.told.get(id);
-      if (told?.isKilled) continue;
-      if (!isWanted) this.kill(id, attempt);
-      else if (!told) this.launch(id, attempt);
-      else if (told.timeLimitMs !== attempt.timeLimitMs) this.limit(id, attempt);
-    }
-  }
-
   /** Returns what is wrong with the message, if anything is. */
   receive(message: FromWorker): string | undefined {
     switch (message.type) {
@@ -81,13 +106,19 @@ export class WorkerLine {
         return 'it said hello twice';
       case 'report':
         if (this.isReportOpen) return 'it sent a report before the last was applied';
-        this.report(message.facts);
+        this.judgeReport(message.facts);
+        break;
+      case 'health':
+        this.context.noteFault(this.hello.name, message.fault);
+        break;
+      case 'checked':
+        this.checks.answer(message.request, succeed(message.problem));
         break;
       case 'output':
-        this.answerRead(message.request, succeed(message.chunk));
+        this.outputReads.answer(message.request, succeed(message.chunk));
         break;
       case 'noOutput':
-        this.answerRead(message.request, refuse('not_found', message.reason));
+        this.outputReads.answer(message.request, refuse('not_found', message.reason));
         break;
       case 'heartbeat':
     }
@@ -98,80 +129,54 @@ export class WorkerLine {
     if (this.outputReads.size >= maxOutputReads) {
       return reply(refuse('too_many_requests', `${maxOutputReads} reads of output are waiting for ${this.hello.name}`));
     }
-    const number = this.nextRequest++;
-    const cancelTimeout = this.context.clock.after(outputTimeoutMs, () => this.giveUpRead(number));
-    this.outputReads.set(number, { reply, cancelTimeout });
-    this.send({ type: 'readOutput', request: number, ...request });
+    this.send({ type: 'readOutput', request: this.outputReads.add(reply), ...request });
+  }
+
+  /** Replies with why the worker could not launch that, or with null if it could. */
+  check(launch: Launch, reply: Reply<string | null>): void {
+    if (this.hello.versions.max < 2 || this.checks.size >= maxChecks)
+      return reply(refuse('worker_unreachable', `the worker ${this.hello.name} cannot be asked`));
+    this.send({ type: 'check', request: this.checks.add(reply), launch });
   }
 
   close(reason: string): void {
+    this.isClosed = true;
     this.connection.close(reason);
-    for (const number of this.outputReads.keys()) this.giveUpRead(number);
+    this.orders.close();
+    this.outputReads.giveUpAll();
+    this.checks.giveUpAll();
+    this.context.noteFault(this.hello.name, null);
   }
 
-  /** Receipt only appends. The worker may forget the facts once the last of them has been applied. */
-  private report(facts: readonly WorkerFact[]): void {
+  /** A report is appended whole and in order, so it waits until each of its failed launches has been judged. */
+  private judgeReport(facts: readonly WorkerFact[]): void {
+    const failures = facts.filter(
+      (fact): fact is FailedLaunch => fact.type === 'jobFail' && fact.reason === 'launch-failed',
+    );
+    const moving = new Set<WorkerFact>();
+    let unjudged = failures.length;
+    this.isReportOpen = true;
+    if (unjudged === 0) return this.appendReport(facts, moving);
+    for (const failure of failures) {
+      this.context.judge(this.hello.name, failure, (moves) => {
+        if (moves && this.context.state.level >= 2) moving.add(failure);
+        // Over its next connection the worker may be told to launch that attempt after all.
+        if (--unjudged === 0 && !this.isClosed) this.appendReport(facts, moving);
+      });
+    }
+  }
+
+  /** The worker may forget the facts once the last of them has been applied. */
+  private appendReport(facts: readonly WorkerFact[], moving: ReadonlySet<WorkerFact>): void {
     const { name: worker, incarnation } = this.hello;
     const confirm = (): void => {
       this.isReportOpen = false;
       this.send({ type: 'applied' });
+      this.orders.wake();
     };
-    this.isReportOpen = true;
-    for (const fact of facts)
-      this.context.propose({ ...fact, worker, incarnation }, fact === facts.at(-1) ? confirm : undefined);
-  }
-
-  private held(): ReadonlyMap<string, HeldAttempt> {
-    return this.context.state.index.workers.get(this.hello.name)?.attempts ?? new Map();
-  }
-
-  private launch(id: string, { number: attempt, gpus, timeLimitMs }: Attempt): void {
-    const { state } = this.context;
-    const job = state.job(id);
-    if (!job) return;
-    const { row } = job;
-    const { command, script, cwd, memoryBytes, output } = row.spec;
-    const launch: Launch = {
-      id,
-      attempt,
-      name: nameOf(row),
-      owner: row.owner,
-      command,
-      script,
-      cwd,
-      env: state.environmentOf(row),
-      taskIndex: splitId(id).task,
-      taskLine: lineOf(job),
-      memoryBytes,
-      gpus: [...gpus],
-      timeLimitMs: timeLimitMs ?? undefined,
-      output,
-    };
-    this.told.set(id, { attempt, timeLimitMs });
-    this.send({ type: 'launch', launch });
-  }
-
-  private limit(id: string, { number: attempt, timeLimitMs }: Attempt): void {
-    this.told.set(id, { attempt, timeLimitMs });
-    this.send({ type: 'timeLimit', id, attempt, timeLimitMs });
-  }
-
-  private kill(id: string, { number: attempt }: Attempt): void {
-    this.told.set(id, { attempt, isKilled: true });
-    this.send({ type: 'kill', id, attempt });
-  }
-
-  private giveUpRead(request: number): void {
-    this.answerRead(
-      request,
-      refuse('worker_unreachable', `the worker ${this.hello.name}, which has the output, does not answer`),
-    );
-  }
-
-  private answerRead(request: number, result: Result<OutputChunk>): void {
-    const read = this.outputReads.get(request);
-    this.outputReads.delete(request);
-    read?.cancelTimeout();
-    if (read) this.context.answer(read.reply, result);
+    for (const fact of facts) {
+      const verdict = fact.type === 'jobFail' && { isHopeless: undefined, moves: moving.has(fact) || undefined };
+      this.context.propose({ ...fact, worker, incarnation, ...verdict }, fact === facts.at(-1) ? confirm : undefined);
+    }
   }
 }

@@ -1,6 +1,4 @@
 import { refuse, succeed, type Refusal, type Reply } from '../../protocol/result.js';
-import { findRepeat } from '../../state/apply/keys.js';
-import type { Command } from '../../state/entries.js';
 import type { Replica } from '../replica.js';
 
 const admitted = succeed(undefined);
@@ -40,16 +38,4 @@ export class Admission {
     this.door = refusal;
     for (const reply of this.held.splice(0)) this.replica.answer(reply, refusal);
   }
-}
-
-/** Checked before the append, since members may be given different limits. Every command in flight might be a submit. */
-export function objectionToSubmit({ state, settings, store }: Replica, command: Command): Refusal | undefined {
-  if (command.type !== 'jobSubmit') return undefined;
-  const { maxJobs } = settings;
-  const { afterOk, afterFail, afterAny } = command.spec;
-  const isFull = state.recordCount + store.log.lastLsn - state.appliedLsn >= maxJobs;
-  const isTangled = (afterOk ?? afterFail ?? afterAny) && state.dependencies.size >= maxJobs;
-  if ((!isFull && !isTangled) || findRepeat(state, command)) return undefined;
-  const what = isFull ? 'job records' : 'unmet dependencies';
-  return refuse('too_many_requests', `the cluster holds ${maxJobs} ${what}, the most that --max-jobs allows`);
 }

@@ -1,12 +1,14 @@
+import assert from 'node:assert/strict';
 import type { Cancel } from '../../ports/clock.js';
 import type { EntryKind } from '../../protocol/log-entry.js';
-import { refuse, type Reply } from '../../protocol/result.js';
+import { refuse, type Refusal, type Reply } from '../../protocol/result.js';
 import { isSameMember, type Member } from '../../raft/membership.js';
 import type { Hello, StandbyMessage } from '../../raft/messages.js';
 import type { Peer } from '../../raft/peer.js';
 import { reachedByMajority } from '../../raft/quorum.js';
 import type { Applied } from '../../state/apply.js';
 import { encodeEntry, type Command, type Fact } from '../../state/entries.js';
+import { noveltyIn } from '../../state/levels.js';
 import type { DispatchContext } from '../contract.js';
 import { Dispatch } from '../dispatch/dispatch.js';
 import type { Replica } from '../replica.js';
@@ -14,7 +16,7 @@ import { deposed } from '../role/handover.js';
 import type { Role } from '../role/role.js';
 import { Backups } from '../snapshots/backups.js';
 import { Supervisor } from '../supervision.js';
-import { Admission, objectionToSubmit } from './admission.js';
+import { Admission } from './admission.js';
 import { MembershipChanges } from './membership-changes.js';
 import { Reads } from './reads.js';
 import type { Term } from './standby.js';
@@ -40,6 +42,8 @@ export class Leadership implements Term {
   private readonly reads: Reads;
   private transfer: Transfer | undefined;
   private checkpoint: { lsn: number; at: number };
+  /** The steps of the cluster's time that came before this term, or that the log has been told of. */
+  private steppedMs: number;
   private cancelTick: Cancel | undefined;
   private isFlushDue = false;
   private hasEnded = false;
@@ -51,6 +55,7 @@ export class Leadership implements Term {
     this.term = replica.store.term;
     this.noopLsn = replica.store.log.lastLsn + 1;
     this.checkpoint = { lsn: this.noopLsn, at: replica.ports.clock.monotonic() };
+    this.steppedMs = replica.time.steppedMs;
     this.supervisor = new Supervisor(role.actor, 'leadership');
     this.standbys = new Standbys(replica, this);
     this.admission = new Admission(replica);
@@ -76,8 +81,11 @@ export class Leadership implements Term {
       state,
       settings,
       clock: ports.clock,
+      lastingClock: replica.host.ports.clock,
+      time: replica.time,
       logger: ports.logger,
-      propose: (fact, onApplied) => this.retain(fact, onApplied),
+      propose: (fact, onApplied, notBefore) => this.retain(fact, onApplied, notBefore),
+      maxStateBytes: () => replica.peers.maxStateBytes,
       answer: replica.answer,
       memberAddresses: () => store.members.map(({ address }) => address),
       onApplied: (listener) => replica.host.onApplied(listener),
@@ -99,11 +107,14 @@ export class Leadership implements Term {
 
   /** WAIT mode: admit, append, register. */
   propose(command: Command, reply: Reply<Applied>): void {
-    const { commits, ports } = this.replica;
+    const { commits, store } = this.replica;
     this.admission.enter((admitted) => {
-      const refusal = admitted.ok ? (commits.overload() ?? objectionToSubmit(this.replica, command)) : admitted;
+      const refusal = admitted.ok ? (commits.overload() ?? this.objectionToLevel(command)) : admitted;
       if (refusal) return reply(refusal);
-      commits.register(this.append('data', encodeEntry(command, ports.clock.now())), reply);
+      const payload = encodeEntry(command, this.stamp());
+      const lackOfSpace = this.dispatch?.space.admit(command, payload, store.log.lastLsn + 1);
+      if (lackOfSpace) reply(lackOfSpace);
+      else commits.register(this.append('data', payload), reply);
     });
   }
 
@@ -178,6 +189,7 @@ export class Leadership implements Term {
     if (store.log.lastLsn > this.checkpoint.lsn && now - this.checkpoint.at >= checkpointEveryMs) {
       this.checkpoint = { lsn: this.append('noop', '{}'), at: now };
     }
+    this.noteClockStep();
     this.membership.tend();
   }
 
@@ -189,17 +201,42 @@ export class Leadership implements Term {
   endTransfer(): void {
     const facts = this.transfer?.heldFacts ?? [];
     this.transfer = undefined;
-    for (const [fact, onApplied] of facts) this.retain(fact, onApplied);
+    for (const held of facts) this.retain(...held);
   }
 
   /** RETAIN mode: appended whether or not there is a quorum, and applied whenever it commits. */
-  private retain(fact: Fact, onApplied?: () => void): void {
-    const { commits, ports } = this.replica;
+  private retain(fact: Fact, onApplied?: () => void, notBefore = 0): void {
+    const { commits, state } = this.replica;
     if (this.hasEnded) return;
-    if (this.transfer) return void this.transfer.heldFacts.push([fact, onApplied]);
-    const lsn = this.append('data', encodeEntry(fact, ports.clock.now()));
+    if (noveltyIn(fact, state.level)) assert.fail(`a ${fact.type} is too new for level ${state.level}`);
+    if (this.transfer) return void this.transfer.heldFacts.push([fact, onApplied, notBefore]);
+    const lsn = this.append('data', encodeEntry(fact, Math.max(this.stamp(), notBefore)));
     commits.retained.add(lsn);
     if (onApplied) this.afterApply(lsn, onApplied);
+  }
+
+  private objectionToLevel(command: Command): Refusal | undefined {
+    const { level } = this.replica.state;
+    const novelty = noveltyIn(command, level);
+    if (!novelty) return undefined;
+    const gap = `${novelty.field} needs level ${novelty.level}, and this cluster is at level ${level}`;
+    return refuse('conflict', `${gap}; \`xce cluster upgrade\` raises it`);
+  }
+
+  /** The time for the next entry. A step goes into the log ahead of the first entry that has taken it. */
+  private stamp(): number {
+    const at = this.replica.time.now();
+    this.noteClockStep();
+    return at;
+  }
+
+  private noteClockStep(): void {
+    const { time, state, ports } = this.replica;
+    const byMs = time.steppedMs - this.steppedMs;
+    if (byMs === 0) return;
+    this.steppedMs = time.steppedMs;
+    ports.logger.warn({ byMs }, "the cluster's time has stepped");
+    if (state.level >= 2) this.retain({ type: 'clockStep', byMs });
   }
 
   /** Within the term, the entry at `lsn` is still ours. */

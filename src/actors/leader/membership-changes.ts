@@ -10,6 +10,8 @@ import {
   type Membership,
 } from '../../raft/membership.js';
 import type { Hello } from '../../raft/messages.js';
+import { knownLevelOf } from '../../raft/peer.js';
+import { upgradeTo } from '../../state/levels.js';
 import type { Replica } from '../replica.js';
 import type { Handover } from '../role/handover.js';
 import { helloFrom } from '../peers/conversation.js';
@@ -25,6 +27,9 @@ const done = succeed(undefined);
 
 /** Changes of membership, one at a time. Each moves the voters by at most one, so old and new majorities overlap. */
 export class MembershipChanges {
+  /** An upgrade binds newcomers from the moment that it is appended. */
+  private proposedLevel = 0;
+
   constructor(
     private readonly replica: Replica,
     private readonly leadership: Leadership,
@@ -46,7 +51,7 @@ export class MembershipChanges {
       this.reach(newcomer, (reached) => {
         if (!reached.ok) return reply(reached);
         this.whenSettled(key, reply, (membership) => {
-          const late = this.objectionToAdding(newcomer);
+          const late = this.objectionToAdding(newcomer) ?? this.objectionToRelease(reached.value);
           if (late !== undefined) return reply(refuse('conflict', late));
           this.request(
             withMember(membership, { ...newcomer, incarnation: reached.value.incarnation, voter: false }),
@@ -76,6 +81,28 @@ export class MembershipChanges {
     });
   }
 
+  /** Raises the level to the newest that we know, once every member, voter or not, has shown that it knows it too. */
+  upgrade(reply: Reply<number>): void {
+    const { settings, store, peers, commits } = this.replica;
+    const level = settings.knownLevel;
+    const answer: Reply<unknown> = (result) => reply(result.ok ? succeed(level) : result);
+    this.whenSettled('upgrade', answer, () => {
+      if (this.replica.state.level >= level) return answer(done);
+      const obstacles = store.members.flatMap((member) => {
+        const known = peers.levelKnownTo(member);
+        if (known === undefined) return `${member.name} is not connected`;
+        return known < level ? `${member.name} is too old, and knows only level ${known}` : [];
+      });
+      const refusal =
+        obstacles.length > 0
+          ? refuse('conflict', `every member must know level ${level}, but ${obstacles.join(', and ')}`)
+          : commits.overload();
+      if (refusal) return reply(refusal);
+      this.proposedLevel = level;
+      this.leadership.propose(upgradeTo(level), answer);
+    });
+  }
+
   /** Promotes learners, replaces members that have lost their disk, and follows those that have moved. */
   tend(): void {
     const { store, ports } = this.replica;
@@ -98,6 +125,7 @@ export class MembershipChanges {
     const { peers } = this.replica;
     const hello = peers.answering(member)?.hello;
     if (!hello || isSameMember(hello, member) || peers.callerHello(member)) return undefined;
+    if (this.objectionToRelease(hello) !== undefined) return undefined;
     return { ...member, incarnation: hello.incarnation, voter: false };
   }
 
@@ -106,6 +134,13 @@ export class MembershipChanges {
     if (peers.linkTo(member)) return undefined;
     const address = this.replica.isSelf(member) ? settings.address : peers.callerHello(member)?.address;
     return address === undefined || address === member.address ? undefined : { ...member, address };
+  }
+
+  private objectionToRelease(hello: Hello): string | undefined {
+    const [known, level] = [knownLevelOf(hello), Math.max(this.replica.state.level, this.proposedLevel)];
+    return known < level
+      ? `${hello.name} knows only level ${known}, and this cluster is at level ${level}; upgrade it first`
+      : undefined;
   }
 
   private objectionToAdding({ name, address }: PeerAddress): string | undefined {

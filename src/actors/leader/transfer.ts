@@ -6,7 +6,7 @@ import type { Standbys } from './standbys.js';
 /** A leader's side of a transfer: it appends nothing more, and tells the target when to stand. */
 export class Transfer {
   /** Appending would let other logs overtake the target's. Bounded by what workers and the scheduler keep in flight. */
-  readonly heldFacts: [Fact, (() => void)?][] = [];
+  readonly heldFacts: [Fact, (() => void)?, number?][] = [];
   private isOrdered = false;
 
   /** The target must answer `round` first: an order left waiting for a frozen member would disrupt it later. */

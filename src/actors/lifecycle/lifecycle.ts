@@ -6,8 +6,10 @@ import type { Cancel } from '../../ports/clock.js';
 import type { Done } from '../../ports/disk.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { Status } from '../../protocol/status.js';
+import { State } from '../../state/state.js';
+import { isoTime } from '../../state/time.js';
 import { createDirectory, probeDisk, setAside } from '../../wal/directory.js';
-import { asideFolder, describeDamage } from '../../wal/files.js';
+import { asideFolder, describeDamage, isShortage } from '../../wal/files.js';
 import type { RecoveredLog } from '../../wal/recovery.js';
 import { Census } from '../census.js';
 import type { Ports } from '../contract.js';
@@ -16,12 +18,16 @@ import { Meters } from '../meters.js';
 import { Replica, type AppliedListener, type ReplicaHost } from '../replica.js';
 import { Role } from '../role/role.js';
 import type { Settings } from '../settings.js';
+import { placeInLog, type PlaceInLog } from '../status.js';
 import { replay } from './replay.js';
 import { ReplacementOffer } from './replacement.js';
 import { Scope } from './scope.js';
 import { survey, type Survey } from './survey.js';
 
-const diskRetryMs = 5000;
+const diskRetryMs = 1000;
+/** A disk that fails this often, each time within a minute of the last and not for lack of room, gets a new log. */
+const maxDiskErrors = 8;
+const diskErrorMemoryMs = 60_000;
 
 /** What the controller chart's names do. */
 export class Lifecycle implements ReplicaHost {
@@ -34,9 +40,16 @@ export class Lifecycle implements ReplicaHost {
   readonly verdicts: Status['recovery'] = { log: null, state: null };
   mayFound: boolean;
   fence: string | null = null;
+  healing: Status['healed'] = null;
+  /** What is known while no log is open: where the last one stood, and its tokens, so that operators can still ask. */
+  remnant: { readonly place?: PlaceInLog; readonly state: State } = { state: new State() };
   scope: Scope;
   replica: Replica | undefined;
   offer: ReplacementOffer | undefined;
+  private endedScope: Scope | undefined;
+  private oldFiles: string | null = null;
+  private isLogDistrusted = false;
+  private diskErrors = { count: 0, lastAt: -Infinity };
   /** What a new data directory would be given. */
   private newIncarnation: string;
   /** These two are held only until they are used, since they pin the log and the state as they were. */
@@ -73,6 +86,11 @@ export class Lifecycle implements ReplicaHost {
     this.actor.send({ type: 'healed' });
   }
 
+  filesSetAside(folder: string): void {
+    this.oldFiles = `${this.ports.disk.path}/${folder}`;
+    if (this.fence === null && this.healing) this.healing = { ...this.healing, oldFiles: this.oldFiles };
+  }
+
   private logic(): typeof controllerChart {
     const { settings, ports } = this;
     const send = (type: Exclude<ControllerEvent, { reason: string }>['type']) => (): void => this.actor.send({ type });
@@ -86,7 +104,10 @@ export class Lifecycle implements ReplicaHost {
     };
     return implement(controllerChart, {
       delays: { diskRetry: diskRetryMs, diskStall: settings.diskStallMs },
-      guards: { isLeader: () => this.replica?.role?.leadership !== undefined },
+      guards: {
+        isLeader: () => this.replica?.role?.leadership !== undefined,
+        mayReopenLog: () => !this.isLogDistrusted,
+      },
       actions: {
         openLog: safely(() => this.openLog()),
         replay: safely(() => this.replay()),
@@ -96,7 +117,10 @@ export class Lifecycle implements ReplicaHost {
         liftFence: safely(() => this.liftFence()),
         distrustState: safely(() => this.opened().distrust(this.fence ?? '')),
         abandonReplica: safely(() => this.abandonReplica()),
-        probeDisk: safely(() => probeDisk(this.scope.ports.disk, this.unlessFailed(send('diskWorks')))),
+        probeDisk: () => {
+          const { disk } = this.scope.ports;
+          this.endedScope?.whenDiskIdle(safely(() => probeDisk(disk, this.unlessFailed(send('diskWorks')))));
+        },
         offerNewIncarnation: () => {
           this.newIncarnation = ports.random.id();
           this.offer = new ReplacementOffer(settings, this.newIncarnation, send('replaced'));
@@ -108,6 +132,8 @@ export class Lifecycle implements ReplicaHost {
         setFilesAside: safely(() => {
           const folder = asideFolder(ports.clock.now());
           ports.logger.warn({ folder }, 'the cluster has replaced this member; setting its old files aside');
+          [this.mayFound, this.isLogDistrusted] = [false, false];
+          this.filesSetAside(folder);
           setAside(this.scope.ports.disk, folder, this.unlessFailed(send('filesSetAside')));
         }),
         handOver: safely(() => this.opened().role?.handover.begin(undefined, send('handedOver'))),
@@ -155,6 +181,7 @@ export class Lifecycle implements ReplicaHost {
 
   private startRole(): void {
     const replica = this.opened();
+    replica.time.resume();
     replica.role = new Role(replica);
     replica.role.actor.start();
     replica.peers.maybeAnnounceCluster();
@@ -163,8 +190,9 @@ export class Lifecycle implements ReplicaHost {
 
   private raiseFence({ type, reason }: Extract<ControllerEvent, { reason: string }>): void {
     if (type === 'diverged') this.verdicts.state ??= 'DIVERGENT';
+    if (this.fence === null) this.oldFiles = null;
     this.fence = reason;
-    this.mayFound = false;
+    if (type === 'corrupt' || this.replica?.store.membership) this.mayFound = false;
     this.ports.logger.error({ fenced: true }, `this controller is fenced: ${reason}`);
   }
 
@@ -173,13 +201,16 @@ export class Lifecycle implements ReplicaHost {
     const message = this.fence === null ? 'the state is CLEAN' : 'the fence is lifted';
     this.ports.logger.info({ verdict: 'CLEAN', appliedLsn: replica.state.appliedLsn }, message);
     if (this.fence === null) this.verdicts.state ??= 'CLEAN';
+    else this.healing = { at: isoTime(this.ports.clock.now()), from: this.fence, oldFiles: this.oldFiles };
     this.fence = null;
     replica.isTrusted = true;
   }
 
   private abandonReplica(): void {
     const { replica, scope } = this;
+    if (replica) this.remnant = { place: placeInLog(replica), state: tokensOf(replica.state) };
     this.replica = undefined;
+    this.endedScope = scope;
     this.scope = this.newScope();
     scope.end();
     replica?.abandon();
@@ -201,6 +232,19 @@ export class Lifecycle implements ReplicaHost {
   private fail(error: unknown): void {
     const isDisk = error instanceof Error && 'syscall' in error;
     if (!isDisk) this.ports.logger.error({ err: error }, 'an invariant is broken');
+    if (!isDisk || (!isShortage(error) && this.countDiskError() >= maxDiskErrors)) this.isLogDistrusted = true;
     this.actor.send({ type: 'failed', reason: `${isDisk ? 'its disk failed' : 'it failed'}: ${messageOf(error)}` });
   }
+
+  private countDiskError(): number {
+    const [{ count, lastAt }, now] = [this.diskErrors, this.ports.clock.monotonic()];
+    this.diskErrors = { count: now - lastAt < diskErrorMemoryMs ? count + 1 : 1, lastAt: now };
+    return this.diskErrors.count;
+  }
+}
+
+function tokensOf({ tokens }: State): State {
+  const state = new State();
+  for (const text of tokens.texts()) state.tokens.load(text);
+  return state;
 }

@@ -1,5 +1,5 @@
 import type { Clock } from '../../ports/clock.js';
-import type { Disk } from '../../ports/disk.js';
+import type { Disk, DiskFile } from '../../ports/disk.js';
 import type { Connection, Network } from '../../ports/network.js';
 import { succeed } from '../../protocol/result.js';
 import type { Ports } from '../contract.js';
@@ -11,6 +11,9 @@ import type { Ports } from '../contract.js';
 export class Scope {
   readonly ports: Ports;
   private hasEnded = false;
+  private readonly files = new Set<DiskFile>();
+  private diskCalls = 0;
+  private onDiskIdle: (() => void) | undefined;
 
   constructor(
     ports: Ports,
@@ -26,6 +29,13 @@ export class Scope {
 
   end(): void {
     this.hasEnded = true;
+    for (const file of this.files) file.close();
+  }
+
+  /** A write that is still on its way could land in a log that has been opened again. */
+  whenDiskIdle(task: () => void): void {
+    if (this.diskCalls === 0) task();
+    else this.onDiskIdle = task;
   }
 
   fail(error: unknown): void {
@@ -37,6 +47,7 @@ export class Scope {
       listen: (listener) =>
         connection.listen({
           onMessage: this.guard((text) => listener.onMessage(text)),
+          onBytes: listener.onBytes && this.guard(() => listener.onBytes?.()),
           onClose: this.guard((reason) => listener.onClose(reason)),
         }),
       send: (text) => connection.send(text),
@@ -52,6 +63,14 @@ export class Scope {
       } catch (error) {
         this.fail(error);
       }
+    };
+  }
+
+  private track<Args extends unknown[]>(done: (...args: Args) => void): (...args: Args) => void {
+    this.diskCalls++;
+    return (...args) => {
+      if (--this.diskCalls === 0 && this.onDiskIdle) this.onDiskIdle();
+      else this.guard(done)(...args);
     };
   }
 
@@ -83,14 +102,15 @@ export class Scope {
       read: (name, position, length) => disk.read(name, position, length),
       rename: (from, to) => disk.rename(from, to),
       remove: (name) => disk.remove(name),
-      syncDirectory: (done) => disk.syncDirectory(this.guard(done)),
+      syncDirectory: (done) => disk.syncDirectory(this.track(done)),
       open: (name) => {
         const file = disk.open(name);
+        this.files.add(file);
         return {
-          write: (bytes, position, done) => file.write(bytes, position, this.guard(done)),
-          truncate: (size, done) => file.truncate(size, this.guard(done)),
-          sync: (done) => file.sync(this.guard(done)),
-          close: () => file.close(),
+          write: (bytes, position, done) => file.write(bytes, position, this.track(done)),
+          truncate: (size, done) => file.truncate(size, this.track(done)),
+          sync: (done) => file.sync(this.track(done)),
+          close: () => this.files.delete(file) && file.close(),
         };
       },
     };

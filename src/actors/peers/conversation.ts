@@ -22,9 +22,20 @@ export interface ConversationHandlers {
 }
 
 export function helloFrom(settings: Settings, incarnation: string, cluster: Charter | null, to: string | null): Hello {
-  const { name, address, peers, join } = settings;
+  const { name, address, peers, join, knownLevel: level, maxStateBytes } = settings;
   const cofounders = join !== null ? [] : [...new Set([name, ...peers.map((peer) => peer.name)])].sort();
-  return { type: 'hello', name, versions: wireVersions, incarnation, address, to, cluster, cofounders };
+  return {
+    type: 'hello',
+    name,
+    versions: wireVersions,
+    incarnation,
+    address,
+    to,
+    cluster,
+    cofounders,
+    level,
+    maxStateBytes,
+  };
 }
 
 /** One connection between controllers. Nothing gets through until each end has accepted the other's hello. */

@@ -1,5 +1,7 @@
-import { firstEntry, type Member } from '../../raft/membership.js';
+import { firstEntry, type Charter, type Member } from '../../raft/membership.js';
 import type { Hello } from '../../raft/messages.js';
+import { knownLevelOf } from '../../raft/peer.js';
+import { foundingUpgrade } from '../../state/levels.js';
 import type { Replica } from '../replica.js';
 import { helloFrom } from './conversation.js';
 
@@ -14,7 +16,7 @@ export function maybeFormCluster(replica: Replica, hellos: readonly Hello[]): st
   const clusters = hellos.flatMap(({ cluster }) => cluster ?? []);
   const ours = clusters.find(({ founders }) => founders.some((founder) => replica.isSelf(founder)));
   if (ours) {
-    store.append(firstEntry(ours));
+    found(replica, ours);
     return undefined;
   }
   if (clusters[0]) return `waiting for the leader of cluster ${clusters[0].id} to add this controller`;
@@ -22,6 +24,7 @@ export function maybeFormCluster(replica: Replica, hellos: readonly Hello[]): st
 
   const own = helloFrom(settings, identity.incarnation, null, null);
   const founders: Member[] = [];
+  let level = settings.knownLevel;
   for (const name of own.cofounders) {
     const listed = settings.peers.find((peer) => peer.name === name);
     const hello = name === settings.name ? own : listed && peers.answering(listed)?.hello;
@@ -29,9 +32,16 @@ export function maybeFormCluster(replica: Replica, hellos: readonly Hello[]): st
     if (hello.cofounders.join() !== own.cofounders.join()) {
       return `${name} will not found a cluster with us: it is fenced, is joining or has other --peers`;
     }
+    level = Math.min(level, knownLevelOf(hello));
     founders.push({ name, incarnation: hello.incarnation, address: listed?.address ?? own.address, voter: true });
   }
   if (own.cofounders[0] !== settings.name) return `waiting for ${own.cofounders[0]} to found the cluster`;
-  store.append(firstEntry({ id: ports.random.id(), founders }));
+  found(replica, { id: ports.random.id(), founders, level: level > 1 ? level : undefined });
   return undefined;
+}
+
+function found({ store }: Replica, charter: Charter): void {
+  store.append(firstEntry(charter));
+  if (charter.level !== undefined)
+    store.append({ lsn: 2, term: 0, kind: 'data', payload: foundingUpgrade(charter.level) });
 }

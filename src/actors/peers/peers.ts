@@ -2,10 +2,11 @@ import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import { isSameMember, type Charter, type Member } from '../../raft/membership.js';
 import type { Hello, Message } from '../../raft/messages.js';
-import type { Peer } from '../../raft/peer.js';
+import { knownLevelOf, type Peer } from '../../raft/peer.js';
 import type { Replica } from '../replica.js';
 import type { PeerAddress } from '../settings.js';
 import { Supervisor } from '../supervision.js';
+import { compareClocksEveryMs } from './cluster-time.js';
 import { Conversation, helloFrom } from './conversation.js';
 import { maybeFormCluster } from './formation.js';
 import { Link } from './link.js';
@@ -26,12 +27,25 @@ export class Peers {
   private readonly callers = new Set<Conversation>();
   private readonly guests = new Set<PeerAddress>();
   private readonly supervisor: Supervisor;
+  /** By incarnation. A member that is down must still be able to hold the state when it returns. */
+  private readonly stateLimits = new Map<string, number>();
+  private readonly askedForTime = new WeakSet<Peer>();
+  private cancelComparison: Cancel | undefined;
   private announced: Charter | null = null;
   private formationObstacle: string | undefined;
   private lastRefusedCaller: string | undefined;
 
   constructor(private readonly replica: Replica) {
     this.supervisor = new Supervisor(replica.supervisor.actor, 'peers');
+    this.scheduleComparison();
+  }
+
+  /** The least that any member can hold, of those that have said. */
+  get maxStateBytes(): number {
+    let least = this.replica.settings.maxStateBytes;
+    for (const { incarnation } of this.replica.store.members)
+      least = Math.min(least, this.stateLimits.get(incarnation) ?? Infinity);
+    return least;
   }
 
   get warnings(): string[] {
@@ -51,6 +65,13 @@ export class Peers {
   linkTo(member: Member): Peer | undefined {
     const peer = this.answering(member);
     return peer && isSameMember(peer.hello, member) ? peer : undefined;
+  }
+
+  /** Undefined while it is not connected. */
+  levelKnownTo(member: Member): number | undefined {
+    if (this.replica.isSelf(member)) return this.replica.settings.knownLevel;
+    const peer = this.linkTo(member);
+    return peer && knownLevelOf(peer.hello);
   }
 
   /** The newest hello from `member` on a connection that it dialled and that is still open. */
@@ -121,6 +142,7 @@ export class Peers {
   }
 
   stop(): void {
+    this.cancelComparison?.();
     for (const link of this.links.values()) link.stop();
     for (const caller of this.callers) caller.close('the controller is stopping');
     this.links.clear();
@@ -143,12 +165,30 @@ export class Peers {
     if (!this.replica.role) return;
     const conversations = [...this.links.values(), ...this.callers];
     const hellos = conversations.flatMap(({ peer }) => peer?.hello ?? []);
+    for (const { peer } of this.links.values()) if (peer && !this.askedForTime.has(peer)) this.meet(peer);
     this.formationObstacle = maybeFormCluster(this.replica, hellos);
     this.replica.role.leadership?.standbys.refresh();
   }
 
+  /** The answer comes ahead of any vote, so a new leader has read the clocks of those who elected it. */
+  private meet(peer: Peer): void {
+    this.askedForTime.add(peer);
+    this.replica.time.ask(peer);
+    this.stateLimits.set(peer.hello.incarnation, peer.hello.maxStateBytes ?? Infinity);
+  }
+
+  private scheduleComparison(): void {
+    const { time, ports } = this.replica;
+    this.cancelComparison = ports.clock.after(compareClocksEveryMs, () => {
+      this.scheduleComparison();
+      time.decide();
+      for (const { peer } of this.links.values()) if (peer) time.ask(peer);
+    });
+  }
+
   private route(peer: Peer, message: Message): void {
     if (message.type === 'digest') this.replica.audit.record(peer.hello.incarnation, message);
+    else if (message.type === 'clockAsked' || message.type === 'clockTold') this.replica.time.receive(peer, message);
     else this.replica.role?.receive(peer, message);
   }
 }

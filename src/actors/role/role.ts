@@ -56,6 +56,8 @@ export class Role {
     switch (message.type) {
       case 'hello':
       case 'digest':
+      case 'clockAsked':
+      case 'clockTold':
         return;
       case 'append':
         if (this.isRoutine(peer, message)) return this.follower?.store(message);

@@ -6,8 +6,8 @@ import { StateCopy } from './copy.js';
 /** A snapshot is due when the log has grown by a share of the last one's size, so their cost keeps step with the work. */
 const logBytesPerSnapshotByte = 0.25;
 const minLogBytes = 16 * 1024 * 1024;
-/** How much compacted log a leader keeps in memory for standbys that are catching up. */
-const maxRetainedBytes = 256 * 1024 * 1024;
+/** How much compacted log a leader keeps in memory for standbys that are catching up, as a share of `--max-state`. */
+const maxRetainedShare = 0.25;
 
 /** Writes this node's own snapshots, and compacts the log behind them. */
 export class SnapshotTaker {
@@ -55,9 +55,9 @@ export class SnapshotTaker {
 
   private compact(snapshot: StoredSnapshot): void {
     const { lsn, bytes } = snapshot;
-    const { store, role, ports } = this.replica;
+    const { store, role, ports, settings } = this.replica;
     const neededAfterLsn = Math.min(role?.leadership?.standbys.neededAfterLsn() ?? Infinity, lsn);
-    const isAffordable = store.log.bytesAfter(neededAfterLsn, lsn) <= maxRetainedBytes;
+    const isAffordable = store.log.bytesAfter(neededAfterLsn, lsn) <= maxRetainedShare * settings.maxStateBytes;
     store.compact(snapshot, isAffordable ? neededAfterLsn : lsn);
     this.writer = undefined;
     this.lastSnapshotBytes = bytes;

@@ -3,13 +3,15 @@ import { InvalidArgumentError, type Command } from 'commander';
 import type { PeerAddress } from '../../actors/settings.js';
 import type { Client } from '../../client/index.js';
 import type { MemberStatus, Status } from '../../protocol/status.js';
+import { newestLevel } from '../../protocol/version.js';
 import { clientCommand, writeCommand, type ClientFlags } from '../client-command.js';
 import { peers } from '../input/values.js';
-import { withSession } from '../session.js';
+import { isUnknownToCluster, withSession, type Session } from '../session.js';
 import { memberTable } from '../terminal/member-table.js';
 import { note } from '../terminal/output.js';
 import { outlasting } from '../waiting.js';
 import { addDisasterCommands } from './disaster.js';
+import { statusAt } from './status.js';
 
 const pollMs = 100;
 const progressEveryMs = 2000;
@@ -45,6 +47,23 @@ async function whenVoting(client: Client, name: string): Promise<{ members: Memb
   }
 }
 
+/** A leader of release 1.0.0 has no such operation, and so cannot name the members that are too old. */
+async function upgrade({ client, access }: Session): Promise<{ level: number }> {
+  try {
+    return await client.upgradeCluster();
+  } catch (error) {
+    if (!isUnknownToCluster(error)) throw error;
+    const views = await Promise.all((await client.status()).members.map(({ address }) => statusAt(address, access)));
+    const tooOld = views.flatMap((view) =>
+      view?.members.some(({ knownLevel }) => knownLevel) ? [] : (view?.id ?? []),
+    );
+    const verb = tooOld.length === 1 ? 'is' : 'are';
+    throw new Error(`every member must know level ${newestLevel}, but ${tooOld.join(', ')} ${verb} too old`, {
+      cause: error,
+    });
+  }
+}
+
 export function register(program: Command): void {
   const cluster = program.command('cluster').description('Change the controllers, and back up or rebuild a cluster');
 
@@ -75,6 +94,16 @@ export function register(program: Command): void {
       withSession(flags, async (session) => {
         session.show(await session.client.transferLeadership(name), ({ leader }) => [`${leader} leads`]);
       }),
+  );
+
+  clientCommand(
+    cluster,
+    'upgrade',
+    'Raise the feature level once every controller runs this release; there is no way back',
+  ).action((flags: ClientFlags) =>
+    withSession(flags, async (session) => {
+      session.show(await upgrade(session), ({ level }) => [`the cluster is at level ${level}`]);
+    }),
   );
 
   addDisasterCommands(cluster);

@@ -53,10 +53,11 @@ export function register(program: Command): void {
     .option('--commit-timeout <duration>', 'how long to wait for a majority (default: 500ms)', positiveDuration)
     .option('--worker-grace <duration>', 'how long a worker may be silent (default: 30s)', positiveDuration)
     .option('--snapshot-every <entries>', 'entries between snapshots (default: by the size of the state)', integer(1))
+    .option('--max-jobs <n>', 'hold at most this many records of jobs and tasks (default: 2000000)', integer(1))
     .option(
-      '--max-jobs <n>',
-      'refuse submits at this many records of jobs and started tasks (default: 2000000)',
-      integer(1),
+      '--max-state <size>',
+      'refuse submits at this much state in memory (default: about a third of the heap)',
+      positiveSize,
     )
     .option(
       '--retention <duration>',

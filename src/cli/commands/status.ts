@@ -12,16 +12,20 @@ import { fields } from '../terminal/table.js';
 const nodeRetryForMs = 1000;
 
 function statusView(status: Status): string[] {
+  const { healed } = status;
   const summary = fields({
     controller: `${status.id}, ${status.role} in term ${status.term}`,
-    cluster: status.clusterId ?? 'not formed yet',
+    cluster: status.clusterId ?? (status.fenced ? 'unknown' : 'not formed yet'),
+    level: status.clusterId && status.level,
     leader: status.leader ?? 'none',
     ready: status.ready ? 'yes' : 'no',
     fenced: status.fenced,
     log: `last ${status.lastLsn}, committed ${status.committedLsn}, applied ${status.appliedLsn}, snapshot ${status.snapshotLsn}`,
     'pending commits': status.pendingCommits,
     digest: status.digest,
-    recovery: `log ${status.recovery.log ?? 'pending'}, state ${status.recovery.state ?? (status.fenced ? 'not checked' : 'pending')}`,
+    recovery: `log ${status.recovery.log ?? 'pending'}, state ${status.recovery.state ?? (status.fenced || healed ? 'not checked' : 'pending')}`,
+    healed: healed && `at ${healed.at}, after ${healed.from}`,
+    'old files': healed?.oldFiles,
   });
   const members = status.members.length > 0 ? ['', ...memberTable(status)] : [];
   return [...summary, ...status.warnings.map((warning) => `warning: ${warning}`), ...members];
@@ -30,12 +34,16 @@ function statusView(status: Status): string[] {
 /** Only the leader knows how far each member has got. If it cannot be asked, the view in hand will do. */
 async function leaderView(view: Status, access: Access): Promise<Status> {
   const leader = view.members.find(({ id }) => id === view.leader && id !== view.id);
-  if (!leader) return view;
+  return (leader && (await statusAt(leader.address, access))) ?? view;
+}
+
+/** Undefined if that controller cannot be asked. */
+export async function statusAt(address: string, access: Access): Promise<Status | undefined> {
   try {
-    const client = await connect({ ...access, controllers: [leader.address], retryForMs: nodeRetryForMs });
+    const client = await connect({ ...access, controllers: [address], retryForMs: nodeRetryForMs });
     return await client.status().finally(() => client.close());
   } catch {
-    return view;
+    return undefined;
   }
 }
 

@@ -16,16 +16,21 @@ function resourcesOf({ resources, usedResources }: Worker): string | null {
   return counts.join() || null;
 }
 
+function reasonOf({ fault, drainReason }: Worker): string | null {
+  return [fault, drainReason].filter(Boolean).join('; ') || null;
+}
+
 function workerTable(...workers: Worker[]): string[] {
   return table(workers, {
     NAME: (worker) => worker.name,
-    STATE: ({ state, draining }) => `${state}${draining ? ',draining' : ''}`,
+    STATE: ({ state, draining, fault }) => `${fault ? 'out' : state}${draining ? ',draining' : ''}`,
     CPUS: ({ usedCpus, cpus }) => `${usedCpus}/${cpus}`,
     MEMORY: ({ usedMemoryBytes, memoryBytes }) => `${formatSize(usedMemoryBytes)}/${formatSize(memoryBytes)}`,
     GPUS: ({ usedGpus, gpus }) => (gpus > 0 ? `${usedGpus}/${gpus}` : null),
     RESOURCES: resourcesOf,
     RUNNING: (worker) => worker.running,
     JOINED: (worker) => worker.joinedAt,
+    ...(workers.some(reasonOf) && { REASON: reasonOf }),
   });
 }
 
@@ -48,10 +53,11 @@ export function register(program: Command): void {
   );
 
   writeCommand(workers, 'drain <name>', 'Give a worker no new jobs')
+    .option('--reason <text>', 'why, for `xce workers list` to show')
     .option('--wait', 'wait until its running jobs have ended')
-    .action((name: string, flags: ClientFlags & { wait?: boolean }) =>
+    .action((name: string, flags: ClientFlags & { wait?: boolean; reason?: string }) =>
       withSession(flags, async (session) => {
-        const worker = await session.change((key) => session.client.call('drainWorker', { name }, { key }));
+        const worker = await session.change((key) => session.client.drainWorker(name, { key, reason: flags.reason }));
         session.parting = `Stopped waiting; the drain goes on. To end it: xce workers resume ${name}`;
         session.show(flags.wait ? await whenDrained(session.client, name) : worker, workerTable);
       }),

@@ -3,6 +3,7 @@ import { defaultSettings, type PeerAddress, type Settings } from '../../actors/s
 import type { Endpoint } from '../../protocol/address.js';
 import { UsageError } from '../failure.js';
 import { endpoint } from '../input/values.js';
+import { stateThatFits } from './heap.js';
 import type { DaemonFlags } from './lifetime.js';
 import { checkedName } from './names.js';
 import type { TlsFlags } from './tls.js';
@@ -20,6 +21,7 @@ export interface ControllerFlags extends DaemonFlags, TlsFlags {
   readonly workerGrace?: number;
   readonly snapshotEvery?: number;
   readonly maxJobs?: number;
+  readonly maxState?: number;
   readonly retention?: number;
   readonly hooks?: string;
 }
@@ -55,6 +57,7 @@ export function settingsFrom(flags: ControllerFlags): { settings: Settings; list
     workerGraceMs: flags.workerGrace ?? defaultSettings.workerGraceMs,
     snapshotEvery: flags.snapshotEvery ?? defaultSettings.snapshotEvery,
     maxJobs: flags.maxJobs ?? defaultSettings.maxJobs,
+    maxStateBytes: flags.maxState ?? stateThatFits(),
     retentionMs: flags.retention ?? defaultSettings.retentionMs,
   };
   return { settings, listen: endpoint(listen) };

@@ -21,6 +21,7 @@ export interface DevFlags extends DaemonFlags, Partial<Layout> {
 
 const workerName = 'w1';
 const pollMs = 100;
+const maxUpgradeTries = 50;
 
 async function isServing(controllers: readonly string[], secret: string): Promise<boolean> {
   const request = { headers: { authorization: `Bearer ${secret}` }, signal: AbortSignal.timeout(2000) };
@@ -30,6 +31,16 @@ async function isServing(controllers: readonly string[], secret: string): Promis
     return lists.every(({ workers }) => workers?.some(({ state }) => state === 'active'));
   } catch {
     return false;
+  }
+}
+
+/** Data from an earlier release is at that release's level. The controllers may not all have met yet. */
+async function upgrade([address]: readonly string[], secret: string, logger: Logger): Promise<void> {
+  const request = { method: 'POST', headers: { authorization: `Bearer ${secret}` } };
+  for (let tries = 1; ; tries++, await sleep(pollMs)) {
+    const answer = await fetch(`http://${address}/v1/upgrade`, request).catch(() => undefined);
+    if (answer?.ok) return;
+    if (tries === maxUpgradeTries) return logger.warn({ answer: await answer?.text() }, 'could not raise the level');
   }
 }
 
@@ -81,6 +92,7 @@ async function start(flags: DevFlags, stopping: AbortSignal): Promise<Stop> {
 
   try {
     for (; !stopping.aborted && !(await isServing(controllers, secret)); await sleep(pollMs)) checkAlive(children);
+    if (!stopping.aborted) await upgrade(controllers, secret, logger);
   } catch (error) {
     await stop('a failed start');
     throw error;

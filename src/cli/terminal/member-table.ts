@@ -8,5 +8,6 @@ export function memberTable({ members }: { readonly members: readonly MemberStat
     VOTER: (member) => (member.voter ? 'yes' : 'no'),
     MODE: (member) => member.mode,
     ACKED: (member) => member.ackedLsn,
+    'KNOWS-LEVEL': (member) => member.knownLevel,
   });
 }

@@ -1,9 +1,9 @@
 import type { Usage } from '../../protocol/jobs.js';
-import { amountsOf, fits } from '../amounts.js';
+import { amountsOf } from '../amounts.js';
 import type { Assignment, Fact } from '../entries.js';
 import type { WorkerLoad } from '../indexes/indexes.js';
 import { attemptNumber, liveAttempt, queueOf, startable, termsOf, type JobRecord } from '../job.js';
-import { freeRoom, queueRoom, takesJobs } from '../room.js';
+import { hasRoomFor, queueRoom, takesJobs } from '../room.js';
 import type { Attempt, Ending } from '../rows.js';
 import type { Change } from './change.js';
 import { charge } from './usage.js';
@@ -24,7 +24,7 @@ export function assign(change: Change, { id, attempt: number, worker, incarnatio
   const { row, progress, parent } = job;
   if (startable(job) < 1 || (parent && startable({ row, progress: parent }) < 1) || queueRoom(state, queueOf(row)) < 1)
     return;
-  if (load?.row.incarnation !== incarnation || !takesJobs(load) || !fits(amountsOf(row.spec), freeRoom(load))) return;
+  if (load?.row.incarnation !== incarnation || !takesJobs(load) || !hasRoomFor(amountsOf(row.spec), load)) return;
   const attempt: Attempt = {
     number,
     worker,
@@ -32,6 +32,7 @@ export function assign(change: Change, { id, attempt: number, worker, incarnatio
     gpus: freeGpus(load, row.spec.gpus ?? 0),
     timeLimitMs: termsOf(job).timeLimitMs,
     assignedAt: at,
+    steppedMs: state.steppedMs || undefined,
     startedAt: null,
     usage: { cpuMs: 0, maxRssBytes: 0 },
     end: null,
@@ -75,13 +76,11 @@ export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
 /** A kill that overtakes its launch finds nothing on the worker, which is no fault of the worker's. */
 export function reportFailure(change: Change, fact: FactOf<'jobFail'>): void {
   about(change, fact, (job, attempt) => {
-    const isForestalled = job.progress.state === 'cancelled' && attempt.startedAt === null;
-    endAttempt(
-      change,
-      job,
-      attempt,
-      isForestalled ? change.ending('cancelled') : change.ending(fact.reason, fact.message),
-    );
+    const isUnstarted = attempt.startedAt === null;
+    const end = change.ending(fact.reason, fact.message);
+    if (isUnstarted && job.progress.state === 'cancelled') endAttempt(change, job, attempt, change.ending('cancelled'));
+    else if (isUnstarted && fact.moves) change.move(job, 'requeue', { attempts: replacing(job, { ...attempt, end }) });
+    else endAttempt(change, job, attempt, end);
   });
 }
 

@@ -1,4 +1,3 @@
-import { hash } from 'node:crypto';
 import type { JobUpdate } from '../../protocol/jobs.js';
 import { refuse, type Refusal } from '../../protocol/result.js';
 import type { Command } from '../entries.js';
@@ -9,6 +8,7 @@ import type { State } from '../state.js';
 import { renewTimeLimit } from './attempts.js';
 import type { Change } from './change.js';
 import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
+import { keepEnvironment } from './environments.js';
 import { cancelJob } from './endings.js';
 
 export type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
@@ -28,14 +28,12 @@ export function submit(
   { owner, key, spec: { env, ...spec } }: Command & { type: 'jobSubmit' },
 ): Refusal | string {
   const { state, lsn, at } = change;
-  const environment = env && hash('sha256', JSON.stringify(env), 'base64url');
-  const row: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec, environment };
-  const dependencies = dependenciesOf(row);
-  const objection = objectionToQueue(state, row) ?? objectionToDependencies(state, dependencies);
+  const submitted: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec };
+  const dependencies = dependenciesOf(submitted);
+  const objection = objectionToQueue(state, submitted) ?? objectionToDependencies(state, dependencies);
   if (objection) return objection;
 
-  if (env && environment && !state.environments.has(environment))
-    state.environments.put({ hash: environment, variables: env });
+  const row = env ? { ...submitted, environment: keepEnvironment(state, owner, env) } : submitted;
   state.nextJobId++;
   state.jobs.put(row);
   const job = { row, progress: initialProgress(row) };

@@ -1,6 +1,7 @@
 import type { Fact } from '../entries.js';
 import type { WorkerRow } from '../rows.js';
 import type { Change } from './change.js';
+import { releaseEnvironment } from './environments.js';
 import { fingerprint } from './keys.js';
 import { removeWorker } from './workers.js';
 
@@ -26,8 +27,7 @@ export function purge(change: Change, { jobs, receipts, workers = [] }: Fact & {
     state.jobs.delete(id);
     if (state.index.prerequisites.sizeOf(id) > 0) change.addChore('forgetDependencies', id);
     if (state.index.tasks.sizeOf(id) > 0) change.addChore('forgetTasks', id);
-    if (environment !== undefined && !state.index.environmentUses.has(environment))
-      state.environments.delete(environment);
+    releaseEnvironment(state, environment);
     if (row.at + minKeyLifeMs <= at) continue;
     state.receipts.put({
       owner,

@@ -1,4 +1,4 @@
-import { queueOf } from '../job.js';
+import { queueOf, stepsDuring } from '../job.js';
 import type { Attempt, JobRow, UsageRow } from '../rows.js';
 import { usageKey } from '../state.js';
 import { hourMs } from '../time.js';
@@ -8,8 +8,10 @@ import type { Change } from './change.js';
 const longestAttemptMs = 366 * 24 * hourMs;
 
 /** Charges an attempt that ends now to each hour in which it held its share. These rows outlive the job. */
-export function charge(change: Change, row: JobRow, { assignedAt, usage }: Attempt): void {
+export function charge(change: Change, row: JobRow, attempt: Attempt): void {
   const { state, at } = change;
+  const { usage } = attempt;
+  const assignedAt = attempt.assignedAt + stepsDuring(attempt, state.steppedMs);
   const charges = (change.charges ??= new Map<string, UsageRow>());
   const { cpus = 1, gpus = 0 } = row.spec;
   const from = Math.max(Math.min(assignedAt, at), at - longestAttemptMs);
@@ -25,6 +27,7 @@ export function charge(change: Change, row: JobRow, { assignedAt, usage }: Attem
       cpuMs: sum.cpuMs + cpus * heldMs,
       busyCpuMs: sum.busyCpuMs + (at > from ? Math.round((usage.cpuMs * heldMs) / (at - from)) : usage.cpuMs),
       gpuMs: sum.gpuMs + gpus * heldMs,
+      steppedHours: Math.round(state.steppedMs / hourMs) || undefined,
     });
   }
 }

@@ -8,14 +8,18 @@ import type { Change } from './change.js';
 /** A drain belongs to the name, and so outlasts restarts and replacement. */
 export function joinWorker(
   change: Change,
-  { worker: name, incarnation, capacity }: Fact & { type: 'workerJoin' },
+  { worker: name, incarnation, capacity, level, home }: Fact & { type: 'workerJoin' },
 ): void {
   const known = change.state.workers.get(name);
   const isSame = known?.incarnation === incarnation;
-  if (isSame && known.lostAt === null && isDeepStrictEqual(known.capacity, capacity)) return;
+  if (isSame && known.lostAt === null && isDeepStrictEqual(known.capacity, capacity)) {
+    if (known.level !== level || known.home !== home) change.state.workers.put({ ...known, level, home });
+    return;
+  }
   if (known && !isSame) loseAttempts(change, name, 'came back without its data');
-  const draining = known?.draining ?? false;
-  change.state.workers.put({ name, incarnation, capacity, joinedAt: change.at, draining, lostAt: null });
+  const { draining = false, drainReason } = known ?? {};
+  const joinedAt = change.at;
+  change.state.workers.put({ name, incarnation, capacity, joinedAt, draining, lostAt: null, level, home, drainReason });
   change.announce('worker.joined', name);
 }
 
@@ -29,13 +33,12 @@ export function loseWorker(change: Change, identity: WorkerIdentity): void {
 
 export function drainWorker(
   change: Change,
-  { name, draining }: Request & { type: 'workerDrain' },
+  { name, draining, reason }: Request & { type: 'workerDrain' },
 ): Refusal | undefined {
   const known = change.state.workers.get(name);
   if (!known) return noSuchWorker(name);
-  if (known.draining === draining) return undefined;
-  change.state.workers.put({ ...known, draining });
-  change.announce(draining ? 'worker.draining' : 'worker.resumed', name);
+  change.state.workers.put({ ...known, draining, drainReason: draining ? (reason ?? known.drainReason) : undefined });
+  if (known.draining !== draining) change.announce(draining ? 'worker.draining' : 'worker.resumed', name);
   return undefined;
 }
 

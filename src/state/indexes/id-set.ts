@@ -88,9 +88,31 @@ export class IdSets<Key> {
     return this.sets.get(key)?.size ?? 0;
   }
 
+  *newestOf(key: Key): Generator<number, undefined> {
+    const ids = this.sets.get(key);
+    for (let next = ids?.before(Infinity); next !== undefined; next = ids?.before(next)) yield next;
+  }
+
   /** The members above `id`, in order. The set may change meanwhile. */
   *of(key: Key, id = -1): Generator<number, undefined> {
     for (let next = this.sets.get(key)?.after(id); next !== undefined; next = this.sets.get(key)?.after(next))
       yield next;
+  }
+}
+
+/** Numbers that can repeat, of which only the largest matters. */
+export class Tally {
+  private readonly distinct = new IdSet();
+  private readonly times = new Map<number, number>();
+
+  get largest(): number {
+    return this.distinct.before(Infinity) ?? 0;
+  }
+
+  count(value: number, sign: Sign): void {
+    const times = (this.times.get(value) ?? 0) + sign;
+    if (times > 0) this.times.set(value, times);
+    else this.times.delete(value);
+    this.distinct.count(value, times > 0 ? 1 : -1);
   }
 }

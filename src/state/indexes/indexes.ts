@@ -1,8 +1,8 @@
 import { jobStates, type JobState } from '../../protocol/job-states.js';
-import { addTo, amountsOf, fits, type Amounts } from '../amounts.js';
-import { isOver, liveAttempt, queueOf, splitId, startable, taskCounts, type JobRecord } from '../job.js';
+import { addTo, amountsOf, fits, raiseTo, type Amounts } from '../amounts.js';
+import { isOver, liveAttempt, queueOf, splitId, startable, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
 import type { Attempt, DependencyRow, JobRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
-import { IdSet, IdSets, type Sign } from './id-set.js';
+import { IdSet, IdSets, Tally, type Sign } from './id-set.js';
 import { Lanes } from './lanes.js';
 import { RecentUse } from './recent-use.js';
 
@@ -21,6 +21,11 @@ export interface HeldAttempt {
   readonly isWanted: boolean;
 }
 
+export interface Backoff {
+  readonly since: number;
+  readonly notBefore: number;
+}
+
 export interface WorkerLoad {
   row: WorkerRow;
   capacity: Amounts;
@@ -37,8 +42,10 @@ export class Indexes {
   readonly queues = new Map<string, QueueLoad>();
   readonly workers = new Map<string, WorkerLoad>();
   readonly recentUse = new RecentUse();
-  /** How many jobs use each environment. */
+  /** How many jobs, and other environments, use each environment. */
   readonly environmentUses = new Map<string, number>();
+  /** By owner. */
+  readonly jobsWithEnvironment = new IdSets<string>();
   /** By array: the tasks that have a row, and those of them that could start, have not ended, and have failed. */
   readonly tasks = new IdSets<number>();
   readonly readyTasks = new IdSets<number>();
@@ -47,10 +54,19 @@ export class Indexes {
   /** Unmet dependencies, from either end. */
   readonly dependants = new IdSets<number>();
   readonly prerequisites = new IdSets<number>();
-  /** When the backoff of each job or task ends. */
-  readonly delayed = new Map<string, number>();
+  readonly delayed = new Map<string, Backoff>();
   /** When each job that may be purged ended, earliest first. */
   ended = new Map<number, number>();
+  /** How many records, of jobs and of their tasks, a purge of all those would free. */
+  endedRecords = 0;
+  /** How many tasks of arrays that are under way have no row yet. */
+  promisedTasks = 0;
+  /** How many tasks have no row yet, of each array that is waiting to begin. */
+  readonly waitingArraySizes = new Tally();
+  /** The last time at which a job was submitted or ended, or a worker joined. A purge does not lower it. */
+  latestAt: number | undefined;
+  /** The most of each kind that any worker has had. */
+  private readonly largestCapacity: Amounts = new Map();
   private readonly jobsByKey = new Map<string, Map<string, number>>();
 
   jobWithKey(owner: string, key: string): number | undefined {
@@ -58,6 +74,7 @@ export class Indexes {
   }
 
   isSatisfiable(need: Amounts): boolean {
+    if (!fits(need, this.largestCapacity)) return false;
     for (const { row, capacity } of this.workers.values()) if (row.lostAt === null && fits(need, capacity)) return true;
     return false;
   }
@@ -76,7 +93,9 @@ export class Indexes {
     if (!row) return void this.workers.delete(name);
     const capacity = amountsOf(row.capacity);
     this.workers.set(name, { used: new Map(), attempts: new Map(), ...this.workers.get(name), row, capacity });
-    this.lanes.unpark(capacity);
+    this.noteTime(row.joinedAt);
+    raiseTo(this.largestCapacity, capacity);
+    this.lanes.hasNewWorker = true;
   }
 
   countDependency({ job, on }: DependencyRow, sign: Sign): void {
@@ -84,11 +103,17 @@ export class Indexes {
     this.prerequisites.count(job, on, sign);
   }
 
-  countSubmission({ id, owner, key, environment }: JobRow, sign: Sign): void {
+  countSubmission({ id, at, owner, key, environment }: JobRow, sign: Sign): void {
+    this.noteTime(at);
     this.jobs.count(id, sign);
     const keys = this.jobsByKey.get(owner) ?? new Map<string, number>();
     if (sign > 0) this.jobsByKey.set(owner, keys.set(key, id));
     else keys.delete(key);
+    if (environment !== undefined) this.jobsWithEnvironment.count(owner, id, sign);
+    this.countEnvironmentUse(environment, sign);
+  }
+
+  countEnvironmentUse(environment: string | undefined, sign: Sign): void {
     if (environment === undefined) return;
     const uses = (this.environmentUses.get(environment) ?? 0) + sign;
     if (uses > 0) this.environmentUses.set(environment, uses);
@@ -104,8 +129,13 @@ export class Indexes {
     if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
     if (queue && !isOver(progress)) queue.unfinished += sign;
     if (startable(job) > 0) this.lanes.count(job, sign);
-    if (end && sign < 0) this.ended.delete(row.id);
-    else if (end && isOver(progress)) this.ended.set(row.id, end.at);
+    if (array && !end && state === 'pending') this.waitingArraySizes.count(array.unexpanded, sign);
+    else if (array && !end) this.promisedTasks += sign * array.unexpanded;
+    if (end && isOver(progress)) {
+      countIn(this.ended, row.id, end.at, sign);
+      this.endedRecords += sign * (1 + (array ? taskIndexesOf(row).size - array.unexpanded : 0));
+      this.noteTime(end.at);
+    }
     this.countAttempts(row, progress, sign);
   }
 
@@ -119,9 +149,14 @@ export class Indexes {
     if (row) this.countAttempts(row, progress, sign);
   }
 
+  private noteTime(at: number): void {
+    this.latestAt = Math.max(this.latestAt ?? at, at);
+  }
+
   private countAttempts(row: JobRow, progress: ProgressRow, sign: Sign): void {
     const { id, notBefore, end } = progress;
-    if (notBefore !== undefined) countIn(this.delayed, id, notBefore, sign);
+    if (notBefore !== undefined)
+      countIn(this.delayed, id, { since: progress.attempts.at(-1)?.end?.at ?? notBefore, notBefore }, sign);
     const attempt = liveAttempt(progress);
     const worker = attempt && this.workers.get(attempt.worker);
     if (!attempt || !worker) return;
@@ -130,7 +165,7 @@ export class Indexes {
     if (queue) queue.running += sign;
     addTo(worker.used, need, sign);
     countIn(worker.attempts, id, { attempt, need, isWanted: end === null }, sign);
-    this.recentUse.countLive(row.owner, need.get('cpus') ?? 1, attempt.assignedAt, sign);
+    this.recentUse.countLive(row.owner, need.get('cpus') ?? 1, attempt.assignedAt - (attempt.steppedMs ?? 0), sign);
   }
 }
 

@@ -1,4 +1,4 @@
-import { amountsOf, fits, type Amounts } from '../amounts.js';
+import { amountsOf, type Amounts } from '../amounts.js';
 import { queueOf, termsOf, type JobRecord } from '../job.js';
 import { IdSet, type Sign } from './id-set.js';
 
@@ -63,13 +63,22 @@ function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key
   else map.set(key, value);
 }
 
+/** What a lane takes on the heap if it has a rank and a priority to itself. */
+const laneBytes = 2400;
+
 export class Lanes {
+  /** Set when a parked lane may have come to fit. */
+  hasNewWorker = false;
   readonly queues = new Map<string, Levels>();
   private readonly lanes = new Map<string, Lane>();
   /** Those that no worker is large enough for. They are in no rank, and cost nothing until another worker joins. */
   private readonly parked = new Set<Lane>();
 
   constructor(private readonly isSatisfiable: (need: Amounts) => boolean) {}
+
+  get bytes(): number {
+    return this.lanes.size * laneBytes;
+  }
 
   count(job: JobRecord, sign: Sign): void {
     const { id, owner, spec } = job.row;
@@ -90,9 +99,14 @@ export class Lanes {
     if (lane.ids.size === 0 && this.lanes.delete(key)) this.parked.delete(lane);
   }
 
-  unpark(capacity: Amounts): void {
-    for (const lane of this.parked)
-      if (fits(lane.need, capacity) && this.parked.delete(lane)) this.countInRank(lane, 1);
+  /** Left to the scheduler, which can pause after each lane. */
+  *unpark(): Generator<void> {
+    if (!this.hasNewWorker) return;
+    this.hasNewWorker = false;
+    for (const lane of this.parked) {
+      if (this.isSatisfiable(lane.need) && this.parked.delete(lane)) this.countInRank(lane, 1);
+      yield;
+    }
   }
 
   private countInRank(lane: Lane, sign: Sign): void {

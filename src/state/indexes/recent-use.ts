@@ -13,13 +13,13 @@ interface Account {
   sinceSeconds: number;
 }
 
-/** What each owner has had of the cluster lately, for fair shares. */
+/** What each owner has had of the cluster lately, for fair shares. Its times have the clock's steps taken out. */
 export class RecentUse {
   private readonly accounts = new Map<string, Account>();
 
-  countPast({ owner, hour, cpuMs }: UsageRow, sign: Sign): void {
+  countPast({ owner, hour, steppedHours = 0, cpuMs }: UsageRow, sign: Sign): void {
     const { past } = this.accountOf(owner);
-    past.set(hour, (past.get(hour) ?? 0) + sign * cpuMs);
+    past.set(hour - steppedHours, (past.get(hour - steppedHours) ?? 0) + sign * cpuMs);
   }
 
   countLive(owner: string, cpus: number, assignedAt: number, sign: Sign): void {
@@ -33,8 +33,9 @@ export class RecentUse {
     const account = this.accounts.get(owner);
     if (!account) return 0;
     let cpuMs = Math.max(0, account.cpus * (now / 1000) - account.sinceSeconds) * 1000;
-    for (let age = 0; age < rememberedHours; age++) {
-      cpuMs += (account.past.get(Math.floor(now / hourMs) - age) ?? 0) * 0.5 ** (age / halfLifeHours);
+    // Steps are rounded to whole hours, which can put the present hour one ahead.
+    for (let age = -1; age < rememberedHours; age++) {
+      cpuMs += (account.past.get(Math.floor(now / hourMs) - age) ?? 0) * 0.5 ** (Math.max(0, age) / halfLifeHours);
     }
     return cpuMs;
   }

@@ -16,7 +16,8 @@ const maxRememberedComplaints = 64;
 
 export interface LinkHandlers {
   hello(): WorkerHello;
-  onJoin(): void;
+  /** With the wire version that the leader speaks. */
+  onJoin(version: number): void;
   onOrder(order: Order): void;
   /** There is no session any more, whether or not there was one. */
   onLeave(): void;
@@ -76,19 +77,19 @@ export class LeaderLink {
       }
       this.session = new Session(result.value, this.handlers.hello(), this.ports, {
         awaitsWelcome: () => this.actor.getSnapshot().matches('greeting'),
-        onWelcome: (term) => this.welcomed(term),
+        onWelcome: (term, version) => this.welcomed(term, version),
         onOrder: this.handlers.onOrder,
         onEnd: (ending) => this.ended(ending),
       });
     });
   }
 
-  private welcomed(term: number): void {
+  private welcomed(term: number, version: number): void {
     this.ports.logger.info({ address: this.address, term }, 'joined the leader');
     this.complaints.clear();
     this.route.arrived(this.address);
     this.actor.send({ type: 'welcomed' });
-    this.handlers.onJoin();
+    this.handlers.onJoin(version);
   }
 
   private ended(ending: Ending): void {

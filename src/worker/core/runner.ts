@@ -15,6 +15,10 @@ export interface RunEvents {
 /** The port to the machine's processes, which outlive the worker. */
 export interface Runner {
   start(launch: Launch, events: RunEvents): void;
+  /** Throws what starting it would fail with, as far as that can be told without starting it. */
+  check(launch: Launch): void;
+  /** Throws if no launch could work, whatever the job. */
+  probe(): void;
   /** Follows an attempt that an earlier worker may have started. It never starts anything. */
   adopt(key: AttemptKey, events: RunEvents, memoryBytes?: number): void;
   /** Signals all of the attempt's processes, if it still runs. */
@@ -27,10 +31,21 @@ export interface Runner {
   discard(key: AttemptKey): void;
 }
 
-export function launchFailed({ id, attempt }: AttemptKey, message: string): EndFact {
-  // The cause comes last, so a long path loses its middle.
-  const shortened = message.length > maxMessageLength ? `${message.slice(0, 900)}…${message.slice(-900)}` : message;
-  return { type: 'jobFail', id, attempt, reason: 'launch-failed', message: shortened };
+/** The cause comes last, so a long path loses its middle. */
+export function shortened(message: string): string {
+  return message.length > maxMessageLength ? `${message.slice(0, 900)}…${message.slice(-900)}` : message;
+}
+
+/** Only for an attempt of which no process was ever started, since the job may then be run elsewhere. */
+export function launchFailed({ id, attempt }: AttemptKey, message: string, isHopeless = false): EndFact {
+  return {
+    type: 'jobFail',
+    id,
+    attempt,
+    reason: 'launch-failed',
+    message: shortened(message),
+    ...(isHopeless && { isHopeless }),
+  };
 }
 
 export function lost({ id, attempt }: AttemptKey, message: string): EndFact {

@@ -9,7 +9,10 @@ const silentHeartbeats = 3;
 const shortestHeartbeatMs = 10;
 
 /** What only a leader that has welcomed us may say. */
-export type Order = Extract<ToWorker, { type: 'launch' | 'kill' | 'timeLimit' | 'applied' | 'readOutput' }>;
+export type Order = Extract<
+  ToWorker,
+  { type: 'jobText' | 'launch' | 'check' | 'kill' | 'timeLimit' | 'applied' | 'readOutput' }
+>;
 
 export type Ending =
   | { readonly type: 'closed' | 'refused'; readonly reason: string }
@@ -17,7 +20,7 @@ export type Ending =
 
 interface SessionHandlers {
   awaitsWelcome(): boolean;
-  onWelcome(term: number): void;
+  onWelcome(term: number, version: number): void;
   onOrder(order: Order): void;
   /** Called at most once, and never after `close`. */
   onEnd(ending: Ending): void;
@@ -83,7 +86,7 @@ export class Session {
     else if (message.type !== 'heartbeat') this.handlers.onOrder(message);
   }
 
-  private join({ clusterId, term, heartbeatMs }: Extract<ToWorker, { type: 'welcome' }>): void {
+  private join({ clusterId, term, heartbeatMs, version = 1 }: Extract<ToWorker, { type: 'welcome' }>): void {
     const { record } = this.ports;
     const known = record.memory.cluster;
     if (known && known.clusterId !== clusterId) {
@@ -98,7 +101,7 @@ export class Session {
     syncOrWarn(this.ports);
     this.heardAt = this.ports.clock.monotonic();
     this.scheduleHeartbeat(Math.max(heartbeatMs, shortestHeartbeatMs));
-    this.handlers.onWelcome(term);
+    this.handlers.onWelcome(term, version);
   }
 
   /** The controllers that this worker was started with may all be gone by its next start. */

@@ -8,6 +8,8 @@ import type { Runner } from './runner.js';
 export interface WorkerSettings {
   readonly name: string;
   readonly capacity: Capacity;
+  /** Names the data directory during this boot of this machine. */
+  readonly home: string;
   readonly controllers: readonly string[];
   /** From TERM to KILL. */
   readonly killGraceMs?: number;

@@ -1,14 +1,19 @@
 import { messageOf } from '../../protocol/errors.js';
-import { wireVersions } from '../../protocol/version.js';
+import { newestLevel, wireVersions } from '../../protocol/version.js';
 import {
   attemptKeySchema,
   maxMessageLength,
   type FromWorker,
+  type JobText,
+  type Launch,
+  type WorkerFact,
   type WorkerHello,
 } from '../../protocol/worker-messages.js';
 import { Attempts } from './attempts.js';
+import { Health } from './health.js';
 import { LeaderLink } from './link.js';
 import { Outbox } from './outbox.js';
+import { shortened } from './runner.js';
 import type { Order } from './session.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
 
@@ -18,12 +23,36 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
   const startedAt = ports.clock.now();
   const outbox = new Outbox(ports.clock);
   const attempts = new Attempts(settings, ports, outbox);
+  /** The leader says what to keep, and bounds it. */
+  const texts = new Map<number, JobText>();
+  let leaderVersion = 0;
+  const health = new Health(ports, tellHealth);
+  health.probe();
   const link: LeaderLink = new LeaderLink(settings.controllers, ports, {
     hello,
-    onJoin: () => outbox.open((facts) => link.send({ type: 'report', facts })),
+    onJoin: (version) => {
+      leaderVersion = version;
+      // It may have changed since the hello.
+      tellHealth();
+      outbox.open(report);
+    },
     onOrder: obey,
-    onLeave: () => outbox.close(),
+    onLeave: () => {
+      leaderVersion = 0;
+      texts.clear();
+      outbox.close();
+    },
   });
+
+  function tellHealth(): void {
+    if (leaderVersion >= 2) link.send({ type: 'health', fault: health.fault });
+  }
+
+  function report(facts: WorkerFact[]): void {
+    const hasFailedLaunch = facts.some((fact) => fact.type === 'jobFail' && fact.reason === 'launch-failed');
+    if (hasFailedLaunch && health.fault === null) health.probe();
+    link.send({ type: 'report', facts });
+  }
 
   function hello(): WorkerHello {
     return {
@@ -35,13 +64,21 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       clusterId: memory.cluster?.clusterId ?? null,
       capacity: settings.capacity,
       attempts: [...memory.attempts.values()].map(({ key }) => key),
+      level: newestLevel,
+      home: settings.home,
+      fault: health.fault,
     };
   }
 
   function obey(order: Order): void {
     switch (order.type) {
+      case 'jobText':
+        for (const job of order.forget) texts.delete(job);
+        return void texts.set(order.job, order.text);
       case 'launch':
-        return attempts.launch(order.launch);
+        return attempts.launch(completed(order));
+      case 'check':
+        return link.send({ type: 'checked', request: order.request, problem: problemWith(order.launch) });
       case 'kill':
         return attempts.kill(order);
       case 'timeLimit':
@@ -50,6 +87,21 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
         return attempts.forgetEnded(outbox.settle());
       case 'readOutput':
         return link.send(readOutput(order));
+    }
+  }
+
+  function completed({ launch, textOf }: Extract<Order, { type: 'launch' }>): Launch {
+    if (textOf === undefined) return launch;
+    if (!texts.has(textOf)) throw new Error(`the text of job ${textOf} was never sent`);
+    return { ...launch, ...texts.get(textOf) };
+  }
+
+  function problemWith(launch: Launch): string | null {
+    try {
+      ports.runner.check(launch);
+      return null;
+    } catch (error) {
+      return shortened(messageOf(error));
     }
   }
 
@@ -70,6 +122,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
   return {
     stop() {
       link.stop();
+      health.stop();
       attempts.stop();
     },
   };

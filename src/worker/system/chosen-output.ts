@@ -1,5 +1,6 @@
 // Output at a path that the job's owner chose, and where they can put anything at any time.
-import { closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync } from 'node:fs';
+import { randomUUID } from 'node:crypto';
+import { closeSync, constants, fstatSync, mkdirSync, openSync, readlinkSync, statSync, unlinkSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import type { Launch } from '../../protocol/worker-messages.js';
@@ -59,6 +60,22 @@ export function openChosenOutput(
       throw error;
     }
   });
+}
+
+/** Throws if the output could not be opened. It leaves no file or folder behind. */
+export function checkChosenOutput(launch: Launch, pattern: string, cwd: string, account: Account): void {
+  const wanted = within(cwd, expand(pattern, launch));
+  const exists = (path: string): boolean => statSync(path, { throwIfNoEntry: false }) !== undefined;
+  explaining(`write output to ${wanted}`, () =>
+    account.act(() => {
+      if (exists(wanted)) return closeSync(openSync(wanted, O_WRONLY | O_APPEND | cautious));
+      let folder = dirname(wanted);
+      while (!exists(folder)) folder = dirname(folder);
+      const trial = `${folder}/.xce-check-${randomUUID()}`;
+      closeSync(openSync(trial, 'wx', 0o600));
+      unlinkSync(trial);
+    }),
+  );
 }
 
 /** Reads with the account's rights, and only the very file that the attempt wrote. */

@@ -30,7 +30,7 @@ export class OutputStore {
   private readonly retention: LogRetention;
 
   constructor(
-    private readonly folder: string,
+    readonly folder: string,
     private readonly accounts: Accounts,
     bounds: LogBounds,
   ) {

@@ -28,7 +28,7 @@ interface Stat {
 
 let cachedBootId: string | undefined;
 
-function bootId(): string {
+export function bootId(): string {
   return (cachedBootId ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
 }
 

@@ -1,20 +1,22 @@
-import type { ChildProcess } from 'node:child_process';
-import { closeSync, mkdirSync, openSync, readdirSync, writeSync } from 'node:fs';
+import { spawnSync, type ChildProcess } from 'node:child_process';
+import { closeSync, mkdirSync, openSync, readdirSync, writeFileSync, writeSync } from 'node:fs';
 import { join, parse } from 'node:path';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
+import { messageOf } from '../../protocol/errors.js';
 import type { Usage } from '../../protocol/jobs.js';
 import type { OutputChunk } from '../../protocol/output.js';
 import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
 import { attemptName, type EndFact } from '../core/record.js';
 import { launchFailed, lost, type RunEvents, type Runner } from '../core/runner.js';
 import { Accounts } from './account.js';
-import { describeErrno } from './errno.js';
-import { prepareInvocation } from './invocation.js';
+import { checkChosenOutput } from './chosen-output.js';
+import { describeErrno, explaining } from './errno.js';
+import { prepareInvocation, type Invocation } from './invocation.js';
 import type { LogBounds } from './log-retention.js';
 import { OutputStore } from './output-store.js';
 import { ageMsOf, fateOf, identify, type ProcessIdentity } from './proc.js';
-import { findSupervisor, finished, readStatus, Run } from './run.js';
+import { findSupervisor, finished, readStatus, Run, signalSession } from './run.js';
 import { Sampler, type Sampled } from './sampler.js';
 import { removeRunFile, storeScript } from './script-file.js';
 import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
@@ -23,6 +25,8 @@ import { identityLine, spawnSupervisor, statusHeader } from './supervisor.js';
 const pollEveryMs = 100;
 /** A TERM that lands between the supervisor's trap and the job's exec never reaches the job, so an early one waits. */
 const settleMs = 100;
+/** More than the last block of a file could still take on a full disk. */
+const probeBytes = 64 * 1024;
 
 interface RunnerSettings {
   readonly dataDir: string;
@@ -60,17 +64,44 @@ export class ProcessRunner implements Runner {
     const key = { id: launch.id, attempt: launch.attempt };
     const fail = (error: unknown): void => {
       this.tolerate('make a log', () => this.outputs.leaveEmpty(key));
-      this.end(launchFailed(key, describeFailure(launch, error)), events);
+      this.end(
+        launchFailed(key, describeFailure(launch, error), (error as NodeJS.ErrnoException).code === 'E2BIG'),
+        events,
+      );
     };
     try {
       const { child, identity } = this.spawn(launch);
       // With no process to identify, the cause follows as an event.
       if (!identity) return void child.once('error', fail);
-      child.once('exit', () => this.check(key)).unref();
+      child.once('exit', () => this.poll(key)).unref();
       this.follow(key, identity, events, launch.memoryBytes, 0);
     } catch (error) {
-      fail(error);
+      if (error instanceof Unfollowed) this.end(lost(key, error.message), events);
+      else fail(error);
     }
+  }
+
+  check(launch: Launch): void {
+    const scriptPath = `${this.runFolder}/check.script`;
+    try {
+      const { account, cwd } = this.prepare(launch, scriptPath);
+      if (launch.output !== undefined) checkChosenOutput(launch, launch.output, cwd, account);
+    } finally {
+      this.remove(scriptPath);
+    }
+  }
+
+  probe(): void {
+    for (const folder of [this.runFolder, this.outputs.folder]) {
+      const path = `${folder}/probe`;
+      try {
+        explaining(`write in ${folder}`, () => writeFileSync(path, Buffer.alloc(probeBytes), { mode: 0o600 }));
+      } finally {
+        this.remove(path);
+      }
+    }
+    const { error } = spawnSync('/bin/sh', ['-c', ':'], { stdio: 'ignore', env: {} });
+    if (error) throw new Error(`cannot start a process: ${describeErrno((error as NodeJS.ErrnoException).code ?? '')}`);
   }
 
   adopt(key: AttemptKey, events: RunEvents, memoryBytes?: number): void {
@@ -78,7 +109,7 @@ export class ProcessRunner implements Runner {
     const identity = findSupervisor(path);
     if (identity && fateOf(identity) === 'alive') {
       this.follow(key, identity, events, memoryBytes, ageMsOf(identity));
-      return this.check(key);
+      return this.poll(key);
     }
     // Read again: only now is it certain that nothing more will be written.
     const { exit } = readStatus(path);
@@ -124,6 +155,13 @@ export class ProcessRunner implements Runner {
     this.followed.clear();
   }
 
+  private prepare(launch: Launch, scriptPath: string): Invocation {
+    const account = this.accounts.of(launch.owner);
+    const owner = account === this.accounts.worker ? undefined : account;
+    const script = launch.script && storeScript(launch.script, scriptPath, owner);
+    return prepareInvocation(launch, account, script, this.settings.hasGpus);
+  }
+
   private spawn(launch: Launch): { child: ChildProcess; identity?: ProcessIdentity } {
     const opened: number[] = [];
     const closing = (descriptor: number): number => {
@@ -131,16 +169,12 @@ export class ProcessRunner implements Runner {
       return descriptor;
     };
     try {
-      const account = this.accounts.of(launch.owner);
-      const owner = account === this.accounts.worker ? undefined : account;
-      const script = launch.script && storeScript(launch.script, this.runFile(launch, 'script'), owner);
-      const invocation = prepareInvocation(launch, account, script, this.settings.hasGpus);
-      const output = closing(this.outputs.open(launch, account, invocation.cwd));
+      const invocation = this.prepare(launch, this.runFile(launch, 'script'));
+      const output = closing(this.outputs.open(launch, invocation.account, invocation.cwd));
       const status = closing(openSync(this.runFile(launch, 'status'), 'ax', 0o600));
       writeSync(status, statusHeader);
       const child = spawnSupervisor(invocation, output, status);
-      // The spawn has just freed descriptors, and Node has not reaped the child, so this lookup works.
-      const identity = child.pid === undefined ? undefined : identify(child.pid);
+      const identity = child.pid === undefined ? undefined : identifyOrKill(child.pid);
       if (identity) this.tolerate('note a pid', () => writeSync(status, identityLine(identity)));
       return { child, identity };
     } finally {
@@ -165,7 +199,7 @@ export class ProcessRunner implements Runner {
     events.onEnd(fact);
   }
 
-  private check(key: AttemptKey): void {
+  private poll(key: AttemptKey): void {
     const followed = this.followed.get(attemptName(key));
     if (!followed) return;
     this.tolerate('check on a job', () => {
@@ -174,7 +208,7 @@ export class ProcessRunner implements Runner {
       this.followed.delete(attemptName(key));
       this.end(end, followed.events);
     });
-    if (this.followed.has(attemptName(key))) followed.cancelPoll = this.clock.after(pollEveryMs, () => this.check(key));
+    if (this.followed.has(attemptName(key))) followed.cancelPoll = this.clock.after(pollEveryMs, () => this.poll(key));
   }
 
   private remove(path: string): void {
@@ -194,6 +228,21 @@ export class ProcessRunner implements Runner {
 
   private runFile(key: AttemptKey, kind: 'status' | 'script'): string {
     return `${this.runFolder}/${attemptName(key)}.${kind}`;
+  }
+}
+
+/** A process was started, so this must not pass for a failed launch. */
+class Unfollowed extends Error {}
+
+/** The spawn has just freed descriptors, and Node has not reaped the child, so this lookup hardly ever fails. */
+function identifyOrKill(pid: number): ProcessIdentity {
+  try {
+    const identity = identify(pid);
+    if (!identity) throw new Error(`there is no process ${pid}`);
+    return identity;
+  } catch (error) {
+    signalSession(pid, undefined, 'SIGKILL');
+    throw new Unfollowed(`the worker could not follow it, and killed it: ${messageOf(error)}`);
   }
 }
 

@@ -44,7 +44,10 @@ export default modelTest<Scene>({
       witness: plan.includes('replay ends in another state') ? falseWitness : null,
     });
     if (plan.includes('the log is damaged')) rig.disk.overwrite('identity.json', Buffer.from('rot'));
-    return rig.boot(trace, 'controller');
+    rig.boot(trace, 'controller');
+    if (plan.includes('the disk works, and the log is not trusted'))
+      Object.assign(rig.controller.lifecycle, { isLogDistrusted: true });
+    return rig;
   },
   causes: {
     'the log opens': { event: 'logOpened' },
@@ -78,7 +81,12 @@ export default modelTest<Scene>({
       effect: (rig) => rig.assertLogged(/an invariant is broken/),
     },
     'it is time to try the disk': { event: 'after diskRetry' },
-    'the disk works': { event: 'diskWorks', effect: (rig) => assert(!rig.disk.list().includes('probe')) },
+    'the disk works': {
+      event: 'diskWorks',
+      holds: ['mayReopenLog'],
+      effect: (rig) => assert(!rig.disk.list().includes('probe')),
+    },
+    'the disk works, and the log is not trusted': { event: 'diskWorks', isLast: true },
     'a leader addresses its new self': {
       event: 'replaced',
       run(rig) {
@@ -120,7 +128,7 @@ export default modelTest<Scene>({
     'the disk hangs': { event: 'after diskStall', run: (rig) => rig.disk.stall() },
   },
   checks: {
-    reading: (rig) => shows(rig.hasSetFilesAside ? 'fenced' : 'not_ready', 'nobody')(rig),
+    reading: (rig) => shows(rig.status.fenced ? 'fenced' : 'not_ready', 'nobody')(rig),
     replaying: shows('not_ready', 'nobody'),
     active: shows('ok', 'itself'),
     handingOver: shows('ok', 'itself'),

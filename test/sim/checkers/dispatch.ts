@@ -26,7 +26,7 @@ export class DispatchChecker {
     private readonly report: Report,
     private readonly cpus: { ofWorker: number; ofJob(name: string): number },
   ) {
-    history.onEntry = (fields) => this.committed(fields);
+    history.listeners.push((fields) => this.committed(fields));
   }
 
   sent(from: string, to: string, { type, launch, facts }: WorkerMessage) {

@@ -15,12 +15,14 @@ export interface Fields {
   incarnation?: string;
   assignments?: { id: string; attempt: number; worker: string; incarnation: string }[];
   jobs?: number[];
+  receipts?: string[];
+  members?: { name: string }[];
 }
 
 /** The one committed history, as the first node to commit each entry had it. */
 export class History {
   readonly entries: (Logged & { fields: Fields })[] = [];
-  onEntry: ((fields: Fields, lsn: number) => void) | undefined;
+  readonly listeners: ((fields: Fields, lsn: number) => void)[] = [];
 
   get lastLsn() {
     return this.entries.length;
@@ -32,7 +34,7 @@ export class History {
     if (known) return known.term === entry.term && known.kind === entry.kind && known.payload === entry.payload;
     const fields = JSON.parse(entry.payload) as Fields;
     this.entries.push({ ...entry, fields });
-    this.onEntry?.(fields, entry.lsn);
+    for (const listener of this.listeners) listener(fields, entry.lsn);
     return entry.lsn === this.lastLsn;
   }
 

@@ -11,6 +11,8 @@ export interface Submission {
   shortestLimitMs: number;
   id?: string;
   isRejected?: boolean;
+  /** The cluster was at level 2 when it was submitted, so no worker's full disk may cost it anything. */
+  mayMove?: boolean;
   mayBeCancelled?: boolean;
   isKnownEnded?: boolean;
 }
@@ -58,15 +60,19 @@ function checkAttempts({ cluster, report }: Evidence, submission: Submission, { 
   report.count(`${id.includes('_') ? 'task' : 'job'} ended: ${reason ?? state}`);
   report.require(state !== 'cancelled' || mayBeCancelled === true || isAbandoned, `nobody cancelled job ${id}`);
   report.require(
-    attempts.length <= (spec.retries! + 1) * (retryCalls + 1) && ran.every((attempt) => attempt <= attempts.length),
+    attempts.filter(({ reason }) => reason !== 'launch-failed').length <= (spec.retries! + 1) * (retryCalls + 1) &&
+      ran.every((attempt) => attempt <= attempts.length),
     `job ${id} ran too often`,
   );
+  const isDiskToBlame = reason === 'launch-failed' && /ENOSPC/.test(attempts.at(-1)?.message ?? '');
+  report.require(!(isDiskToBlame && submission.mayMove), `job ${id} failed for its worker's full disk`);
   for (const attempt of attempts) {
+    const isUnlaunched = attempt.reason === 'launch-failed' && !ran.includes(attempt.attempt);
     const isTrue = attempt.exitCode === exitCode && ran.includes(attempt.attempt);
     const isOverdue = attempt.reason === 'time-limit' && Number(spec.command![1]) >= shortestLimitMs;
     const isCancelled = mayBeCancelled && (attempt.reason === 'cancelled' || attempt.signal === 'SIGTERM');
     report.require(
-      isTrue || isOverdue || isCancelled || attempt.reason === 'worker-lost' || state === 'cancelled',
+      isTrue || isUnlaunched || isOverdue || isCancelled || attempt.reason === 'worker-lost' || state === 'cancelled',
       `attempt ${attempt.attempt} of job ${id} has a false result: ${JSON.stringify(attempt)}`,
     );
   }

@@ -1,0 +1,160 @@
+import type { Reply } from '../../protocol/result.js';
+import type { Launch, WorkerFact } from '../../protocol/worker-messages.js';
+import { amountsOf, fits } from '../../state/amounts.js';
+import { liveAttempt, taskCounts, type JobRecord } from '../../state/job.js';
+import { takesJobs } from '../../state/room.js';
+import type { DispatchContext } from '../contract.js';
+import { launchOf, textOf } from './orders.js';
+import type { Slices } from './slices.js';
+
+/** How many launches in a row may fail at no cost: in all, and on workers whose own check finds nothing wrong. */
+const maxMoves = 32;
+const maxUnexplainedMoves = 4;
+const maxWorkersAsked = 32;
+const maxFindings = 1024;
+const findingFreshMs = 1000;
+const askAgainMs = 10_000;
+/** No path is longer, and the kernel reads less than this of a script. */
+const maxCheckedCharacters = 4097;
+
+export type FailedLaunch = Extract<WorkerFact, { type: 'jobFail' }>;
+
+/** Where one job, or the tasks of one array, can be launched. A worker that could not be asked is taken to be able. */
+interface Finding {
+  /** The job or task that the workers were asked about. */
+  readonly id: string;
+  readonly able: Set<string>;
+  readonly unable: Map<string, string>;
+  foundAt: number;
+  /** Set until all have answered. */
+  waiting: (() => void)[] | undefined;
+}
+
+interface Surroundings {
+  readonly slices: Slices;
+  readonly faults: ReadonlyMap<string, string>;
+  check(worker: string, launch: Launch, reply: Reply<string | null>): void;
+  /** A job may be able to start somewhere new. */
+  onChange(): void;
+}
+
+/**
+ * Decides whose fault a failed launch was. No worker is ever taken out here: only its own probe does that.
+ *
+ *   the worker has a fault of its own      → the job moves, and waits for a worker that is well
+ *   it cannot launch this job, others can  → the job moves, and is kept off that worker
+ *   it could launch this job now           → the trouble has passed, and the job is tried again a few times
+ *   no worker can launch this job          → the job has failed
+ */
+export class FailedLaunches {
+  /** By job, the oldest first. */
+  private readonly findings = new Map<number, Finding>();
+
+  constructor(
+    private readonly context: DispatchContext,
+    private readonly surroundings: Surroundings,
+  ) {}
+
+  unableToLaunch(job: number): ReadonlyMap<string, string> | undefined {
+    const finding = this.findings.get(job);
+    return finding && (finding.able.size > 0 || finding.waiting) && finding.unable.size > 0
+      ? finding.unable
+      : undefined;
+  }
+
+  judge(worker: string, failure: FailedLaunch, decide: (moves: boolean) => void): void {
+    const { state, clock } = this.context;
+    const job = state.job(failure.id);
+    if (!job || job.progress.end || liveAttempt(job.progress)?.number !== failure.attempt) return decide(false);
+    const moves = movesOf(job);
+    if (moves >= maxMoves || failure.isHopeless) return decide(false);
+    if (this.surroundings.faults.has(worker)) return decide(true);
+
+    const decideBy = ({ able, unable }: Finding): void =>
+      decide(able.size > 0 && (unable.has(worker) || moves < maxUnexplainedMoves));
+    const known = this.findings.get(job.row.id);
+    if (known?.waiting) return void known.waiting.push(() => this.judge(worker, failure, decide));
+    const isFresh = known && clock.monotonic() - known.foundAt < findingFreshMs;
+    if (isFresh && (known.able.size === 0 || known.able.has(worker) || known.unable.has(worker)))
+      return decideBy(known);
+    this.inquire(job, new Map([[worker, failure.message], ...(known?.unable ?? [])]), decideBy);
+  }
+
+  /** A mount may have come back, or the workers that were able may have gone. */
+  askAgain(): void {
+    const { state, clock } = this.context;
+    for (const [id, finding] of [...this.findings]) {
+      if (finding.waiting || clock.monotonic() - finding.foundAt < askAgainMs) continue;
+      const job = state.job(finding.id);
+      if (job && isWaiting(job) && this.unableToLaunch(id)) this.inquire(job, finding.unable, () => {});
+      else this.findings.delete(id);
+    }
+  }
+
+  /** The `suspects` count as unable unless they say otherwise. */
+  private inquire(job: JobRecord, suspects: ReadonlyMap<string, string>, then: (finding: Finding) => void): void {
+    const { slices, check, onChange } = this.surroundings;
+    const unable = new Map([...suspects].slice(0, maxWorkersAsked));
+    const waiting = [(): void => then(finding)];
+    const finding: Finding = { id: job.progress.id, able: new Set(), unable, foundAt: 0, waiting };
+    this.remember(job.row.id, finding);
+    slices.add(() => {
+      const asked = [...unable.keys(), ...this.othersFor(job, unable)];
+      const launch = this.sampleOf(job);
+      let unanswered = asked.length;
+      for (const worker of asked) {
+        check(worker, launch, (answer) => {
+          if (answer.ok && answer.value !== null) unable.set(worker, answer.value);
+          else if (answer.ok || !unable.has(worker)) unable.delete(worker);
+          if (!unable.has(worker)) finding.able.add(worker);
+          if (--unanswered > 0) return;
+          [finding.foundAt, finding.waiting] = [this.context.clock.monotonic(), undefined];
+          for (const resume of waiting) slices.add(resume);
+          onChange();
+        });
+      }
+    });
+  }
+
+  private remember(job: number, finding: Finding): void {
+    const { findings } = this;
+    const [oldest = job] = findings.keys();
+    if (!findings.delete(job) && findings.size === maxFindings) findings.delete(oldest);
+    findings.set(job, finding);
+  }
+
+  /** Spread over all that could take the job, busy or not, since neighbours tend to share a fault. */
+  private othersFor({ row }: JobRecord, suspects: ReadonlyMap<string, string>): string[] {
+    const need = amountsOf(row.spec);
+    const names = [...this.context.state.index.workers.values()]
+      .filter((load) => takesJobs(load) && fits(need, load.capacity))
+      .map((load) => load.row.name)
+      .filter((name) => !suspects.has(name) && !this.surroundings.faults.has(name));
+    const stride = Math.ceil(names.length / maxWorkersAsked);
+    return names.filter((_, index) => index % stride === 0);
+  }
+
+  /** Just what decides whether a launch can work. */
+  private sampleOf(job: JobRecord): Launch {
+    const { command, script, cwd, env } = textOf(this.context.state, job.row);
+    const head = (text: string): string => text.slice(0, maxCheckedCharacters);
+    return {
+      ...launchOf(job, { number: job.progress.attempts.at(-1)?.number ?? 1, gpus: [], timeLimitMs: null }),
+      taskLine: undefined,
+      command: command?.slice(0, 1).map(head),
+      script: script && head(script),
+      cwd: cwd && head(cwd),
+      env: env?.PATH === undefined ? undefined : { PATH: env.PATH.slice(0, 16 * maxCheckedCharacters) },
+    };
+  }
+}
+
+/** How many attempts just before the present one could not be launched. */
+function movesOf({ progress: { attempts } }: JobRecord): number {
+  const earlier = attempts.slice(0, -1);
+  return earlier.length - 1 - earlier.findLastIndex(({ end }) => end?.reason !== 'launch-failed');
+}
+
+function isWaiting({ progress, parent }: JobRecord): boolean {
+  return parent?.array ? taskCounts(parent.array).pending > 0 : progress.state === 'pending';
+}

@@ -1,0 +1,236 @@
+import type { JobText, Launch, ToWorker, WorkerHello } from '../../protocol/worker-messages.js';
+import type { HeldAttempt } from '../../state/indexes/indexes.js';
+import { lineOf, nameOf, splitId, type JobRecord } from '../../state/job.js';
+import type { Attempt, JobRow } from '../../state/rows.js';
+import type { State } from '../../state/state.js';
+import type { Slices } from './slices.js';
+
+const mebibyte = 1024 * 1024;
+/** What one task of the slices may send. */
+const maxOrdersAtOnce = 64;
+const maxCharactersAtOnce = mebibyte / 4;
+/** Launches that a worker has not answered yet. It starts them one by one, and must find time for heartbeats. */
+const maxOpenLaunches = 64;
+const maxOpenCharacters = 2 * mebibyte;
+/** The same for all workers together, which bounds our send buffers. Small launches are not held to it. */
+const maxOpenCharactersInAll = 32 * mebibyte;
+const smallLaunchCharacters = 16 * 1024;
+/** What a worker keeps of arrays' texts. */
+const maxKeptTexts = 256;
+const maxKeptCharacters = 16 * mebibyte;
+
+/** What a worker has been told of an attempt. After a new connection its time limit is not known. */
+interface Told {
+  readonly attempt: number;
+  readonly isKilled?: true;
+  readonly timeLimitMs?: number | null;
+}
+
+/** Shared by the orders of all workers. */
+export class LaunchWindow {
+  private openCharacters = 0;
+  private readonly waiting = new Set<Orders>();
+
+  /** If it is full, `orders` are woken when it no longer is. */
+  hasRoomFor(orders: Orders): boolean {
+    if (this.openCharacters < maxOpenCharactersInAll) return true;
+    this.waiting.add(orders);
+    return false;
+  }
+
+  count(characters: number): void {
+    this.openCharacters += characters;
+  }
+
+  /** Each that is woken calls this again, so the room is passed along. */
+  wakeNext(): void {
+    const [first] = this.waiting;
+    if (first && this.openCharacters < maxOpenCharactersInAll && this.waiting.delete(first)) first.wake();
+  }
+
+  forget(orders: Orders): void {
+    this.waiting.delete(orders);
+  }
+}
+
+export function textOf(state: State, row: JobRow): JobText {
+  const { command, script, cwd } = row.spec;
+  return { command, script, cwd, env: state.environmentOf(row) };
+}
+
+/** All of a launch but its job's text. */
+export function launchOf(job: JobRecord, attempt: Pick<Attempt, 'number' | 'gpus' | 'timeLimitMs'>): Launch {
+  const { row, progress } = job;
+  return {
+    id: progress.id,
+    attempt: attempt.number,
+    name: nameOf(row),
+    owner: row.owner,
+    taskIndex: splitId(progress.id).task,
+    taskLine: lineOf(job),
+    memoryBytes: row.spec.memoryBytes,
+    gpus: [...attempt.gpus],
+    timeLimitMs: attempt.timeLimitMs ?? undefined,
+    output: row.spec.output,
+  };
+}
+
+interface Surroundings {
+  readonly state: State;
+  readonly slices: Slices;
+  readonly window: LaunchWindow;
+}
+
+/** Brings one worker into line with the applied state, over one connection, at a pace that both ends can keep. */
+export class Orders {
+  /** By the id of each job or task that the worker holds. */
+  private readonly told = new Map<string, Told>();
+  /** The size of each launch whose start or end has not been applied. */
+  private readonly open = new Map<string, number>();
+  private openCharacters = 0;
+  /** The size of each text that the worker keeps, by array, the least recently used first. */
+  private readonly keptTexts = new Map<number, number>();
+  private phase: 'unopened' | 'idle' | 'due' | 'closed' = 'unopened';
+  private sentCharacters = 0;
+
+  constructor(
+    private readonly surroundings: Surroundings,
+    private readonly hello: WorkerHello,
+    private readonly transmit: (text: string) => void,
+  ) {}
+
+  /** Kills what the worker has and the state has not. Until this is called, nothing is sent. */
+  begin(): void {
+    const held = this.held();
+    for (const { id, attempt } of this.hello.attempts) {
+      if (held.get(id)?.attempt.number === attempt) this.told.set(id, { attempt });
+      else this.surroundings.slices.add(() => this.send({ type: 'kill', id, attempt }));
+    }
+    this.phase = 'idle';
+    this.wake();
+  }
+
+  wake(): void {
+    if (this.phase !== 'idle') return;
+    this.phase = 'due';
+    this.surroundings.slices.add(() => {
+      if (this.phase === 'due') {
+        this.phase = 'idle';
+        this.forgetAnswered();
+        if (!this.sendSome()) this.wake();
+      }
+      this.surroundings.window.wakeNext();
+    });
+  }
+
+  close(): void {
+    const { window } = this.surroundings;
+    this.phase = 'closed';
+    window.count(-this.openCharacters);
+    window.forget(this);
+    window.wakeNext();
+  }
+
+  private forgetAnswered(): void {
+    const held = this.held();
+    for (const [id, { attempt }] of this.told) if (held.get(id)?.attempt.number !== attempt) this.told.delete(id);
+    for (const [id, characters] of this.open) {
+      if (this.told.has(id) && held.get(id)?.attempt.startedAt === null) continue;
+      this.open.delete(id);
+      this.countOpen(-characters);
+    }
+  }
+
+  /** False if it stopped only to let others have a turn. */
+  private sendSome(): boolean {
+    let orders = 0;
+    this.sentCharacters = 0;
+    for (const [id, { attempt, isWanted }] of this.held()) {
+      if (orders === maxOrdersAtOnce || this.sentCharacters >= maxCharactersAtOnce) return false;
+      const told = this.told.get(id);
+      const before = this.sentCharacters;
+      if (told?.isKilled) continue;
+      // An attempt that has started and that the worker has forgotten is killed too, which has it reported as lost.
+      if (!isWanted || (!told && attempt.startedAt !== null)) this.kill(id, attempt);
+      else if (!told) this.maybeLaunch(id, attempt);
+      else if (told.timeLimitMs !== attempt.timeLimitMs) this.limit(id, attempt);
+      if (this.sentCharacters > before) orders++;
+    }
+    return true;
+  }
+
+  private maybeLaunch(id: string, attempt: Attempt): void {
+    const { state, window } = this.surroundings;
+    if (this.open.size >= maxOpenLaunches || this.openCharacters >= maxOpenCharacters) return;
+    const job = state.job(id);
+    if (!job || (this.isLarge(job.row) && !window.hasRoomFor(this))) return;
+    const { row } = job;
+    const before = this.sentCharacters;
+    const launch = launchOf(job, attempt);
+    if (job.parent && this.hello.versions.max >= 2) {
+      this.keepText(row);
+      this.send({ type: 'launch', launch, textOf: row.id });
+    } else {
+      this.send({ type: 'launch', launch: { ...launch, ...textOf(state, row) } });
+    }
+    this.told.set(id, { attempt: attempt.number, timeLimitMs: attempt.timeLimitMs });
+    this.open.set(id, this.sentCharacters - before);
+    this.countOpen(this.sentCharacters - before);
+  }
+
+  /** It errs towards yes: an array's lines count, and so does a difference from a large environment. */
+  private isLarge({ id, environment = '' }: JobRow): boolean {
+    const { jobs, environments } = this.surroundings.state;
+    if (this.keptTexts.has(id)) return false;
+    const own = jobs.lengthOf(id) + environments.lengthOf(environment);
+    return (
+      own > smallLaunchCharacters ||
+      environments.lengthOf(environments.get(environment)?.base ?? '') > smallLaunchCharacters
+    );
+  }
+
+  private keepText(row: JobRow): void {
+    const { keptTexts } = this;
+    const kept = keptTexts.get(row.id);
+    if (kept !== undefined && keptTexts.delete(row.id)) return void keptTexts.set(row.id, kept);
+    let keptCharacters = [...keptTexts.values()].reduce((sum, characters) => sum + characters, 0);
+    const forget: number[] = [];
+    for (const [job, characters] of keptTexts) {
+      if (keptTexts.size < maxKeptTexts && keptCharacters < maxKeptCharacters) break;
+      keptTexts.delete(job);
+      keptCharacters -= characters;
+      forget.push(job);
+    }
+    keptTexts.set(
+      row.id,
+      this.send({ type: 'jobText', job: row.id, text: textOf(this.surroundings.state, row), forget }),
+    );
+  }
+
+  private limit(id: string, { number: attempt, timeLimitMs }: Attempt): void {
+    this.told.set(id, { attempt, timeLimitMs });
+    this.send({ type: 'timeLimit', id, attempt, timeLimitMs });
+  }
+
+  private kill(id: string, { number: attempt }: Attempt): void {
+    this.told.set(id, { attempt, isKilled: true });
+    this.send({ type: 'kill', id, attempt });
+  }
+
+  private countOpen(characters: number): void {
+    this.openCharacters += characters;
+    this.surroundings.window.count(characters);
+  }
+
+  private held(): ReadonlyMap<string, HeldAttempt> {
+    return this.surroundings.state.index.workers.get(this.hello.name)?.attempts ?? new Map();
+  }
+
+  /** Returns its length. */
+  private send(order: ToWorker): number {
+    const text = JSON.stringify(order);
+    this.transmit(text);
+    this.sentCharacters += text.length;
+    return text.length;
+  }
+}

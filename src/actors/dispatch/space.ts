@@ -1,0 +1,210 @@
+import { refuse, type Refusal } from '../../protocol/result.js';
+import type { Telemetry } from '../../protocol/telemetry.js';
+import { findRepeat } from '../../state/apply/keys.js';
+import type { Command } from '../../state/entries.js';
+import { indexesOfArray, type JobRecord } from '../../state/job.js';
+import type { State } from '../../state/state.js';
+import { bytesOf } from '../../state/table.js';
+import type { DispatchContext } from '../contract.js';
+
+/** What rows take on the heap: a task's with one attempt, a job's besides its text, and a dependency's. */
+export const rowBytes = { task: 560, job: 3000, dependency: 580 } as const;
+
+/** The shares of each limit at which finished jobs go whatever their age, and at which status warns. */
+const crowded = { records: 0.9, bytes: 0.75 } as const;
+const alarming = { records: 0.95, bytes: 0.8 } as const;
+/** Jobs that were accepted grow as they run, and keys are kept. Together they may take this much more. */
+const overdraftShare = 0.25;
+const wantedForMs = 2000;
+const refusalShownForMs = 60_000;
+
+export interface Size {
+  readonly records: number;
+  readonly bytes: number;
+}
+
+type SpaceUse = Telemetry['space'];
+
+const nothing: Size = { records: 0, bytes: 0 };
+const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MiB`;
+
+/** The tasks of arrays that are under way count from the start, so that an array that has begun can always finish. */
+export function spaceOf(state: State, maxRecords: number, maxBytes: number): SpaceUse {
+  const { promisedTasks } = state.index;
+  const [records, bytes] = [state.recordCount + promisedTasks, state.bytes + promisedTasks * rowBytes.task];
+  return { records, maxRecords, bytes, maxBytes };
+}
+
+export function warningsOfSpace({ records, maxRecords, bytes, maxBytes }: SpaceUse): (string | false)[] {
+  return [
+    records > alarming.records * maxRecords &&
+      `jobs take ${records} of the ${maxRecords} records that --max-jobs allows`,
+    bytes > alarming.bytes * maxBytes &&
+      `the state takes ${mebibytes(bytes)} of the ${mebibytes(maxBytes)} that --max-state allows`,
+  ];
+}
+
+/** Keeps the state within `--max-jobs` and `--max-state`. Only the leader asks, so members' limits can differ. */
+export class Space {
+  /** Submits that are in the log and not yet applied, oldest first. */
+  private readonly inFlight: { readonly lsn: number; readonly bytes: number }[] = [];
+  private bytesInFlight = 0;
+  private largestArrayInFlight = 0;
+  /** The arrays that the plan in hand may begin, and their tasks in all. */
+  private readonly claims = new Set<number>();
+  private claimedTasks = 0;
+  /** How small the state must get for something that has just been turned away. */
+  private wanted: (Size & { readonly until: number }) | undefined;
+  private refused: { readonly message: string; readonly at: number } | undefined;
+
+  constructor(private readonly context: DispatchContext) {}
+
+  get recentRefusal(): string | undefined {
+    const { message, at = -Infinity } = this.refused ?? {};
+    return this.context.clock.monotonic() - at < refusalShownForMs
+      ? `requests are being refused: ${message}`
+      : undefined;
+  }
+
+  /** What a purge should free now, whatever the age of the jobs. */
+  get excess(): Size {
+    const { state, settings, clock } = this.context;
+    const wanted = this.wanted && clock.monotonic() < this.wanted.until ? this.wanted : undefined;
+    const records = Math.min(Math.floor(settings.maxJobs * crowded.records), wanted?.records ?? Infinity);
+    const bytes = Math.min(this.context.maxStateBytes() * crowded.bytes, wanted?.bytes ?? Infinity);
+    return { records: state.recordCount - records, bytes: state.bytes - bytes };
+  }
+
+  /** Unless this refuses, the command must be appended at `lsn`. */
+  admit(command: Command, payload: string, lsn: number): Refusal | undefined {
+    const refusal = command.type === 'jobSubmit' ? this.admitJob(command, payload, lsn) : this.admitKey(command);
+    if (!refusal || findRepeat(this.context.state, command)) return undefined;
+    if (refusal.error.retriable) this.noteRefusal(refusal.error.message);
+    return refusal;
+  }
+
+  /** Why the job cannot be given another attempt now, or the array cannot begin. */
+  lackOfSpace(job: JobRecord): string | undefined {
+    const { records, bytes } = this.shortfallFor(job);
+    const { settings, maxStateBytes } = this.context;
+    const tasks = this.unpromisedTasks(job);
+    if (tasks * rowBytes.task > maxStateBytes())
+      return `its tasks need ${mebibytes(tasks * rowBytes.task)} of state, more than all that --max-state allows; split it, or raise that`;
+    if (records > 0)
+      return `it waits until its ${tasks} tasks fit in the ${settings.maxJobs} records that --max-jobs allows`;
+    return bytes > 0
+      ? `it waits for room in the ${mebibytes(maxStateBytes())} of state that --max-state allows`
+      : undefined;
+  }
+
+  claim(job: JobRecord): boolean {
+    const tasks = this.unpromisedTasks(job);
+    if (this.lackOfSpace(job) !== undefined) {
+      this.want(this.shortfallFor(job));
+      return false;
+    }
+    if (tasks > 0) this.claims.add(job.row.id);
+    this.claimedTasks += tasks;
+    return true;
+  }
+
+  /** The plan has been applied, or came to nothing. */
+  releaseClaims(): void {
+    this.claims.clear();
+    this.claimedTasks = 0;
+  }
+
+  private admitJob({ spec }: Command & { type: 'jobSubmit' }, payload: string, lsn: number): Refusal | undefined {
+    const { state, settings } = this.context;
+    const { maxJobs } = settings;
+    const use = this.use();
+    const tasks = spec.array ? indexesOfArray(spec.array).size : 0;
+    const dependencies = (spec.afterOk?.length ?? 0) + (spec.afterFail?.length ?? 0) + (spec.afterAny?.length ?? 0);
+    const bytes = bytesOf(payload) + rowBytes.job + dependencies * rowBytes.dependency;
+    if (tasks >= maxJobs)
+      return refuse(
+        'too_large',
+        `an array of ${tasks} tasks does not fit in the ${maxJobs} records that --max-jobs allows`,
+      );
+    if (bytes > use.maxBytes)
+      return refuse('too_large', `this job does not fit in the ${mebibytes(use.maxBytes)} that --max-state allows`);
+
+    // Waiting arrays take turns, so the jobs that wait must leave room for the largest of them.
+    const largestArray = Math.max(tasks, this.largestArrayInFlight, state.index.waitingArraySizes.largest);
+    const records = 1 + Math.max(use.records, state.jobs.size + this.inFlight.length + largestArray);
+    const shortfall = { records: records - maxJobs, bytes: use.bytes + bytes - use.maxBytes };
+    if (shortfall.records > 0 || shortfall.bytes > 0) {
+      this.want(shortfall);
+      return shortfall.records > 0
+        ? refuse(
+            'too_many_requests',
+            `the cluster holds or has promised ${maxJobs} job records, the most that --max-jobs allows`,
+          )
+        : fullOfBytes(use);
+    }
+    if (dependencies > 0 && state.dependencies.size >= maxJobs)
+      return refuse(
+        'too_many_requests',
+        `the cluster holds ${maxJobs} unmet dependencies, the most that --max-jobs allows`,
+      );
+    this.inFlight.push({ lsn, bytes });
+    this.bytesInFlight += bytes;
+    this.largestArrayInFlight = Math.max(this.largestArrayInFlight, tasks);
+    return undefined;
+  }
+
+  /** Every command leaves its key behind for an hour. What an operator does, and a cancel that ends a job, always pass. */
+  private admitKey(command: Command): Refusal | undefined {
+    const { state, maxStateBytes } = this.context;
+    if (!('isAdmin' in command) || state.receipts.bytes <= overdraftShare * maxStateBytes()) return undefined;
+    const use = this.use();
+    const endsJob = command.type === 'jobCancel' && state.job(command.id)?.progress.end === null;
+    return use.bytes <= use.maxBytes || endsJob ? undefined : fullOfBytes(use);
+  }
+
+  private use(): SpaceUse {
+    const { state, settings, maxStateBytes } = this.context;
+    const { inFlight, claimedTasks } = this;
+    while (inFlight[0] && inFlight[0].lsn <= state.appliedLsn) this.bytesInFlight -= inFlight.shift()?.bytes ?? 0;
+    if (inFlight.length === 0) this.largestArrayInFlight = 0;
+    const use = spaceOf(state, settings.maxJobs, maxStateBytes());
+    use.records += inFlight.length + claimedTasks;
+    use.bytes += this.bytesInFlight + claimedTasks * rowBytes.task;
+    return use;
+  }
+
+  private unpromisedTasks({ row, progress, parent }: JobRecord): number {
+    const { array, state } = parent ?? progress;
+    return array && state === 'pending' && !this.claims.has(row.id) ? array.unexpanded : 0;
+  }
+
+  /** A plain job's first attempt always has room: it leads to the job's end, and so to a purge. */
+  private shortfallFor(job: JobRecord): Size {
+    const { row, progress } = job;
+    if (!row.spec.array && progress.attempts.length === 0) return nothing;
+    const tasks = this.unpromisedTasks(job);
+    const { records, maxRecords, bytes, maxBytes } = this.use();
+    const ceiling = (1 + overdraftShare) * maxBytes;
+    if (tasks === 0) return { records: 0, bytes: this.context.state.bytes - ceiling };
+    return { records: records + tasks - maxRecords, bytes: bytes + tasks * rowBytes.task - ceiling };
+  }
+
+  /** Finished jobs make way, unless it would be in vain. Their share of the bytes is taken to be that of the records. */
+  private want(shortfall: Size): void {
+    const { state, clock } = this.context;
+    const { endedRecords } = state.index;
+    if (shortfall.records > endedRecords || shortfall.bytes * state.recordCount > state.bytes * endedRecords) return;
+    const [records, bytes] = [state.recordCount - shortfall.records, state.bytes - shortfall.bytes];
+    this.wanted = { records, bytes, until: clock.monotonic() + wantedForMs };
+  }
+
+  private noteRefusal(message: string): void {
+    if (this.recentRefusal === undefined) this.context.logger.warn({}, `refusing requests: ${message}`);
+    this.refused = { message, at: this.context.clock.monotonic() };
+  }
+}
+
+function fullOfBytes({ maxBytes }: SpaceUse): Refusal {
+  const full = `the cluster's state is full: --max-state allows ${mebibytes(maxBytes)}`;
+  return refuse('too_many_requests', `${full}. Cancel jobs, or wait for some to end`);
+}

@@ -1,0 +1,175 @@
+import type { Clock } from '../../ports/clock.js';
+import { isSameMember, type Member } from '../../raft/membership.js';
+import type { MessageOf } from '../../raft/messages.js';
+import type { Peer } from '../../raft/peer.js';
+import { majorityOf } from '../../raft/quorum.js';
+
+/** Clocks that are closer than this agree, and a smaller change is no step. */
+export const toleratedSkewMs = 2000;
+export const compareClocksEveryMs = 1000;
+const readingLifeMs = 5000;
+/** A clock that is this little behind the log can still be the best there is. */
+const toleratedLagMs = 300_000;
+const maxRememberedSteps = 64;
+
+/** A clock is held as its offset from our monotonic one, so a step of our own wall clock changes no other. */
+interface Reading {
+  readonly offsetMs: number;
+  /** Half the round trip. */
+  readonly errorMs: number;
+}
+
+interface PeerReading extends Reading {
+  /** What that peer last saw a majority agree on, if it ever did. */
+  readonly agreedOffsetMs: number | undefined;
+  readonly heardAt: number;
+}
+
+interface Surroundings {
+  readonly clock: Clock;
+  readonly self: Pick<Member, 'incarnation'>;
+  voters(): readonly Member[];
+  /** The latest time in the state, if it holds any. */
+  latestLogged(): number | undefined;
+  /** Oldest first. They may have come before our start. */
+  loggedSteps(): readonly { readonly at: number; readonly byMs: number }[];
+}
+
+function agree(one: Reading, other: Reading): boolean {
+  return Math.abs(one.offsetMs - other.offsetMs) <= toleratedSkewMs + one.errorMs + other.errorMs;
+}
+
+/**
+ * The time that entries are stamped with. It is the first of these that there is:
+ *
+ *   a clock that a majority of the voters agree with, our own if possible
+ *   the last such time, here or at a peer, carried forward by the monotonic clock
+ *   the earliest clock that is not behind the log
+ */
+export class ClusterTime {
+  /** The sum of the steps that this time has taken. */
+  steppedMs = 0;
+  private offsetMs: number;
+  private ownOffsetMs: number;
+  private hasAgreed = false;
+  /** Rows may have been stamped by the present offset. */
+  private isInUse = false;
+  private readonly readings = new Map<string, PeerReading>();
+  private readonly formerOffsets: { offsetMs: number; readonly until: number }[] = [];
+  /** The log's last time at our start. The gap since then counts as a step until a second clock confirms it. */
+  private unconfirmedGap: { readonly offsetMs: number; readonly until: number } | undefined;
+
+  constructor(private readonly surroundings: Surroundings) {
+    this.offsetMs = this.ownOffsetMs = surroundings.clock.now() - surroundings.clock.monotonic();
+  }
+
+  /** Called once the log has been replayed. */
+  resume(): void {
+    const [latest, until] = [this.surroundings.latestLogged(), this.surroundings.clock.monotonic()];
+    this.unconfirmedGap = latest === undefined ? undefined : { offsetMs: latest - until, until };
+    this.decide();
+  }
+
+  now(): number {
+    const { clock } = this.surroundings;
+    const [own, monotonic] = [clock.now(), clock.monotonic()];
+    if (Math.abs(own - monotonic - this.ownOffsetMs) > toleratedSkewMs) this.decide();
+    this.isInUse = true;
+    return this.offsetMs === this.ownOffsetMs ? own : Math.round(monotonic + this.offsetMs);
+  }
+
+  /** Whatever is stamped with this time or an earlier one is at least `ageMs` old, whatever steps came since. */
+  ago(ageMs: number): number {
+    const now = this.now();
+    const then = this.surroundings.clock.monotonic() - ageMs;
+    const offsets = [...this.formerOffsets, this.unconfirmedGap].flatMap((former) =>
+      former && former.until > then ? former.offsetMs : [],
+    );
+    let [earliest, steppedSince] = [Math.min(now - ageMs, then + Math.min(...offsets)), 0];
+    for (const { at, byMs } of this.surroundings.loggedSteps().toReversed()) {
+      if (now - steppedSince - at >= ageMs) break;
+      steppedSince += byMs;
+      earliest = Math.min(earliest, now - ageMs - steppedSince);
+    }
+    return earliest;
+  }
+
+  /** How far a member's own clock is ahead, and whether that is too far, if there is a reading of it. */
+  skewOf(member: Member): { readonly skewMs: number; readonly isOff: boolean } | undefined {
+    const reading = this.readingOf(member);
+    const cluster = { offsetMs: this.offsetMs, errorMs: 0 };
+    return reading && { skewMs: Math.round(reading.offsetMs - this.offsetMs), isOff: !agree(reading, cluster) };
+  }
+
+  /** Release 1.0.0 would hang up at the question. */
+  ask(peer: Peer): void {
+    if (peer.hello.versions.max >= 2) peer.send({ type: 'clockAsked', askedAt: this.surroundings.clock.monotonic() });
+  }
+
+  receive(peer: Peer, message: MessageOf<'clockAsked' | 'clockTold'>): void {
+    const { clock } = this.surroundings;
+    const { askedAt } = message;
+    const heardAt = clock.monotonic();
+    if (message.type === 'clockAsked') {
+      const agreedMs = this.hasAgreed ? heardAt + this.offsetMs : null;
+      return peer.send({ type: 'clockTold', askedAt, ownMs: clock.now(), agreedMs });
+    }
+    if (heardAt - askedAt > readingLifeMs) return;
+    const errorMs = (heardAt - askedAt) / 2;
+    const toldAt = askedAt + errorMs;
+    const agreedOffsetMs = message.agreedMs === null ? undefined : message.agreedMs - toldAt;
+    this.readings.set(peer.hello.incarnation, { offsetMs: message.ownMs - toldAt, errorMs, agreedOffsetMs, heardAt });
+    this.decide();
+  }
+
+  decide(): void {
+    const { clock, voters } = this.surroundings;
+    const monotonic = clock.monotonic();
+    for (const [peer, { heardAt }] of this.readings)
+      if (monotonic - heardAt > readingLifeMs) this.readings.delete(peer);
+    this.ownOffsetMs = clock.now() - monotonic;
+    const own = { offsetMs: this.ownOffsetMs, errorMs: 0 };
+    const clocks = voters().flatMap((voter) => this.readingOf(voter) ?? []);
+    const supportOf = (candidate: Reading): number => clocks.filter((other) => agree(candidate, other)).length;
+    const agreed = [own, ...clocks.toSorted((a, b) => a.errorMs - b.errorMs)].find(
+      (candidate) => supportOf(candidate) >= majorityOf(voters().length),
+    );
+    if (agreed && supportOf(agreed) > 1) this.unconfirmedGap = undefined;
+    const known = agreed?.offsetMs ?? this.carriedOffset();
+    const offsetMs = known ?? this.guessOffset([own, ...clocks], monotonic);
+    this.adopt(agree(own, { offsetMs, errorMs: 0 }) ? own.offsetMs : offsetMs, monotonic);
+    this.hasAgreed = known !== undefined;
+    this.isInUse ||= this.hasAgreed;
+  }
+
+  private readingOf(member: Member): Reading | undefined {
+    const isSelf = isSameMember(member, this.surroundings.self);
+    return isSelf ? { offsetMs: this.ownOffsetMs, errorMs: 0 } : this.readings.get(member.incarnation);
+  }
+
+  private carriedOffset(): number | undefined {
+    if (this.hasAgreed) return this.offsetMs;
+    return [...this.readings.values()].find(({ agreedOffsetMs }) => agreedOffsetMs !== undefined)?.agreedOffsetMs;
+  }
+
+  /** Too early a time only delays purges. Too late a one would bring them on. */
+  private guessOffset(clocks: readonly Reading[], monotonic: number): number {
+    const offsets = clocks.map(({ offsetMs }) => offsetMs).sort((a, b) => a - b);
+    const least = (this.surroundings.latestLogged() ?? -Infinity) - monotonic - toleratedLagMs;
+    return offsets.find((offsetMs) => offsetMs >= least) ?? Math.max(...offsets);
+  }
+
+  private adopt(offsetMs: number, monotonic: number): void {
+    const { formerOffsets } = this;
+    if (this.isInUse && Math.abs(offsetMs - this.offsetMs) > toleratedSkewMs) {
+      this.steppedMs += Math.round(offsetMs - this.offsetMs);
+      formerOffsets.push({ offsetMs: this.offsetMs, until: monotonic });
+      const [oldest, next] = formerOffsets;
+      if (oldest && next && formerOffsets.length > maxRememberedSteps) {
+        next.offsetMs = Math.min(oldest.offsetMs, next.offsetMs);
+        formerOffsets.shift();
+      }
+    }
+    this.offsetMs = offsetMs;
+  }
+}
