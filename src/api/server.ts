@@ -3,12 +3,14 @@ import type { AddressInfo, Socket } from 'node:net';
 import type { Controller } from '../actors/contract.js';
 import type { Clock } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
-import { messageOf } from '../protocol/errors.js';
+import { messageOf, type Failure } from '../protocol/errors.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
+import type { Status } from '../protocol/status.js';
 import type { Caller, Service } from './contract.js';
 import { createAuthenticator } from './edge/authentication.js';
 import type { Backend, EdgeContext, Tls } from './edge/context.js';
 import { Doorkeeper } from './edge/doorkeeper.js';
+import { fencedStatus } from './edge/fenced-view.js';
 import { Http } from './edge/http.js';
 import { Sockets } from './edge/sockets.js';
 
@@ -36,6 +38,7 @@ export interface Server {
 
 /** Binds a controller's one port, for peers, workers, clients and HTTP alike. */
 export async function startServer({ host, port, secret, tls, logger, clock }: ServerOptions): Promise<Server> {
+  await tls?.verify?.();
   let backend: Result<Backend> = refuse('not_ready', 'the controller is starting');
   let closing: Promise<void> | undefined;
   const served = (): Controller | undefined => (backend.ok ? backend.value.controller : undefined);
@@ -50,7 +53,11 @@ export async function startServer({ host, port, secret, tls, logger, clock }: Se
     return error ? { ok: false, error } : caller;
   }
 
-  const context: EdgeContext = { clock, logger, tls, admit, backend: () => backend };
+  function statusDespite({ code }: Failure): Status | undefined {
+    return code === 'fenced' && backend.ok ? fencedStatus(backend.value.controller.status()) : undefined;
+  }
+
+  const context: EdgeContext = { clock, logger, tls, admit, statusDespite, backend: () => backend };
   const http = new Http(context);
   const sockets = new Sockets(context);
   const { server } = http.app;

@@ -22,7 +22,7 @@ export interface ConnectOptions {
   onRetry?(error: XceError): void;
 }
 
-/** Resolves once one controller has accepted the token, whether or not there is a leader. */
+/** Resolves once one controller has accepted the token, with or without a leader, or all have said they are fenced. */
 export async function connect(options: ConnectOptions = {}): Promise<Client> {
   const { retryForMs = defaultRetryForMs, onRetry } = options;
   if (!(retryForMs >= 0)) throw new XceError(failure('invalid', 'retryForMs: must be zero or more'));

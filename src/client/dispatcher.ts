@@ -37,6 +37,8 @@ export class Dispatcher {
   private readonly waiting: Record<Lane, PendingCall[]> = { anywhere: [], poll: [], leader: [] };
   /** Calls that failed, until the next retry. */
   private resting: PendingCall[] = [];
+  /** The unanswered calls that fix "now" for a watch, oldest first. */
+  private readonly fixingNow = new Set<PendingCall>();
   private lastSetback: Failure | undefined;
   private unsettled = 0;
   private isClosed = false;
@@ -65,6 +67,7 @@ export class Dispatcher {
       return this.fail(call, failure('too_many_requests', `a client may have ${maxUnsettledCalls} unanswered calls`));
     }
     this.aborts.add(call);
+    if (call.fixesNow) this.fixingNow.add(call);
     this.waiting[call.lane].push(call);
     this.ticker ??= setInterval(() => this.tick(), tickMs);
     this.flushSoon();
@@ -93,12 +96,31 @@ export class Dispatcher {
     for (const lane of lanes) {
       if (this.waiting[lane].length === 0) continue;
       const link = this.router.routeFor(lane);
-      if (link) link.sendFrom(this.waiting[lane]);
+      if (link) link.sendFrom(this.waiting[lane], (call) => this.isHeld(call));
       else if (!this.retryTimer) {
         this.router.search();
         this.retryLater();
       }
     }
+  }
+
+  /**
+   * If a watch's first answer is lost, asking again gives a later "now". Whatever this client had changed in between
+   * would be missed, so the lane that carries changes waits for that answer.
+   */
+  private isHeld(call: PendingCall): boolean {
+    if (this.fixingNow.size === 0 || call.lane !== 'leader' || call.fixesNow) return false;
+    const [oldest] = this.fixingNow;
+    return oldest !== undefined && oldest.id < call.id;
+  }
+
+  /** A watch never gives up. The calls behind it share its trouble, and give up in their own time. */
+  private expireHeld(cause: Failure): void {
+    const unsent: Failure = { ...cause, outcome: 'rejected' };
+    this.waiting.leader = this.waiting.leader.filter((call) => {
+      if (this.isHeld(call) && troubledForMs(call) >= call.retryForMs) this.giveUp(call, unsent);
+      return !call.isSettled;
+    });
   }
 
   private retryLater(): void {
@@ -113,6 +135,8 @@ export class Dispatcher {
     for (const lane of lanes) {
       this.waiting[lane] = rested.filter((call) => call.lane === lane).concat(this.waiting[lane]);
     }
+    if (this.lastSetback && rested.some((call) => call.fixesNow)) this.expireHeld(this.lastSetback);
+    this.answerFromFenced();
     const isLost = this.expireStranded() && !this.router.isHopeful();
     const cause = rested.some((call) => !call.isSettled) ? this.lastSetback : isLost && this.router.trouble();
     this.flush();
@@ -131,9 +155,18 @@ export class Dispatcher {
     if (call.isSettled) return;
     if (call.key !== undefined && error.outcome === 'unknown') call.doubt = error;
     if (troubledForMs(call) >= call.retryForMs) return this.giveUp(call, error);
+    call.hasFailed = true;
     this.lastSetback = error;
     this.resting.push(call);
     this.retryLater();
+  }
+
+  /** Only when there is nobody else to ask, since such a status is mostly blank. */
+  private answerFromFenced(): void {
+    const status = this.router.fencedStatus();
+    if (!status) return;
+    for (const call of this.waiting.anywhere)
+      if (call.operation === 'status' && this.settle(call)) call.resolve(status);
   }
 
   /** Gives up on the calls that have had nowhere to go for too long, and says whether any is left. */
@@ -197,6 +230,7 @@ export class Dispatcher {
     call.isSettled = true;
     this.unsettled -= 1;
     this.aborts.delete(call);
+    if (call.fixesNow && this.fixingNow.delete(call)) this.flushSoon();
     if (this.unsettled === 0) {
       // The next call must not wait out a delay that was meant for this one.
       clearTimeout(this.retryTimer);

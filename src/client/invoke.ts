@@ -43,6 +43,12 @@ function laneOf({ operation, input, stale }: WireCall, kinds: OperationKinds): L
   return kind === 'read' && (input as { waitMs?: number } | undefined)?.waitMs ? 'poll' : 'leader';
 }
 
+function fixesNow({ operation, input }: WireCall): boolean {
+  if (operation !== 'listEvents') return false;
+  const { from, last, waitMs } = (input ?? {}) as InputOf<'listEvents'>;
+  return from === undefined && last === undefined && !waitMs;
+}
+
 /** Turns method calls into pending calls: gives each an id, a key and a lane, and encodes it. */
 export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number): Invoke {
   const keyPrefix = randomBytes(12).toString('hex');
@@ -61,16 +67,19 @@ export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number):
       if (excess) throw new XceError(failure('too_large', `${excess}; this one is ${bytes}`), { key });
       dispatcher.start({
         id,
+        operation,
         text: text.value,
         bytes,
         lane: laneOf(call, kinds),
         key,
+        fixesNow: fixesNow(call),
         signal: options?.signal,
         retryForMs,
         resolve: resolve as (output: unknown) => void,
         reject,
         isInFlight: false,
         isSettled: false,
+        hasFailed: false,
         troubledAt: undefined,
         doubt: undefined,
       });

@@ -45,7 +45,11 @@ export class Link {
     private readonly connection: Connection,
     private readonly events: LinkEvents,
   ) {
-    connection.listen({ onMessage: (text) => this.receive(text), onClose: (reason) => this.drop(reason) });
+    connection.listen({
+      onMessage: (text) => this.receive(text),
+      onBytes: () => this.noteLife(),
+      onClose: (reason) => this.drop(reason),
+    });
     this.say({ type: 'hello', versions: wireVersions });
   }
 
@@ -65,13 +69,13 @@ export class Link {
     return [...this.inFlight.values()];
   }
 
-  /** Sends as many calls from the front of `queue` as there is room for, in as few frames as they fit. */
-  sendFrom(queue: PendingCall[]): void {
+  /** Sends calls from the front of `queue`, in as few frames as they fit, until one is held or has no room. */
+  sendFrom(queue: PendingCall[], isHeld: (call: PendingCall) => boolean): void {
     let frame: string[] = [];
     let frameBytes = 0;
     let taken = 0;
     for (const call of queue) {
-      if (!this.hasRoomFor(call)) break;
+      if (!this.hasRoomFor(call) || isHeld(call)) break;
       taken += 1;
       if (call.isSettled) continue;
       if (frame.length > 0 && frameBytes + call.bytes > limits.requestBytes) {
@@ -140,9 +144,15 @@ export class Link {
     this.connection.send(JSON.stringify(message));
   }
 
+  private noteLife(): void {
+    // A slow link has pauses, and they must not add up to the end of a call's patience.
+    if (this.isSilent) for (const call of this.inFlight.values()) if (!call.hasFailed) call.troubledAt = undefined;
+    this.silentTicks = 0;
+  }
+
   private receive(text: string): void {
     const message = decodeControllerMessage(text);
-    this.silentTicks = 0;
+    this.noteLife();
     if (!message) return this.drop('a malformed message was received');
     if (message.type === 'refused') {
       return this.end({ ...message.error, message: `${this.address} answered: ${message.error.message}` });

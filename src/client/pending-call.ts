@@ -6,19 +6,24 @@ export type Lane = 'anywhere' | 'poll' | 'leader';
 /** A call from when it is made until it is settled. It is in one place at a time: a lane, a link or at rest. */
 export interface PendingCall {
   readonly id: number;
+  readonly operation: string;
   /** Encoded once, so every resend is the same call. */
   readonly text: string;
   readonly bytes: number;
   readonly lane: Lane;
   /** Commands have one, and nothing else does. */
   readonly key: string | undefined;
+  /** Whether its answer says where "now" is in the log. No later call may take effect until that is known. */
+  readonly fixesNow: boolean;
   readonly signal: AbortSignal | undefined;
   readonly retryForMs: number;
   readonly resolve: (output: unknown) => void;
   readonly reject: (error: Error) => void;
   isInFlight: boolean;
   isSettled: boolean;
-  /** When it first met trouble. Waiting for its turn on a healthy link is not trouble. */
+  /** Whether it has had to be sent again. */
+  hasFailed: boolean;
+  /** When it first met trouble. Waiting for its turn on a healthy link is not trouble, nor is a silence that ends. */
   troubledAt: number | undefined;
   /** The last failure that left a command's outcome unknown. */
   doubt: Failure | undefined;

@@ -2,6 +2,8 @@ import type { Cancel } from '../ports/clock.js';
 import type { Network } from '../ports/network.js';
 import type { LeaderView, OperationKinds, WireReply } from '../protocol/client-messages.js';
 import { failure, type ErrorCode, type Failure } from '../protocol/errors.js';
+import type { Status } from '../protocol/status.js';
+import type { DialFailure } from '../transport/network.js';
 import { Link, type LinkEvents } from './link.js';
 import type { Lane, PendingCall } from './pending-call.js';
 
@@ -25,7 +27,7 @@ export class Router implements LinkEvents {
   private readonly learned = new Set<string>();
   private readonly links = new Map<string, Link>();
   private readonly dials = new Map<string, Cancel>();
-  private readonly failures = new Map<string, Failure>();
+  private readonly failures = new Map<string, DialFailure>();
 
   constructor(
     private readonly listed: readonly string[],
@@ -71,6 +73,13 @@ export class Router implements LinkEvents {
     return this.listed.map((address) => this.failures.get(address)).find((error) => error?.retriable === false);
   }
 
+  /** What one controller shows to anyone, if every one has just refused us because it is fenced. */
+  fencedStatus(): Status | undefined {
+    if (this.links.size > 0 || this.dials.size > 0) return undefined;
+    const shown = [...this.listed, ...this.learned].map((address) => this.failures.get(address)?.status);
+    return shown.includes(undefined) ? undefined : shown[0];
+  }
+
   /** Why there is no route. */
   trouble(): Failure {
     const addresses = [...this.listed, ...this.learned];
@@ -79,8 +88,8 @@ export class Router implements LinkEvents {
       if (!link?.isUsable) return this.failures.get(address)?.message ?? `${address} does not answer`;
       return link.fenced === undefined ? `${address} does not lead` : `${address} is fenced: ${link.fenced}`;
     });
-    const fenced = this.allLinks().filter((link) => link.isUsable && link.fenced !== undefined);
-    if (fenced.length >= addresses.length) return failure('fenced', `every controller is fenced: ${states.join('; ')}`);
+    if (addresses.every((address) => this.isFenced(address)))
+      return failure('fenced', `every controller is fenced: ${states.join('; ')}`);
     const summary = this.hasReachedAny ? 'no leader was found' : 'no controller accepted a connection';
     return failure('no_leader', `${summary}: ${states.join('; ')}`);
   }
@@ -136,6 +145,11 @@ export class Router implements LinkEvents {
     this.events.onRoute();
   }
 
+  private isFenced(address: string): boolean {
+    const link = this.links.get(address);
+    return link ? link.isUsable && link.fenced !== undefined : this.failures.get(address)?.code === 'fenced';
+  }
+
   /** A silent leader keeps its calls until another leads: if it is only busy, resending would add to its load. */
   private dropSilentLinks(): void {
     if (!this.leader?.isUsable) return;
@@ -149,7 +163,7 @@ export class Router implements LinkEvents {
     const cancel = this.network.dial(address, 'client', (result) => {
       this.dials.delete(address);
       if (result.ok) return void this.links.set(address, new Link(address, result.value, this));
-      this.hasReachedAny ||= result.error.code === 'not_ready';
+      this.hasReachedAny ||= result.error.code === 'not_ready' || result.error.code === 'fenced';
       this.failures.set(address, result.error);
     });
     this.dials.set(address, cancel);

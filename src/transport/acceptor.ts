@@ -17,11 +17,13 @@ export function acceptUpgrade(
   channel: Channel,
   onOpen: (connection: SocketConnection) => void,
 ): void {
-  const { toAcceptorBytes, sendBufferBytes } = channels[channel];
+  const { toAcceptorBytes, sendBufferBytes, acceptorReceipt: receipt } = channels[channel];
   new WebSocketServer({
     noServer: true,
     clientTracking: false,
     maxPayload: toAcceptorBytes,
     perMessageDeflate: false,
-  }).handleUpgrade(request, socket, head, (opened) => onOpen(new SocketConnection(opened, sendBufferBytes)));
+  }).handleUpgrade(request, socket, head, (opened) =>
+    onOpen(new SocketConnection(opened, socket, { sendBufferBytes, receipt })),
+  );
 }

@@ -1,5 +1,5 @@
 import type { Channel } from '../ports/network.js';
-import { clientLimits } from '../protocol/client-messages.js';
+import { clientLimits, encodeBatch } from '../protocol/client-messages.js';
 import { limits } from '../protocol/limits.js';
 
 export interface ChannelRules {
@@ -9,6 +9,8 @@ export interface ChannelRules {
   readonly toDialerBytes: number;
   /** Unsent bytes past which the other end is given up on. */
   readonly sendBufferBytes: number;
+  /** What the accepting end sends while a message is slow to arrive, if a pong will not do. */
+  readonly acceptorReceipt?: string;
 }
 
 const betweenDaemons = {
@@ -25,6 +27,8 @@ export const channels: Readonly<Record<Channel, ChannelRules>> = {
     toAcceptorBytes: clientLimits.callFrameBytes,
     toDialerBytes: clientLimits.replyFrameBytes,
     sendBufferBytes: 2 * clientLimits.replyFrameBytes,
+    // A client of release 1.0 takes only a message as a sign that its calls are not lost.
+    acceptorReceipt: encodeBatch('replies', []),
   },
 };
 

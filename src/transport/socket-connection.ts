@@ -1,3 +1,4 @@
+import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import type { Connection, Listener } from '../ports/network.js';
 
@@ -6,6 +7,10 @@ const defaultPingEveryMs = 2000;
 const maxSilentTicks = 10;
 /** How long a closing socket has to deliver what was sent. */
 const lingerMs = 1000;
+/** How often the sender of a message that is slow to arrive hears that it is getting through. */
+const receiptEveryMs = 100;
+/** Tells a receipt from the answer to a ping. */
+const receiptPayload = Buffer.from('receipt');
 const maxReasonBytes = 123;
 const normalClosure = 1000;
 
@@ -15,27 +20,51 @@ function fitReason(reason: string): Buffer {
   return bytes.subarray(0, bytes.write(reason));
 }
 
-/** An open WebSocket as a `Connection`. ws has already turned Nagle's algorithm off. */
+export interface SocketRules {
+  /** Unsent bytes past which the other end is given up on. */
+  readonly sendBufferBytes: number;
+  /** A message to send as a receipt, in place of a pong. */
+  readonly receipt?: string;
+  readonly pingEveryMs?: number;
+}
+
+/**
+ * An open WebSocket as a `Connection`. ws has already turned Nagle's algorithm off.
+ *
+ * A large message holds up every ping and pong behind it. So its receiver counts each byte as life, and sends
+ * receipts, from which its sender learns the same. The listener's `onBytes` hears of both, but not of routine pings
+ * and pongs, which would make an idle owner at the other end look busy.
+ */
 export class SocketConnection implements Connection {
   private listener: Listener | undefined;
   private isOpen = true;
   private silentTicks = 0;
   private timer: NodeJS.Timeout;
+  private receiptTimer: NodeJS.Timeout | undefined;
+  /** Whether the latest bytes completed no message, ping or pong. */
+  private isMidMessage = false;
   /** Settles when the socket is gone. */
   readonly closed: Promise<void>;
 
   constructor(
     private readonly socket: WebSocket,
-    private readonly sendBufferBytes: number,
-    pingEveryMs: number = defaultPingEveryMs,
+    stream: Duplex,
+    private readonly rules: SocketRules,
   ) {
-    this.timer = setInterval(() => this.tick(), pingEveryMs).unref();
+    this.timer = setInterval(() => this.tick(), rules.pingEveryMs ?? defaultPingEveryMs).unref();
+    // ws parses the bytes between these two listeners.
+    stream.prependListener('data', () => (this.isMidMessage = true));
+    stream.on('data', () => this.noteBytes());
     socket.on('message', (data: Buffer, isBinary) => {
-      this.silentTicks = 0;
+      this.isMidMessage = false;
       if (isBinary) this.end('a binary message was received');
       else if (this.isOpen) this.listener?.onMessage(data.toString());
     });
-    socket.on('pong', () => (this.silentTicks = 0));
+    socket.on('ping', () => (this.isMidMessage = false));
+    socket.on('pong', (payload) => {
+      this.isMidMessage = false;
+      if (this.isOpen && payload.equals(receiptPayload)) this.listener?.onBytes?.();
+    });
     socket.on('error', (error) => this.end(error.message));
     this.closed = new Promise((resolve) => {
       socket.on('close', (_code, reason) => {
@@ -53,9 +82,9 @@ export class SocketConnection implements Connection {
   send(text: string): void {
     if (!this.isOpen) return;
     this.socket.send(text);
-    if (this.socket.bufferedAmount > this.sendBufferBytes) {
-      this.abandon(`over ${this.sendBufferBytes} bytes were waiting to be sent`);
-    }
+    const { sendBufferBytes } = this.rules;
+    if (this.socket.bufferedAmount > sendBufferBytes)
+      this.abandon(`over ${sendBufferBytes} bytes were waiting to be sent`);
   }
 
   /** Stops reading, so that the sender's buffers fill rather than ours. */
@@ -77,6 +106,7 @@ export class SocketConnection implements Connection {
     if (!this.isOpen) return;
     this.isOpen = false;
     clearInterval(this.timer);
+    clearTimeout(this.receiptTimer);
     this.timer = setTimeout(() => this.socket.terminate(), lingerMs);
     this.socket.close(normalClosure, fitReason(reason));
     process.nextTick(() => this.listener?.onClose(reason));
@@ -85,6 +115,20 @@ export class SocketConnection implements Connection {
   private abandon(reason: string): void {
     this.end(reason);
     this.socket.terminate();
+  }
+
+  private noteBytes(): void {
+    this.silentTicks = 0;
+    if (!this.isOpen || !this.isMidMessage) return;
+    this.receiptTimer ??= setTimeout(() => this.maybeSendReceipt(), receiptEveryMs);
+    this.listener?.onBytes?.();
+  }
+
+  private maybeSendReceipt(): void {
+    this.receiptTimer = undefined;
+    if (!this.isMidMessage) return;
+    if (this.rules.receipt === undefined) this.socket.pong(receiptPayload);
+    else this.send(this.rules.receipt);
   }
 
   private tick(): void {

@@ -8,6 +8,7 @@ import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { connect, type ConnectOptions } from '../../src/client/index.js';
 import type { Channel, Connection } from '../../src/ports/network.js';
 import { refuse, succeed, type Reply, type Result } from '../../src/protocol/result.js';
+import type { Role } from '../../src/protocol/tokens.js';
 import { createNetwork } from '../../src/transport/network.js';
 import type { TestContext } from '../support/suite.js';
 
@@ -19,12 +20,17 @@ export const answer = (output: unknown, isRepeat = false) => succeed({ output, i
 
 type Script = (call: Call & { input: Record<string, never> }, reply: Reply<Answer>) => unknown;
 
-export async function scriptedNode(context: TestContext, { isLeading = true, isServing = true } = {}) {
-  const server = await startServer({ host: '127.0.0.1', port: 0, secret, logger, clock: systemClock });
+export async function scriptedNode(
+  context: TestContext,
+  { isLeading = true, isServing = true, clock = systemClock } = {},
+) {
+  const server = await startServer({ host: '127.0.0.1', port: 0, secret, logger, clock });
   context.defer(() => server.close());
   const address = `127.0.0.1:${server.port}`;
+  const tokens = new Map<string, { owner: string; role: Role; hash: string }>();
   const node = {
     server,
+    tokens,
     address,
     isLeading,
     leader: undefined as string | undefined,
@@ -39,6 +45,8 @@ export async function scriptedNode(context: TestContext, { isLeading = true, isS
   };
   const controller = {
     status: () => ({ id: address, ready: node.isLeading || !!node.leader, members: node.members, fenced: node.fenced }),
+    state: { tokens },
+    isCurrent: () => node.isLeading,
     onApplied: ignore,
     isLeading: () => node.isLeading,
     leaderAddress: () => node.leader,
@@ -60,8 +68,12 @@ export async function scriptedNode(context: TestContext, { isLeading = true, isS
 }
 
 export function record(connection: Connection) {
-  const end = { connection, messages: [] as string[], closes: [] as string[] };
-  connection.listen({ onMessage: (text) => end.messages.push(text), onClose: (reason) => end.closes.push(reason) });
+  const end = { connection, messages: [] as string[], closes: [] as string[], signsOfBytes: 0 };
+  connection.listen({
+    onMessage: (text) => end.messages.push(text),
+    onBytes: () => (end.signsOfBytes += 1),
+    onClose: (reason) => end.closes.push(reason),
+  });
   return end;
 }
 

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { once } from 'node:events';
 import { WebSocket } from 'ws';
+import { channels } from '../../src/transport/channels.js';
 import { createNetwork } from '../../src/transport/network.js';
 import { SocketConnection } from '../../src/transport/socket-connection.js';
 import { clientLimits } from '../../src/protocol/client-messages.js';
@@ -10,8 +11,8 @@ import { answer, clientOf, deadAddress, dial, open, record, relayTo, scriptedNod
 
 async function tunedConnection(address: string, sendBufferBytes: number, pingEveryMs?: number) {
   const socket = new WebSocket(`ws://${address}/v1/peer`, { headers: { authorization: `Bearer ${secret}` } });
-  await once(socket, 'open');
-  return { socket, ...record(new SocketConnection(socket, sendBufferBytes, pingEveryMs)) };
+  const [[response]] = await Promise.all([once(socket, 'upgrade'), once(socket, 'open')]);
+  return { socket, ...record(new SocketConnection(socket, response.socket, { sendBufferBytes, pingEveryMs })) };
 }
 
 const hello = (min: number, max: number) => JSON.stringify({ type: 'hello', versions: { min, max } });
@@ -99,8 +100,9 @@ suite('transport', (test) => {
     const calls = Array.from({ length: 8194 }, (_, id) => ({ id, operation: id ? 'awaitJob' : 'toString' }));
     end.connection.send(hello(1, 5));
     end.connection.send(JSON.stringify({ type: 'calls', calls }));
-    await eventually('the replies', () => end.messages[1]);
-    const [welcome, { replies }] = end.messages.map((text) => JSON.parse(text));
+    const answers = () => end.messages.filter((text) => text !== channels.client.acceptorReceipt);
+    await eventually('the replies', () => answers()[1]);
+    const [welcome, { replies }] = answers().map((text) => JSON.parse(text));
     assert.equal(welcome.version, 1);
     assert.deepEqual([replies[0].error.code, replies[1].error.code], ['not_found', 'too_many_requests']);
     end.connection.close('done');

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { signInLink } from '../../src/cli/dev/sign-in-link.js';
 import { failure } from '../../src/protocol/errors.js';
+import { restartCorrupt } from '../edge/corrupt-member.js';
 import { openPage } from '../support/browser.js';
 import { ProcessCluster } from '../support/process-cluster.js';
 import { suite } from '../support/suite.js';
@@ -116,6 +117,31 @@ suite('the dashboard in Chromium', (test) => {
       assert.equal((await client.getJob(id)).state, 'cancelled', `round ${round}`);
       await client.retry(id);
     }
+  });
+
+  test('shows a viewer a corrupt member as fenced, on its own page and on that of another', async (context) => {
+    const cluster = await ProcessCluster.start(context, { workers: 0 });
+    const client = await cluster.client();
+    const { token } = await client.createToken({ owner: 'ops', role: 'viewer' });
+    await cluster.converged();
+    await cluster.kill('c3');
+    await restartCorrupt(cluster, 'c1');
+    const { page, faults } = await openPage(context);
+    for (const name of ['c1', 'c2']) {
+      await page.goto(signInLink([cluster.address(name)], token));
+      await page
+        .getByRole('alert')
+        .getByText(/c1 is fenced, and will not lead: .* at offset/)
+        .waitFor();
+    }
+    await page.getByRole('row', { name: /^c1 .*fenced.*CORRUPT/i }).waitFor();
+
+    const outOfTouch = { error: failure('not_ready', 'it is not in touch with a leader') };
+    await page.route(`http://${cluster.address('c1')}/v1/status`, (route) =>
+      route.fulfill({ status: 503, json: outOfTouch }),
+    );
+    await page.getByRole('row', { name: /^c1 .* unavailable ?it is not in touch/ }).waitFor();
+    assert.deepEqual(faults, []);
   });
 
   test('says that a node is fenced, and that output is forbidden, when the API says so', async (context) => {

@@ -1,5 +1,5 @@
 import type { Controller } from '../../actors/contract.js';
-import { refuse, succeed, type Result } from '../../protocol/result.js';
+import { refuse, succeed, type Refusal, type Result } from '../../protocol/result.js';
 import { secretOwner } from '../../protocol/tokens.js';
 import type { Caller } from '../contract.js';
 import { hashToken, idOfToken, matchesHash } from '../tokens.js';
@@ -11,6 +11,14 @@ const secretHolder = succeed<Caller>({ owner: secretOwner, role: 'admin' });
 const unknown = refuse('unauthenticated', "the token is not this cluster's, or has been revoked");
 const undecided = refuse('not_ready', 'this controller does not know the token, and is not in touch with a leader');
 
+/** A controller that is fenced or behind may not know a good token, and must not send its holder away for good. */
+function refuseUnlisted(controller: Controller | undefined): Refusal {
+  if (!controller) return undecided;
+  const { id, fenced } = controller.status();
+  if (fenced !== null) return refuse('fenced', `${id} is fenced, and cannot check the token: ${fenced}`);
+  return controller.isCurrent() ? unknown : undecided;
+}
+
 export function createAuthenticator(secret: string, controller: () => Controller | undefined): Authenticate {
   const secretHash = hashToken(secret);
   return (authorization) => {
@@ -20,8 +28,7 @@ export function createAuthenticator(secret: string, controller: () => Controller
     const tokenId = idOfToken(token);
     if (tokenId === undefined) return unknown;
     const row = controller()?.state.tokens.get(tokenId);
-    // A controller that is behind may not have heard of a token yet, and must not send its holder away for good.
-    if (!row) return controller()?.isCurrent() ? unknown : undecided;
+    if (!row) return refuseUnlisted(controller());
     return matchesHash(token, row.hash) ? succeed({ owner: row.owner, role: row.role, tokenId }) : unknown;
   };
 }

@@ -2,7 +2,9 @@ import type { IncomingMessage } from 'node:http';
 import type { Clock } from '../../ports/clock.js';
 import type { Controller } from '../../actors/contract.js';
 import type { Logger } from '../../ports/logger.js';
+import type { Failure } from '../../protocol/errors.js';
 import type { Result } from '../../protocol/result.js';
+import type { Status } from '../../protocol/status.js';
 import type { Caller, Service } from '../contract.js';
 
 /** PEM texts. `ca` verifies the leader when a request is forwarded. */
@@ -10,6 +12,8 @@ export interface Tls {
   readonly cert: string;
   readonly key: string;
   readonly ca?: string;
+  /** Rejects if whoever dials would refuse the certificate. A server does not listen until this has passed. */
+  verify?(): Promise<void>;
 }
 
 export interface Backend {
@@ -22,8 +26,13 @@ export interface EdgeContext {
   readonly clock: Clock;
   readonly logger: Logger;
   readonly tls: Tls | undefined;
-  /** Checks the token that a request brings, and counts its connection as that token's. */
+  /**
+   * Checks the token that a request brings, and counts its connection as that token's. A refusal with `fenced` means
+   * that the token is well formed and cannot be checked.
+   */
   admit(request: IncomingMessage): Result<Caller>;
   /** Refuses with `not_ready` before the server serves and once it is closing. */
   backend(): Result<Backend>;
+  /** What a caller whom `admit` has just refused may see all the same. */
+  statusDespite(refusal: Failure): Status | undefined;
 }

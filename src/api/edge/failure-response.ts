@@ -2,6 +2,7 @@ import { STATUS_CODES } from 'node:http';
 import type { Duplex } from 'node:stream';
 import type { FastifyReply } from 'fastify';
 import { errorCodes, type Failure } from '../../protocol/errors.js';
+import type { Status } from '../../protocol/status.js';
 
 function headersFor(status: number): Record<string, string> {
   return {
@@ -17,9 +18,9 @@ export function sendFailure(reply: FastifyReply, error: Failure): FastifyReply {
 }
 
 /** For a socket that the HTTP server has let go of: a refused upgrade, or bytes that are not HTTP. */
-export function endWithFailure(socket: Duplex, error: Failure): void {
+export function endWithFailure(socket: Duplex, error: Failure, shown?: Status): void {
   const { status } = errorCodes[error.code];
-  const body = JSON.stringify({ error });
+  const body = JSON.stringify({ error, status: shown });
   const headers = { ...headersFor(status), 'content-length': Buffer.byteLength(body), connection: 'close' };
   const lines = Object.entries(headers).map(([name, value]) => `${name}: ${value}`);
   socket.on('error', () => socket.destroy());

@@ -1,4 +1,4 @@
-import { createServer } from 'node:http';
+import { createServer, type IncomingMessage } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { Socket } from 'node:net';
 import cors from '@fastify/cors';
@@ -8,15 +8,17 @@ import { limits, sizeLimit } from '../../protocol/limits.js';
 import { suffices } from '../../protocol/tokens.js';
 import { Metrics } from '../metrics.js';
 import { openApiDocument } from '../openapi.js';
+import { bodySilenceMs, watchBody } from './body-silence.js';
 import type { EdgeContext } from './context.js';
 import { isDashboardPath, serveDashboard } from './dashboard.js';
 import { endWithFailure, sendFailure } from './failure-response.js';
+import { fencedMetrics } from './fenced-view.js';
 import { Gateway } from './gateway.js';
+import { IncomingRequest } from './incoming-request.js';
 import { addRoutes } from './routes.js';
 
 const idleConnectionMs = 72_000;
-/** For a request to arrive whole; the answer may take longer. */
-const requestTimeoutMs = 60_000;
+const headersTimeoutMs = 60_000;
 /** Well over any id or name, so that the service is the one to refuse a long one. */
 const maxParamLength = 2048;
 const openPaths = new Set(['/healthz', '/readyz']);
@@ -40,7 +42,10 @@ export class Http {
       serverFactory: (handler) => {
         const options = {
           maxHeaderSize: limits.headerBytes,
-          requestTimeout: requestTimeoutMs,
+          IncomingMessage: IncomingRequest as typeof IncomingMessage,
+          headersTimeout: headersTimeoutMs,
+          // A body has no deadline, only a limit on its silence.
+          requestTimeout: 0,
           keepAliveTimeout: idleConnectionMs,
         };
         return context.tls
@@ -64,10 +69,14 @@ export class Http {
       delete request.raw.headers['content-type'];
       const isOpen = openPaths.has(request.routeOptions.url ?? '') || isDashboardPath(request.url);
       const error = isOpen ? undefined : this.admit(request, reply);
-      if (error) sendFailure(reply, error);
+      if (error) this.turnAway(request, reply, error);
       else done();
     });
-    app.server.prependListener('request', ({ socket }, response) => {
+    app.server.prependListener('request', (request, response) => {
+      const { socket } = request;
+      watchBody(request, context.clock, () =>
+        this.onUnreadable(new Error(`nothing arrived for ${bodySilenceMs / 1000} s`), socket),
+      );
       const count = (step: number): number =>
         this.unanswered.set(socket, (this.unanswered.get(socket) ?? 0) + step).get(socket) ?? 0;
       if (count(1) > limits.pipelinedRequests) socket.destroy();
@@ -124,6 +133,15 @@ export class Http {
     });
     request.admission = { caller: caller.value, backend: backend.value, signal: interrupt.signal };
     return undefined;
+  }
+
+  /** Operators and alerts must learn of a fence, even from a controller that cannot check their tokens. */
+  private turnAway({ routeOptions: { url } }: FastifyRequest, reply: FastifyReply, error: Failure): FastifyReply {
+    const status = this.context.statusDespite(error);
+    if (!status || (url !== '/metrics' && url !== '/v1/status')) return sendFailure(reply, error);
+    // The connection is still a stranger's, and its deadline could cut off a later request.
+    reply.header('connection', 'close');
+    return url === '/metrics' ? reply.type(this.metrics.contentType).send(fencedMetrics) : reply.send(status);
   }
 
   /** With a whole request ahead of the bad bytes, a refusal would be read as that one's, though it may take effect. */

@@ -33,9 +33,9 @@ export class Sockets {
     if (!isOwnOrigin(request))
       return endWithFailure(socket, failure('forbidden', 'a page of another origin may not connect'));
     const caller = this.context.admit(request);
-    if (!caller.ok) return endWithFailure(socket, caller.error);
+    if (!caller.ok) return endWithFailure(socket, caller.error, this.context.statusDespite(caller.error));
     const channel = channelAt(request.url);
-    if (!channel) return endWithFailure(socket, failure('not_found', 'this path takes no Upgrade header'));
+    if (!channel) return endWithFailure(socket, failure('not_found', 'this path takes no WebSocket'));
     if (!mayOpen[channel](caller.value)) {
       return endWithFailure(socket, failure('forbidden', `this token may not connect as a ${channel}`));
     }

@@ -3,6 +3,8 @@ import { BlockList, isIP, isIPv6 } from 'node:net';
 import type { Tls } from '../../api/edge/context.js';
 import { parseCertificates } from '../../client/certificates.js';
 import { messageOf } from '../../protocol/errors.js';
+import { trialHandshake } from '../../transport/trial-handshake.js';
+import { describeDistrust, isForServers, isInDate, isUnknownIssuer, trustAnchors } from '../../transport/trust.js';
 import { UsageError } from '../failure.js';
 import { givenAuthority, readCertificateFile } from '../input/certificate.js';
 import { readTextFile } from '../input/text-file.js';
@@ -36,10 +38,14 @@ function parseKey(pem: string, path: string): KeyObject {
   }
 }
 
+/** The usual mistakes, which can be named better than a handshake names them, and found without the CA. */
 function checkValidity(certificate: X509Certificate, path: string, host: string): void {
   const { validFrom, validTo, subjectAltName = 'no subjectAltName' } = certificate;
-  if (Date.now() < Date.parse(validFrom) || Date.now() > Date.parse(validTo)) {
+  if (!isInDate(certificate)) {
     throw new UsageError(`the certificate ${path} is valid only from ${validFrom} to ${validTo}`);
+  }
+  if (!isForServers(certificate)) {
+    throw new UsageError(`the certificate ${path} is not for servers; reissue it with extendedKeyUsage=serverAuth`);
   }
   if (!(isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host))) {
     throw new UsageError(
@@ -62,19 +68,32 @@ export function tlsFrom({ tlsCert, tlsKey, tlsCa, insecure }: TlsFlags, place: P
   const cert = readCertificateFile(tlsCert, '--tls-cert');
   const key = readTextFile(tlsKey, '--tls-key file');
   const authority = givenAuthority(tlsCa);
-  const ca = authority ?? cert;
+  const ca = trustAnchors(authority ?? cert);
 
-  const chain = parseCertificates(cert);
-  if (!chain[0].checkPrivateKey(parseKey(key, tlsKey))) {
+  const [leaf] = parseCertificates(cert);
+  if (!leaf.checkPrivateKey(parseKey(key, tlsKey))) {
     throw new UsageError(`the key ${tlsKey} does not belong to the certificate ${tlsCert}`);
   }
-  checkValidity(chain[0], tlsCert, place.advertisedHost);
-  const isTrusted = parseCertificates(ca).some(({ publicKey }) => chain.some((link) => link.verify(publicKey)));
-  if (!isTrusted && authority !== undefined) {
-    throw new UsageError(`the certificate ${tlsCert} was not issued by the CA in ${tlsCa ?? process.env.XCE_TLS_CA}`);
+  checkValidity(leaf, tlsCert, place.advertisedHost);
+
+  async function verify(): Promise<void> {
+    const error = await trialHandshake({ cert, key, ca }, place.advertisedHost);
+    if (!error) return;
+    const caPath = tlsCa ?? process.env.XCE_TLS_CA;
+    if (!isUnknownIssuer(error)) {
+      const files = authority === undefined ? tlsCert : `${tlsCert} and the CA in ${caPath}`;
+      throw new UsageError(
+        `a TLS handshake with the certificate ${files} fails: ${describeDistrust(error)}; reissue the certificate or CA at fault`,
+      );
+    }
+    if (authority !== undefined) {
+      throw new UsageError(
+        `the certificate ${tlsCert} was not issued by the CA in ${caPath}; give the CA that issued it, or append the intermediate CAs between them to ${tlsCert}`,
+      );
+    }
+    if (place.hasPeers) {
+      throw new UsageError(`to verify its peers, a controller needs the CA that issued ${tlsCert}; give --tls-ca`);
+    }
   }
-  if (!isTrusted && place.hasPeers) {
-    throw new UsageError(`to verify its peers, a controller needs the CA that issued ${tlsCert}; give --tls-ca`);
-  }
-  return { cert, key, ca };
+  return { cert, key, ca, verify };
 }

@@ -15,10 +15,11 @@ export interface Report {
   readonly telemetry: Result<Telemetry>;
 }
 
-/** With no report, it is not answering, unless it is `awaited` for the first time. */
+/** With no report, it is not answering, unless it is `awaited` for the first time or has given a `refusal`. */
 export interface Member extends MemberStatus {
   readonly report: Report | undefined;
   readonly isAwaited: boolean;
+  readonly refusal: Failure | undefined;
 }
 
 const originOf = (address: string): string => `${location.protocol}//${address}`;
@@ -61,7 +62,9 @@ export class Cluster {
     const { reports } = this;
     return this.roster.map((member) => {
       const report = reports.find(({ status }) => status.id === member.id);
-      return { ...member, report, isAwaited: !report && !this.probes.has(originOf(member.address)) };
+      const probe = report ? undefined : this.probes.get(originOf(member.address));
+      const refusal = probe?.ok === false && probe.error.code !== 'leader_unreachable' ? probe.error : undefined;
+      return { ...member, report, isAwaited: !report && !probe, refusal };
     });
   }
 

@@ -11,10 +11,12 @@ function availability({ failure, reports, members }: Cluster): Banner | undefine
   }
   if (failure) return ['wary', 'The state of the cluster is unknown.', `The controller says: ${failure.message}.`];
   if (reports.length === 0 || reports.some(({ status }) => status.ready)) return undefined;
+  // A fenced controller that names no members says nothing about the others.
+  if (members.length === 0 && reports.some(({ status }) => status.fenced)) return undefined;
   if (members.some(({ isAwaited }) => isAwaited)) return undefined;
 
   const voters = members.filter(({ voter }) => voter);
-  const answering = voters.filter(({ report }) => report).length;
+  const answering = voters.filter(({ report, refusal }) => report ?? refusal).length;
   const needed = Math.floor(voters.length / 2) + 1;
   return answering < needed
     ? [
@@ -25,9 +27,9 @@ function availability({ failure, reports, members }: Cluster): Banner | undefine
     : ['wary', 'No leader.', `The controllers answer, but none has a quorum behind it yet. ${meanwhile}`];
 }
 
-function troubles({ members }: Cluster): Banner[] {
-  return members.flatMap(({ id, report }) => {
-    const { fenced, warnings = [] } = report?.status ?? {};
+function troubles({ members, reports }: Cluster): Banner[] {
+  const sources = members.length > 0 ? members.flatMap(({ report }) => report ?? []) : reports;
+  return sources.flatMap(({ status: { id, fenced, warnings } }) => {
     const banners = warnings.map((warning): Banner => ['wary', `${id} warns:`, warning]);
     return fenced ? [['bad', `${id} is fenced, and will not lead:`, fenced] as const, ...banners] : banners;
   });

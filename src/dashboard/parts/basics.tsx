@@ -8,7 +8,7 @@ type Parent<Props = unknown> = Props & { children: ComponentChildren };
 const tones = {
   good: ['done', 'active', 'open', 'streaming', 'CLEAN'],
   busy: ['leader', 'starting', 'running'],
-  wary: ['candidate', 'catchingUp', 'silent', 'draining', 'paused', 'closed', 'TRUNCATED'],
+  wary: ['candidate', 'catchingUp', 'silent', 'draining', 'paused', 'closed', 'unavailable', 'TRUNCATED'],
   bad: ['failed', 'lost', 'fenced', 'unreachable', 'disconnected', 'CORRUPT', 'DIVERGENT'],
 };
 

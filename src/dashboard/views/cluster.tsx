@@ -7,7 +7,7 @@ import { LogPositions } from '../parts/log-positions.js';
 import { Plot } from '../parts/plot.js';
 
 function MemberRow({ member, leader }: { member: Member; leader: Status | undefined }): JSX.Element {
-  const { id, address, mode, ackedLsn, report, isAwaited } = member;
+  const { id, address, mode, ackedLsn, report, isAwaited, refusal } = member;
   const status = report?.status;
   const verdicts = Object.entries(status?.recovery ?? {});
   return (
@@ -15,9 +15,10 @@ function MemberRow({ member, leader }: { member: Member; leader: Status | undefi
       <th scope="row">{id}</th>
       <td class="muted">{address}</td>
       <td>
-        <Badge state={status?.role ?? (isAwaited ? 'asking' : 'unreachable')} />
+        <Badge state={status?.role ?? (isAwaited ? 'asking' : refusal ? 'unavailable' : 'unreachable')} />
+        {refusal && <span class="muted">{refusal.message}</span>}
         {status?.fenced && <Badge state="fenced" />}
-        {!status && !isAwaited && mode === 'streaming' && <span class="muted">from this browser</span>}
+        {!status && !isAwaited && !refusal && mode === 'streaming' && <span class="muted">from this browser</span>}
       </td>
       <td class="number">{status?.term ?? absent}</td>
       <td>
@@ -66,6 +67,7 @@ export function ClusterView({ cluster }: { cluster: Cluster }): JSX.Element {
   const { members, leader, failure, history, reports } = cluster;
   if (members.length === 0) {
     if (failure) return <Problem error={failure} />;
+    if (reports[0]?.status.fenced) return <Empty>This controller is fenced. Open another to see the cluster.</Empty>;
     return <Empty>{reports.length > 0 ? 'This controller is not in a cluster yet.' : 'Loading…'}</Empty>;
   }
   return (

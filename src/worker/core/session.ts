@@ -37,6 +37,8 @@ export class Session {
   ) {
     connection.listen({
       onMessage: (text) => this.receive(text),
+      // A large launch holds up the heartbeats behind it.
+      onBytes: () => (this.heardAt = ports.clock.monotonic()),
       onClose: (reason) => this.end({ type: 'closed', reason }),
     });
     this.send(hello);
