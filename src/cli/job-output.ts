@@ -36,9 +36,26 @@ async function* headed(id: string, chunks: AsyncIterable<Uint8Array>): AsyncGene
   }
 }
 
+/** Of one job or task. False if following had to pass over output that is gone, which it says on stderr. */
+export async function copyJobOutput(
+  client: Client,
+  id: string,
+  { follow, attempt, toStderr }: OutputFlags,
+  hasHeading = false,
+): Promise<boolean> {
+  let isWhole = true;
+  function onOutputGone(lostAttempt: number, { message }: XceError): void {
+    note(`the output of attempt ${lostAttempt} of job ${id} is gone: ${message}`);
+    isWhole = false;
+  }
+  const chunks = client.logs(id, { follow, attempt, onOutputGone });
+  await copyOut(hasHeading ? headed(id, chunks) : chunks, toStderr);
+  return isWhole;
+}
+
 /** Task after task by index, never interleaved. One whose output is gone does not spare the rest; false says so. */
 export async function copyArrayOutput(client: Client, id: string, flags: OutputFlags): Promise<boolean> {
-  const { follow, attempt, quiet, toStderr } = flags;
+  const { attempt, quiet } = flags;
   // Each read from such a worker would be retried for a long time.
   const unreachable = new Set<string | null>();
   let isWhole = true;
@@ -51,8 +68,7 @@ export async function copyArrayOutput(client: Client, id: string, flags: OutputF
       continue;
     }
     try {
-      const chunks = client.logs(task.id, { follow, attempt });
-      await copyOut(quiet ? chunks : headed(task.id, chunks), toStderr);
+      if (!(await copyJobOutput(client, task.id, flags, !quiet))) isWhole = false;
     } catch (error) {
       if (!(error instanceof XceError && ['worker_unreachable', 'not_found'].includes(error.code))) throw error;
       note(`cannot show the output of ${task.id}: ${error.message}`);

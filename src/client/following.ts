@@ -17,6 +17,8 @@ export interface LogOptions extends CallOptions {
   readonly follow?: boolean;
   /** By default the latest. */
   readonly attempt?: number;
+  /** Called when following passes over the rest of an attempt's output, which went with its worker. */
+  onOutputGone?(attempt: number, cause: XceError): void;
 }
 
 export interface WaitOptions extends CallOptions {
@@ -30,7 +32,7 @@ export interface WatchOptions extends CallOptions {
 }
 
 export interface Watch extends AsyncIterable<ClusterEvent> {
-  /** Resolves once the watch has its place in the log. Whatever is asked for after that is sure to be seen. */
+  /** Resolves once the watch has its place in the log. Only what other clients do needs to wait for this. */
   readonly started: Promise<void>;
 }
 
@@ -45,6 +47,7 @@ export async function waitForJob(invoke: Invoke, id: string, options?: WaitOptio
 
 export function watchEvents(invoke: Invoke, options: WatchOptions = {}): Watch {
   // "Now" is fixed at once, and not by a long poll, which a failover would restart from a later now.
+  // The client's later calls wait for this one.
   const firstPage = invoke('listEvents', { from: options.from, waitMs: 0 }, options, Infinity);
   const started = firstPage.then(() => undefined);
   // Its failure is thrown to whoever awaits or iterates, if anyone does.
@@ -90,12 +93,16 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
       try {
         chunk = await invoke('readOutput', { id, attempt, offset }, options, outputRetryMs);
       } catch (error) {
-        if (!(error instanceof XceError) || !error.retriable || error.code === 'aborted') throw error;
+        if (!(error instanceof XceError) || error.code === 'aborted') throw error;
+        if (!error.retriable && error.code !== 'not_found') throw error;
         job = await look(0);
-        if (error.code !== 'worker_unreachable' || !isOver()) continue;
-        // The rest of this attempt's output went with its worker.
-        if (job.attempt > attempt) break;
-        throw error;
+        if (error.code === 'not_found') {
+          // The job is there, so if it has made this attempt, what is missing is the worker.
+          if (job.attempt < attempt) throw error;
+        } else if (error.code !== 'worker_unreachable' || !isOver()) continue;
+        else if (job.attempt <= attempt) throw error;
+        options.onOutputGone?.(attempt, error);
+        break;
       }
       const bytes = Buffer.from(chunk.data, 'base64');
       if (bytes.length > 0) yield bytes;
