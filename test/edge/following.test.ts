@@ -29,6 +29,7 @@ suite('a watch from now', (test) => {
     const before = client.submit({ ...spec, name: 'before' });
     const watch = client.watch();
     await Promise.all([before, ...['one', 'two'].map((name) => client.submit({ ...spec, name }))]);
+    await watch.started;
     await client.submit({ ...spec, name: 'last' });
     const seen = [];
     for await (const event of watch) {
