@@ -85,10 +85,10 @@ export interface DispatchContext {
   memberAddresses(): string[];
   maxStateBytes(): number;
   /**
-   * RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. `notBefore` dates
-   * an entry ahead, for apply to take as due a row that was stamped before the clock went back.
+   * RETAIN mode: facts are appended in call order, and each is applied unless the term ends first. `at` gives the
+   * entry another date than now, so that apply judges rightly the age of rows from before a step of the clock.
    */
-  propose(fact: Fact, onApplied?: () => void, notBefore?: number): void;
+  propose(fact: Fact, onApplied?: () => void, at?: number): void;
   /** Replies outside the step that decided the result. */
   answer<T>(reply: Reply<T>, result: Result<T>): void;
   onApplied(listener: (batch: readonly Applied[]) => void): Cancel;

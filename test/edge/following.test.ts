@@ -78,5 +78,8 @@ suite('following output whose worker was removed', (test) => {
     const { code, stdout, stderr } = await cluster.xce(['logs', '--follow', array.id]);
     assert.deepEqual([code, stdout], [1, '']);
     assert.match(stderr, /the output of attempt 1 of job 1_1 is gone: the worker w1/);
+    const single = await cluster.xce(['logs', '--follow', '--attempt', '1', id]);
+    assert.equal(single.stdout, 'second\n');
+    assert.match(single.stderr, /the output of attempt 1 of job 2 is gone: the worker w1/);
   });
 });

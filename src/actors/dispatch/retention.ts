@@ -28,41 +28,53 @@ export class Retention {
   ) {}
 
   maybePurge(): void {
-    if (this.isPurging || this.context.state.chores.size > 0) return;
-    const [jobs, workers] = [this.dueJobs(), this.dueWorkers()];
+    const { state, time, propose } = this.context;
+    if (this.isPurging || state.chores.size > 0) return;
+    const { jobs, at } = this.dueJobs();
     const { receipts, expiresAt } = this.dueReceipts();
-    if (jobs.length + receipts.length + workers.length === 0) return;
-    this.isPurging = true;
+    const workers = this.dueWorkers();
+    const nothing = { type: 'purge', jobs: [], receipts: [] } as const;
     const onApplied = (): void => {
       this.isPurging = false;
       this.maybePurge();
     };
-    // An entry that is dated ahead would cut short the keys of the jobs in it.
-    if (expiresAt <= this.context.time.now())
-      this.context.propose({ type: 'purge', jobs, receipts, workers }, onApplied);
-    else this.context.propose({ type: 'purge', jobs: [], receipts, workers }, onApplied, expiresAt);
+    // Apart, since each may need a date of its own.
+    if (jobs.length > 0) propose({ ...nothing, jobs }, onApplied, at);
+    else if (workers.length > 0) propose({ ...nothing, workers }, onApplied);
+    if (receipts.length > 0) {
+      const isOnlyEntry = jobs.length + workers.length === 0;
+      propose({ ...nothing, receipts }, isOnlyEntry ? onApplied : undefined, Math.max(time.now(), expiresAt));
+    }
+    this.isPurging = jobs.length + workers.length + receipts.length > 0;
   }
 
-  private dueJobs(): number[] {
+  /**
+   * Apply keeps a purged job's key only if the entry's date makes it under an hour old. After a step forward, young jobs
+   * look older than that, so they go in entries that are dated back to their own time.
+   */
+  private dueJobs(): { jobs: number[]; at: number } {
     const { state, settings, time } = this.context;
-    const [now, endedBy, keysBy] = [time.now(), time.ago(settings.retentionMs), time.ago(minKeyLifeMs)];
+    const [now, endedBy, keysBy] = [time.now(), time.ago(settings.retentionMs), time.ago(keyLifeMs)];
     let { records, bytes } = this.space.excess;
-    let [scanned, characters] = [0, 0];
-    const ids: number[] = [];
+    let [scanned, characters, at] = [0, 0, now];
+    const jobs: number[] = [];
     for (const [id, endedAt] of state.index.ended) {
-      if (ids.length === maxPurgedPerEntry || characters > maxCharactersPerEntry || scanned++ === maxScannedRows) break;
+      if (jobs.length === maxPurgedPerEntry || characters > maxCharactersPerEntry || scanned++ === maxScannedRows)
+        break;
       const isDue = records > 0 || bytes > 0 || endedAt <= endedBy;
       if (!isDue && endedAt <= now) break;
       const row = isDue ? state.jobs.get(id) : undefined;
-      // Apply keeps no key that is an hour old by the date, so after a step forward the job must keep it.
-      if (!row || (row.at > keysBy && row.at + minKeyLifeMs <= now)) continue;
+      if (!row) continue;
+      const wouldLoseKey = row.at > keysBy && row.at + minKeyLifeMs <= at;
+      if (wouldLoseKey && jobs.length === 0) at = row.at + minKeyLifeMs / 2;
+      else if (wouldLoseKey || (at < now && row.at > at)) break;
       const [length, tasks] = [this.lengthOf(row), state.index.tasks.sizeOf(id)];
-      ids.push(id);
+      jobs.push(id);
       characters += length;
       records -= 1 + tasks;
       bytes -= length + tasks * rowBytes.task;
     }
-    return ids;
+    return { jobs, at };
   }
 
   /** Of the rows that go with the job at once. */

@@ -23,7 +23,7 @@ export class Upkeep {
     // The entry has to be dated ahead for it, and chores would take that date too.
     const futureFrom = state.chores.size === 0 ? now + toleratedSkewMs : Infinity;
     const due: string[] = [];
-    let [latest, characters] = [0, 0];
+    let [latest, characters] = [now, 0];
     for (const [id, { since, notBefore }] of state.index.delayed) {
       if (notBefore > now && since <= futureFrom) continue;
       latest = Math.max(latest, notBefore);
@@ -34,13 +34,13 @@ export class Upkeep {
     else this.maybeDoChores();
   }
 
-  private propose(due: readonly string[], notBefore?: number): void {
+  private propose(due: readonly string[], at?: number): void {
     if (this.isBusy) return;
     this.isBusy = true;
     const onApplied = (): void => {
       this.isBusy = false;
       this.maybeEndBackoffs();
     };
-    this.context.propose({ type: 'upkeep', due }, onApplied, notBefore);
+    this.context.propose({ type: 'upkeep', due }, onApplied, at);
   }
 }

@@ -84,7 +84,7 @@ export class Leadership implements Term {
       lastingClock: replica.host.ports.clock,
       time: replica.time,
       logger: ports.logger,
-      propose: (fact, onApplied, notBefore) => this.retain(fact, onApplied, notBefore),
+      propose: (fact, onApplied, at) => this.retain(fact, onApplied, at),
       maxStateBytes: () => replica.peers.maxStateBytes,
       answer: replica.answer,
       memberAddresses: () => store.members.map(({ address }) => address),
@@ -205,12 +205,13 @@ export class Leadership implements Term {
   }
 
   /** RETAIN mode: appended whether or not there is a quorum, and applied whenever it commits. */
-  private retain(fact: Fact, onApplied?: () => void, notBefore = 0): void {
+  private retain(fact: Fact, onApplied?: () => void, at?: number): void {
     const { commits, state } = this.replica;
     if (this.hasEnded) return;
     if (noveltyIn(fact, state.level)) assert.fail(`a ${fact.type} is too new for level ${state.level}`);
-    if (this.transfer) return void this.transfer.heldFacts.push([fact, onApplied, notBefore]);
-    const lsn = this.append('data', encodeEntry(fact, Math.max(this.stamp(), notBefore)));
+    if (this.transfer) return void this.transfer.heldFacts.push([fact, onApplied, at]);
+    const now = this.stamp();
+    const lsn = this.append('data', encodeEntry(fact, at ?? now));
     commits.retained.add(lsn);
     if (onApplied) this.afterApply(lsn, onApplied);
   }

@@ -5,10 +5,10 @@ import type { InputOf, OutputOf } from '../../protocol/operations.js';
 import { clientCommand, readCommand, type ClientFlags } from '../client-command.js';
 import { exitCodes } from '../failure.js';
 import { integer, once } from '../input/values.js';
-import { copyArrayOutput, type OutputFlags } from '../job-output.js';
+import { copyArrayOutput, copyJobOutput, type OutputFlags } from '../job-output.js';
 import { withSession, type Session } from '../session.js';
 import { jobDetails, jobLine, jobTable, taskTable } from '../terminal/job-views.js';
-import { copyOut, note } from '../terminal/output.js';
+import { note } from '../terminal/output.js';
 import { exitCodeOf, howToCancel, outlasting, waitFor } from '../waiting.js';
 
 type Page = OutputOf<'listJobs'>;
@@ -69,11 +69,11 @@ async function wait(session: Session, ids: string[]): Promise<void> {
 }
 
 async function logs({ client }: Session, id: string, flags: OutputFlags): Promise<void> {
-  const { follow, attempt } = flags;
+  const { follow } = flags;
   const { array, startedAt } = await (follow ? outlasting(() => client.getJob(id)) : client.getJob(id));
-  if (!array) await copyOut(client.logs(id, { follow, attempt }));
-  else if ((follow || startedAt !== null) && !(await copyArrayOutput(client, id, flags)))
-    process.exitCode = exitCodes.failed;
+  if (array && !follow && startedAt === null) return;
+  const isWhole = await (array ? copyArrayOutput : copyJobOutput)(client, id, flags);
+  if (!isWhole) process.exitCode = exitCodes.failed;
 }
 
 export function register(program: Command): void {

@@ -13,16 +13,20 @@ const nodeRetryForMs = 1000;
 
 function statusView(status: Status): string[] {
   const { healed } = status;
+  /** It cannot read its log, or may not show it to this caller. */
+  const isBlank = status.fenced !== null && status.clusterId === null;
   const summary = fields({
-    controller: `${status.id}, ${status.role} in term ${status.term}`,
-    cluster: status.clusterId ?? (status.fenced ? 'unknown' : 'not formed yet'),
+    controller: isBlank ? status.id : `${status.id}, ${status.role} in term ${status.term}`,
+    cluster: status.clusterId ?? (isBlank ? 'unknown' : 'not formed yet'),
     level: status.clusterId && status.level,
     leader: status.leader ?? 'none',
     ready: status.ready ? 'yes' : 'no',
     fenced: status.fenced,
-    log: `last ${status.lastLsn}, committed ${status.committedLsn}, applied ${status.appliedLsn}, snapshot ${status.snapshotLsn}`,
+    log: isBlank
+      ? null
+      : `last ${status.lastLsn}, committed ${status.committedLsn}, applied ${status.appliedLsn}, snapshot ${status.snapshotLsn}`,
     'pending commits': status.pendingCommits,
-    digest: status.digest,
+    digest: status.digest || null,
     recovery: `log ${status.recovery.log ?? 'pending'}, state ${status.recovery.state ?? (status.fenced || healed ? 'not checked' : 'pending')}`,
     healed: healed && `at ${healed.at}, after ${healed.from}`,
     'old files': healed?.oldFiles,

@@ -15,10 +15,10 @@ import {
   resourceCounts,
   variables,
 } from '../input/values.js';
-import { copyArrayOutput } from '../job-output.js';
+import { copyArrayOutput, copyJobOutput } from '../job-output.js';
 import { withSession, type Session } from '../session.js';
 import { jobLine } from '../terminal/job-views.js';
-import { copyOut, note, print, printJson } from '../terminal/output.js';
+import { note, print, printJson } from '../terminal/output.js';
 import { exitCodeOf, howToCancel, waitFor } from '../waiting.js';
 
 interface Flags extends ClientFlags, SpecFlags {
@@ -31,7 +31,7 @@ interface Flags extends ClientFlags, SpecFlags {
 async function follow({ client }: Session, id: string, { array, eachLine, quiet, json }: Flags): Promise<void> {
   try {
     if (array ?? eachLine) await copyArrayOutput(client, id, { follow: true, quiet, toStderr: json });
-    else await copyOut(client.logs(id, { follow: true }), json);
+    else await copyJobOutput(client, id, { follow: true, toStderr: json });
   } catch (error) {
     if (!(error instanceof XceError)) throw error;
     note(`cannot show the rest of the output: ${error.message}`);
