@@ -61,7 +61,14 @@ export const machine = createMachine({
           entry: 'abandonReplica',
           after: { diskRetry: 'probingDisk' },
         },
-        probingDisk: { entry: 'probeDisk', on: { diskWorks: 'awaitingReplacement', failed: 'offline' } },
+        probingDisk: {
+          entry: 'probeDisk',
+          description: 'A log that only its disk has failed is opened again, as at a start. That needs no majority.',
+          on: {
+            diskWorks: [{ guard: 'mayReopenLog', target: '#controller.recovering' }, { target: 'awaitingReplacement' }],
+            failed: 'offline',
+          },
+        },
         awaitingReplacement: {
           description: 'Its files stay untouched until the cluster has committed the removal of its old self.',
           entry: 'offerNewIncarnation',

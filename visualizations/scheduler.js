@@ -5,11 +5,29 @@ export const machine = createMachine({
   id: 'scheduler',
   initial: 'idle',
   states: {
-    idle: { on: { changed: 'planning' } },
-    planning: {
-      entry: 'proposePlan',
-      on: { planned: [{ guard: 'isEmptyPlan', target: 'idle' }, { target: 'committing' }] },
+    idle: { on: { changed: 'due' } },
+    due: {
+      description: 'All the changes that come before its turn share one pass.',
+      entry: 'awaitTurn',
+      on: { turn: 'planning' },
     },
-    committing: { on: { planApplied: 'planning' } },
+    planning: {
+      description: 'A long pass takes several turns, and heartbeats go in between.',
+      entry: ['beginPass', 'continuePass'],
+      initial: 'current',
+      on: { turn: { actions: 'continuePass' } },
+      states: {
+        current: {
+          on: {
+            changed: 'outdated',
+            planned: [{ guard: 'hasAssignments', target: '#scheduler.committing' }, { target: '#scheduler.idle' }],
+          },
+        },
+        outdated: {
+          on: { planned: [{ guard: 'hasAssignments', target: '#scheduler.committing' }, { target: '#scheduler.due' }] },
+        },
+      },
+    },
+    committing: { on: { planApplied: 'due' } },
   },
 });

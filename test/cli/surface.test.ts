@@ -19,7 +19,8 @@ const types = `CallOptions Client ClusterEvent ConnectOptions InputOf Job JobEve
 
 const methods = `call status submit getJob listJobs listTasks cancel hold release retry update usage wait logs watch
   listQueues createQueue updateQueue openQueue closeQueue pauseQueue resumeQueue deleteQueue listWorkers drainWorker
-  resumeWorker removeWorker addMember removeMember transferLeadership createToken listTokens revokeToken close`;
+  resumeWorker removeWorker addMember removeMember transferLeadership createToken listTokens revokeToken close
+  upgradeCluster`;
 
 const routes = {
   status: 'GET /status',
@@ -52,6 +53,7 @@ const routes = {
   addMember: 'POST /members',
   removeMember: 'POST /members/:name/remove',
   transferLeadership: 'POST /leader',
+  upgradeCluster: 'POST /upgrade',
   readBackup: 'GET /backup',
   createToken: 'POST /tokens',
   listTokens: 'GET /tokens',
@@ -88,7 +90,7 @@ const commands = {
   'queues resume': write,
   'queues delete': write,
   'workers list': read,
-  'workers drain': `${write} --wait`,
+  'workers drain': `${write} --wait --reason`,
   'workers resume': write,
   'workers remove': write,
   status: `${client} --node`,
@@ -97,6 +99,7 @@ const commands = {
   'cluster add': `${write} --no-wait`,
   'cluster remove': write,
   'cluster transfer': client,
+  'cluster upgrade': client,
   'cluster backup': client,
   'cluster restore': '--data --id --yes --json',
   'cluster recover': '--data --yes --json',
@@ -109,7 +112,7 @@ const commands = {
   'token secret': '--json',
   dev: '--size --cpus --data --port',
   controller: `--data --id --listen --advertise --peers --join --token-file --tls-cert --tls-key --tls-ca --insecure
-    --vcpus --commit-timeout --worker-grace --snapshot-every --max-jobs --retention --hooks`,
+    --vcpus --commit-timeout --worker-grace --snapshot-every --max-jobs --max-state --retention --hooks`,
   worker: `${access} --data --name --cpus --memory --gpus --resource --keep-output`,
 };
 

@@ -103,7 +103,7 @@ suite('transport', (test) => {
     const answers = () => end.messages.filter((text) => text !== channels.client.acceptorReceipt);
     await eventually('the replies', () => answers()[1]);
     const [welcome, { replies }] = answers().map((text) => JSON.parse(text));
-    assert.equal(welcome.version, 1);
+    assert.equal(welcome.version, 2);
     assert.deepEqual([replies[0].error.code, replies[1].error.code], ['not_found', 'too_many_requests']);
     end.connection.close('done');
     await eventually('the cancels', () => cancelled === 8192);

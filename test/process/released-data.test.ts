@@ -1,6 +1,6 @@
 // What a release has stored must open, whole, in every later one. A failure here is never fixed in the fixture.
 import assert from 'node:assert/strict';
-import { readdirSync } from 'node:fs';
+import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { loadBackup } from '../../src/cli/offline/backup-file.js';
@@ -15,6 +15,8 @@ import { suite } from '../support/suite.js';
 /** However old the fixture, no job is purged, and its worker is waited for. */
 const timeless = ['--retention', '52000w', '--worker-grace', '1h'];
 const clean = { log: 'CLEAN', state: 'CLEAN' };
+
+const hasFounded = (fixture: string) => existsSync(join(fixturesFolder, fixture, 'founded'));
 
 /** A later release may add fields, but no items. */
 function fieldsLike(actual: unknown, model: unknown): unknown {
@@ -37,7 +39,8 @@ suite('released data', (test) => {
       const sandbox = new Sandbox(context);
       const data = copyOf(sandbox, fixture, 'controller');
       const tail = await tailOf(sandbox, data);
-      for (const type of tail.types) types.add(type);
+      const founded = hasFounded(fixture) ? (await tailOf(sandbox, copyOf(sandbox, fixture, 'founded'))).types : [];
+      for (const type of [...tail.types, ...founded]) types.add(type);
       for (const [name, { size }] of loadBackup(join(data, tail.standing.snapshot.file)).state.tables)
         if (size > 0) tables.add(name);
     }
@@ -64,6 +67,14 @@ suite('released data', (test) => {
       for (const [id, text] of Object.entries(expected.logs))
         assert.equal((await buffer(client.logs(id))).toString(), text);
     });
+
+    if (hasFounded(fixture)) {
+      test(`${fixture}: a cluster that was founded above level 1 opens clean, at its level`, async (context) => {
+        const site = await LoneController.prepare(context);
+        const { status } = await site.open(copyOf(site, fixture, 'founded'), ...timeless);
+        assert.deepEqual([status.recovery, status.level], [clean, Number(/\d+/.exec(fixture)![0])]);
+      });
+    }
 
     test(`${fixture}: the backup restores, with its unfinished jobs held`, async (context) => {
       const site = await LoneController.prepare(context);

@@ -20,7 +20,7 @@ suite('failing disks', (test) => {
       fail(b.disk);
       assert.equal(cluster.reply(a.call('submit', job)).error?.outcome, 'unknown');
       assert.match(b.status.fenced ?? '', new RegExp(`its disk failed: ${code}`));
-      cluster.advance(10_000);
+      for (let round = 0; round < 20; round++, cluster.advance(500)) fail(b.disk);
       assert.equal(a.jobs().length, 1);
 
       b.disk.repair();

@@ -148,7 +148,7 @@ suite('verdicts, fences and healing', (test) => {
       jobs.put = (row) => (row.id === 45 ? fault(put, row) : put(row));
       cluster.advance(2000);
       assert.deepEqual([node.status.recovery.state, node.status.role], ['DIVERGENT', 'follower']);
-      assert.equal(cluster.logged('error', /DIVERGENT: at LSN 52/).length, 1);
+      assert.equal(cluster.logged('error', /DIVERGENT: at LSN 53/).length, 1);
     });
   }
 

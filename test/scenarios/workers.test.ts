@@ -214,6 +214,8 @@ suite('workers through failures', (test) => {
     const cluster = SimCluster.formed({ workers: 1 });
     const leader = cluster.leader();
     const { id } = cluster.reply(leader.call('submit', sleep(1000))).value;
+    const { lastLsn } = leader.status;
+    cluster.until('the assignment', () => leader.status.lastLsn > lastLsn);
     cluster.reply(leader.call('cancel', { id }));
     cluster.advance(1000);
     assert.deepEqual([cluster.executions, leader.jobs()[0]?.attempts.map(({ reason }) => reason)], [[], ['cancelled']]);

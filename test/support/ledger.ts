@@ -15,6 +15,10 @@ export function copyThroughSnapshot(state: State) {
   return loader.finish(state.appliedLsn);
 }
 
+export function toEnd<Value>(steps: Generator<void, Value>) {
+  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
+}
+
 /** A whole pass of the scheduler, with every worker available and nothing in the way. */
 export function planAtOnce(state: State, now: number) {
   const conditions = {
@@ -23,8 +27,7 @@ export function planAtOnce(state: State, now: number) {
     unableToLaunch: () => undefined,
     claimSpace: () => true,
   };
-  const pass = plan(state, conditions);
-  for (let step = pass.next(); ; step = pass.next()) if (step.done) return step.value;
+  return toEnd(plan(state, conditions));
 }
 
 /** The apply seam on its own, fed by hand. */

@@ -6,7 +6,7 @@ import { suite } from '../support/suite.js';
 
 suite('charts and supervision', (test) => {
   test('an action with no code is an error, not a silence', () => {
-    assert.throws(() => implement(schedulerChart, {}), /no code for proposePlan/);
+    assert.throws(() => implement(schedulerChart, {}), /no code for awaitTurn/);
   });
 
   test('a scheduler that fails is restarted', () => {

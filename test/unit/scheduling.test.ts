@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { Rank } from '../../src/state/indexes/lanes.js';
 import { sumUsage } from '../../src/state/queries.js';
 import { callsOf } from '../support/calls.js';
-import { Ledger, planAtOnce } from '../support/ledger.js';
+import { Ledger, planAtOnce, toEnd } from '../support/ledger.js';
 import { suite } from '../support/suite.js';
 
 const [minuteMs, gibibyte] = [60_000, 2 ** 30];
@@ -227,7 +227,7 @@ suite('scheduling', (test) => {
     ledger.finish(id);
     ledger.apply({ type: 'purge', jobs: [Number(id)], receipts: [] });
     const hours = (query: object) =>
-      sumUsage(ledger.state, query).usage.map(({ owner, queue, cpuHours, gpuHours }) => [
+      toEnd(sumUsage(ledger.state, query)).usage.map(({ owner, queue, cpuHours, gpuHours }) => [
         owner,
         queue,
         cpuHours,

@@ -32,7 +32,7 @@ export function assign(change: Change, { id, attempt: number, worker, incarnatio
     gpus: freeGpus(load, row.spec.gpus ?? 0),
     timeLimitMs: termsOf(job).timeLimitMs,
     assignedAt: at,
-    steppedMs: state.steppedMs || undefined,
+    ...(state.steppedMs !== 0 && { steppedMs: state.steppedMs }),
     startedAt: null,
     usage: { cpuMs: 0, maxRssBytes: 0 },
     end: null,

@@ -12,14 +12,15 @@ export function joinWorker(
 ): void {
   const known = change.state.workers.get(name);
   const isSame = known?.incarnation === incarnation;
+  const abilities = level !== undefined && { level, home };
   if (isSame && known.lostAt === null && isDeepStrictEqual(known.capacity, capacity)) {
-    if (known.level !== level || known.home !== home) change.state.workers.put({ ...known, level, home });
+    if (known.level !== level || known.home !== home) change.state.workers.put({ ...known, ...abilities });
     return;
   }
   if (known && !isSame) loseAttempts(change, name, 'came back without its data');
   const { draining = false, drainReason } = known ?? {};
-  const joinedAt = change.at;
-  change.state.workers.put({ name, incarnation, capacity, joinedAt, draining, lostAt: null, level, home, drainReason });
+  const row = { name, incarnation, capacity, joinedAt: change.at, draining, lostAt: null, ...abilities };
+  change.state.workers.put(drainReason === undefined ? row : { ...row, drainReason });
   change.announce('worker.joined', name);
 }
 
@@ -37,7 +38,9 @@ export function drainWorker(
 ): Refusal | undefined {
   const known = change.state.workers.get(name);
   if (!known) return noSuchWorker(name);
-  change.state.workers.put({ ...known, draining, drainReason: draining ? (reason ?? known.drainReason) : undefined });
+  const { drainReason: earlier, ...row } = known;
+  const drainReason = draining ? (reason ?? earlier) : undefined;
+  change.state.workers.put({ ...row, draining, ...(drainReason !== undefined && { drainReason }) });
   if (known.draining !== draining) change.announce(draining ? 'worker.draining' : 'worker.resumed', name);
   return undefined;
 }
