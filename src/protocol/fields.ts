@@ -30,26 +30,85 @@ export const greetingSchema = z.object({
 export const durationMsSchema = z.int().min(1);
 export const timeSchema = z.iso.datetime();
 
-/** Values under names that users choose. zod would drop the name `__proto__` without a word. */
-export function byName<Value>(name: z.ZodString, value: z.ZodType<Value>): z.ZodType<Record<string, Value>> {
-  const refuseProto = (input: unknown, context: z.RefinementCtx): unknown => {
-    if (Object.hasOwn(input ?? {}, '__proto__')) {
-      context.addIssue({ code: 'custom', path: ['__proto__'], message: 'this name is reserved; choose another' });
+/** What a check found wrong, and where within the value. */
+export class Problem {
+  constructor(
+    readonly message: string,
+    readonly path: readonly PropertyKey[] = [],
+  ) {}
+
+  static firstOf({ issues: [issue] }: z.ZodError, ...within: PropertyKey[]): Problem {
+    const message = issue?.code === 'invalid_key' ? `the name ${issue.issues[0]?.message}` : issue?.message;
+    return new Problem(String(message), [...within, ...(issue?.path ?? [])]);
+  }
+}
+
+export function parseOrProblem<Value>(schema: z.ZodType<Value>, input: unknown): Value | Problem {
+  const { success, data, error } = schema.safeParse(input);
+  return success ? data : Problem.firstOf(error);
+}
+
+/** A schema that is documented as `described`, and checked by `parse`. */
+export function checkedBy<Value>(
+  described: z.ZodType<Value>,
+  parse: (input: unknown) => Value | Problem,
+): z.ZodType<Value> {
+  const { $schema, ...description } = z.toJSONSchema(described, { io: 'input' });
+  const schema = z.unknown().check((payload) => {
+    const parsed = parse(payload.value);
+    if (!(parsed instanceof Problem)) payload.value = parsed;
+    else payload.issues.push({ code: 'custom', input: payload.value, message: parsed.message, path: [...parsed.path] });
+  });
+  return schema.meta(description) as z.ZodType<Value>;
+}
+
+/** A list that checks its length first, and stops at its first bad element. `z.array` makes an issue of each. */
+export function listOf<Element>(
+  element: z.ZodType<Element>,
+  { min, max }: { readonly min?: number; readonly max?: number } = {},
+): z.ZodType<Element[]> {
+  let plain = z.array(element);
+  if (min !== undefined) plain = plain.min(min);
+  if (max !== undefined) plain = plain.max(max);
+  return checkedBy(plain, (input) => {
+    if (!Array.isArray(input)) return parseOrProblem(plain, input);
+    if (input.length < (min ?? 0)) return new Problem(`Too small: expected array to have >=${min} items`);
+    if (input.length > (max ?? Infinity)) return new Problem(`Too big: expected array to have <=${max} items`);
+    const elements = new Array<Element>(input.length);
+    for (let index = 0; index < input.length; index++) {
+      const { success, data, error } = element.safeParse(input[index]);
+      if (!success) return Problem.firstOf(error, index);
+      elements[index] = data;
     }
-    return input;
-  };
-  return z.preprocess(refuseProto, z.record(name, value));
+    return elements;
+  });
+}
+
+/** Values under names that users choose. Like `listOf`, it counts them first and stops at the first bad one. */
+export function byName<Value extends string | number>(
+  name: z.ZodString,
+  value: z.ZodType<Value>,
+  { max = Infinity }: { readonly max?: number } = {},
+): z.ZodType<Record<string, Value>> {
+  const plain = z.record(name, value);
+  return checkedBy(plain, (input) => {
+    if (typeof input !== 'object' || input === null || Array.isArray(input)) return parseOrProblem(plain, input);
+    // Copying the record would drop this name without a word.
+    if (Object.hasOwn(input, '__proto__')) return new Problem('this name is reserved; choose another', ['__proto__']);
+    const record = input as Record<string, Value>;
+    const names = Object.keys(record);
+    if (names.length > max) return new Problem(`may name at most ${max}`);
+    const bad = names.find((key) => !name.safeParse(key).success || !value.safeParse(record[key]).success);
+    return bad === undefined ? record : parseOrProblem(plain, { [bad]: record[bad] });
+  });
 }
 
 /** Counts of things that workers offer by name, such as licences. */
-export const resourcesSchema = byName(identifierSchema, countSchema).refine(
-  (counts) => Object.keys(counts).length <= 32,
-  'may name at most 32',
-);
+export const resourcesSchema = byName(identifierSchema, countSchema, { max: 32 });
 
 /** One line that names the first field at fault. */
-export function describeProblem({ issues: [issue] }: z.ZodError): string {
-  const path = issue?.path.join('.');
-  const message = issue?.code === 'invalid_key' ? `the name ${issue.issues[0]?.message}` : issue?.message;
-  return `${path ? `${path}: ` : ''}${message}`.slice(0, 500);
+export function describeProblem(error: z.ZodError): string {
+  const { path, message } = Problem.firstOf(error);
+  const field = path.join('.');
+  return `${field ? `${field}: ` : ''}${message}`.slice(0, 500);
 }

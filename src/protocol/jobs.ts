@@ -8,6 +8,7 @@ import {
   gpusSchema,
   identifierSchema,
   jobIdSchema,
+  listOf,
   prioritySchema,
   resourcesSchema,
   textSchema,
@@ -19,7 +20,7 @@ import { limits } from './limits.js';
 const variableNameSchema = z.string().regex(/^[^=\0]+$/, 'must not be empty, or hold = or a NUL character');
 
 const maxRunningSchema = z.int().min(1);
-const dependenciesSchema = z.array(jobIdSchema).max(limits.dependencies).optional();
+const dependenciesSchema = listOf(jobIdSchema, { max: limits.dependencies }).optional();
 
 const arraySchema = z
   .strictObject({
@@ -30,10 +31,7 @@ const arraySchema = z
         if (typeof indexes === 'string') context.addIssue(indexes);
       })
       .optional(),
-    lines: z
-      .array(z.string())
-      .min(1)
-      .max(limits.tasks)
+    lines: listOf(z.string(), { min: 1, max: limits.tasks })
       .refine((lines) => !lines.some((line) => line.includes('\0')), 'must not hold a NUL character')
       .optional(),
     maxRunning: maxRunningSchema.optional(),
@@ -57,7 +55,7 @@ export const jobUpdateSchema = z.strictObject({
 
 export const jobSpecSchema = z
   .strictObject({
-    command: z.array(textSchema).min(1).optional(),
+    command: listOf(textSchema, { min: 1 }).optional(),
     script: textSchema.min(1).optional(),
     name: textSchema.min(1).max(limits.nameLength).optional(),
     queue: identifierSchema.optional(),
