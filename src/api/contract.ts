@@ -16,6 +16,8 @@ export interface Call {
   readonly operation: OperationName;
   /** As it arrived; the service validates it. */
   readonly input: unknown;
+  /** The input is too long to check at once. */
+  readonly isLarge?: boolean;
   readonly caller: Caller;
   /** Stands for the connection, among those that share the controller's time. */
   readonly line: object;

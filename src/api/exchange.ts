@@ -3,6 +3,7 @@ import type { Cancel } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
 import type { Random } from '../ports/random.js';
 import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
+import type { Sliced } from '../protocol/sliced.js';
 import type { Answer, Call, Caller } from './contract.js';
 import type { LongPolls } from './long-polls.js';
 import type { Party, Turns } from './turns.js';
@@ -59,10 +60,20 @@ export class Exchange implements Party {
         if (result.ok) step(result.value);
         else this.reply(result);
       } catch (error) {
-        this.surroundings.logger.error({ err: error, operation: this.call.operation }, 'a request failed');
-        this.reply(refuse('internal', 'the controller failed on this request; its log says more'));
+        this.fail(error);
       }
     };
+  }
+
+  /** Goes on with `step` in this caller's turn, ahead of the calls that came later on its connection. */
+  continueInTurn(step: () => void): void {
+    this.surroundings.turns.takeNext(this, () => this.onSuccess(step)(succeed(undefined)));
+  }
+
+  /** Does `work` in this caller's turns, and goes on with what it made. */
+  inSlices<Value>(work: Sliced<Value>, step: (value: Value) => void): void {
+    const done = (value: Value): void => this.continueInTurn(() => step(value));
+    this.surroundings.turns.finish(this, work, done, (error) => this.fail(error));
   }
 
   /** Runs `read` in this caller's turn, unless the node has been fenced by then. */
@@ -80,5 +91,10 @@ export class Exchange implements Party {
   cancel(): void {
     this.isCancelled = true;
     this.release?.();
+  }
+
+  private fail(error: unknown): void {
+    this.surroundings.logger.error({ err: error, operation: this.call.operation }, 'a request failed');
+    this.reply(refuse('internal', 'the controller failed on this request; its log says more'));
   }
 }

@@ -5,7 +5,10 @@ import type { Logger } from '../ports/logger.js';
 import { messageOf } from '../protocol/errors.js';
 import type { ClusterEvent } from '../protocol/events.js';
 import type { JobSpec } from '../protocol/jobs.js';
+import { printAroundLines, type HasLines } from '../protocol/lines.js';
 import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
+import type { Sliced } from '../protocol/sliced.js';
+import { JsonReader } from './json-reader.js';
 
 const beforeSubmitTimeoutMs = 1000;
 const maxWaitingSubmits = 16_384;
@@ -27,6 +30,14 @@ export async function loadHooks(file: string): Promise<Hooks> {
   return exports;
 }
 
+/** A spec that shares nothing with the job's, and whose lines are a plain list. */
+export function* copyForHook(spec: HasLines, isLarge = false): Sliced<JobSpec> {
+  if (!isLarge) return structuredClone(spec) as JobSpec;
+  const reader = new JsonReader(printAroundLines(spec, (whole) => whole));
+  yield;
+  return (yield* reader.value(Infinity)) as JobSpec;
+}
+
 /** Runs hooks so that, whatever they do, it stays their own affair. */
 export class HookRunner {
   private waiting = 0;
@@ -37,7 +48,8 @@ export class HookRunner {
     private readonly logger: Logger,
   ) {}
 
-  beforeSubmit(spec: JobSpec, owner: string, reply: Reply): void {
+  /** The hook is given `copy` itself. */
+  beforeSubmit(copy: JobSpec, owner: string, reply: Reply): void {
     if (this.waiting >= maxWaitingSubmits)
       return reply(refuse('not_ready', `${maxWaitingSubmits} submits are waiting for the hook`));
     const tooSlow = refuse(
@@ -56,7 +68,7 @@ export class HookRunner {
     };
     const cancelTimeout = this.clock.after(beforeSubmitTimeoutMs, () => settle(tooSlow));
     this.waiting++;
-    attempt(() => this.hooks.beforeSubmit?.(structuredClone(spec), { owner })).then(
+    attempt(() => this.hooks.beforeSubmit?.(copy, { owner })).then(
       () => settle(succeed(undefined)),
       (error: unknown) => settle(refuse('forbidden', `the beforeSubmit hook refused the job: ${messageOf(error)}`)),
     );

@@ -55,8 +55,14 @@ function describe(operationId: string, { kind, route, summary, input, output }: 
   };
 }
 
-/** Made from the very schemas that validate requests. */
+let document: object | undefined;
+
+/** Made from the very schemas that validate requests, and only once, since that takes tens of milliseconds. */
 export function openApiDocument(): object {
+  return (document ??= describeAll());
+}
+
+function describeAll(): object {
   const paths: Record<string, Record<string, object>> = {};
   for (const [name, operation] of Object.entries<Operation>(operations)) {
     const [method = '', path = ''] = operation.route.split(' ');

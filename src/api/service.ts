@@ -1,5 +1,6 @@
 import type { Cancel, Clock } from '../ports/clock.js';
-import { describeProblem } from '../protocol/fields.js';
+import { checkAhead, describeProblem } from '../protocol/fields.js';
+import type { JobSpec } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import { operations } from '../protocol/operations.js';
 import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
@@ -9,7 +10,7 @@ import type { Command } from '../state/entries.js';
 import type { Answer, Call, Service } from './contract.js';
 import { Exchange, type Surroundings } from './exchange.js';
 import { handlers, type CommandHandler, type DirectHandler, type Handler } from './handlers.js';
-import { HookRunner, type Hooks } from './hooks.js';
+import { copyForHook, HookRunner, type Hooks } from './hooks.js';
 import { LongPolls } from './long-polls.js';
 import { Shares } from './shares.js';
 import { Turns } from './turns.js';
@@ -40,7 +41,7 @@ class OperationService implements Service {
   constructor(private readonly options: ServiceOptions) {
     const { controller, clock, logger, hooks = {} } = options;
     this.turns = new Turns(clock);
-    this.surroundings = { ...options, polls: new LongPolls(controller, clock), turns: this.turns };
+    this.surroundings = { ...options, polls: new LongPolls(controller, clock, this.turns), turns: this.turns };
     this.shares = new Shares(clock);
     this.hooks = new HookRunner(hooks, clock, logger);
     if (!hooks.afterApply) return;
@@ -62,14 +63,20 @@ class OperationService implements Service {
   }
 
   private begin(exchange: Exchange): void {
-    const { call, caller, key } = exchange;
+    const { call, caller } = exchange;
     const { role, input: schema } = operations[call.operation];
     if (!suffices(caller.role, role)) {
       return exchange.reply(
         refuse('forbidden', `${call.operation} needs the role ${role}, and this token's is ${caller.role}`),
       );
     }
-    const input = schema.safeParse(call.input);
+    if (call.isLarge) exchange.inSlices(checkAhead(schema, call.input), (input) => this.dispatch(exchange, input));
+    else this.dispatch(exchange, call.input);
+  }
+
+  private dispatch(exchange: Exchange, given: unknown): void {
+    const { call, key } = exchange;
+    const input = operations[call.operation].input.safeParse(given);
     const handler = handlers[call.operation] as Handler<unknown, unknown>;
     if (!input.success) exchange.reply(refuse('invalid', describeProblem(input.error)));
     else if (key.length === 0 || key.length > limits.keyLength) exchange.reply(badKey);
@@ -109,14 +116,19 @@ class OperationService implements Service {
     const hookedSpec = command.type === 'jobSubmit' && this.options.hooks?.beforeSubmit && command.spec;
     if (!handler.objection && !hookedSpec) return propose();
 
-    controller.whenWritable(
-      exchange.onSuccess(() => {
-        if (findRepeat(controller.state, command)) return propose();
-        const objection = handler.objection?.(input, exchange);
-        if (objection) exchange.reply(objection);
-        else if (hookedSpec) this.hooks.beforeSubmit(hookedSpec, owner, exchange.onSuccess(propose));
-        else propose();
-      }),
-    );
+    const askHook = (spec: JobSpec): void =>
+      this.hooks.beforeSubmit(
+        spec,
+        owner,
+        exchange.onSuccess(() => this.turns.take(exchange, () => exchange.continueInTurn(propose))),
+      );
+    const vet = (): void => {
+      if (findRepeat(controller.state, command)) return propose();
+      const objection = handler.objection?.(input, exchange);
+      if (objection) exchange.reply(objection);
+      else if (hookedSpec) exchange.inSlices(copyForHook(hookedSpec, exchange.call.isLarge), askHook);
+      else propose();
+    };
+    controller.whenWritable(exchange.onSuccess(vet));
   }
 }

@@ -1,4 +1,5 @@
 import type { Clock } from '../ports/clock.js';
+import type { Sliced } from '../protocol/sliced.js';
 
 /** How long callers may keep the event loop from heartbeats and acknowledgements, give or take one task. */
 const sliceMs = 6;
@@ -9,6 +10,13 @@ type Task = () => void;
 export interface Party {
   readonly owner: string;
   readonly line: object;
+}
+
+const longReads = {};
+
+/** An owner's large requests are read one at a time, whatever their connections, since half-read ones take memory. */
+export function longReadsOf(owner: string): Party {
+  return { owner, line: longReads };
 }
 
 /** Moves a map's first entry to its end, and returns it. */
@@ -37,12 +45,43 @@ export class Turns {
     return this.spentMs < sliceMs && this.waiting.size === 0;
   }
 
-  take({ owner, line }: Party, task: Task): void {
-    if (this.isFree) return this.run(task);
+  take(party: Party, task: Task): void {
+    if (this.isFree) this.run(task);
+    else this.tasksOf(party).push(task);
+  }
+
+  /** For the next part of work that has begun: what came later on its connection stays behind it. */
+  takeNext(party: Party, task: Task): void {
+    if (this.isFree) this.run(task);
+    else this.tasksOf(party).unshift(task);
+  }
+
+  /** Sees `work` through, in as many turns as it takes and ahead of the connection's other tasks. */
+  finish<Value>(party: Party, work: Sliced<Value>, done: (value: Value) => void, fail: (error: unknown) => void): void {
+    const proceed = (): void => {
+      let step;
+      try {
+        do step = work.next();
+        while (!step.done && this.isFree);
+      } catch (error) {
+        return fail(error);
+      }
+      if (step.done) done(step.value);
+      else this.tasksOf(party).unshift(proceed);
+    };
+    this.takeNext(party, proceed);
+  }
+
+  /** Like `finish`, but behind what already waits. */
+  complete<Value>(party: Party, work: Sliced<Value>): Promise<Value> {
+    return new Promise((resolve, reject) => this.take(party, () => this.finish(party, work, resolve, reject)));
+  }
+
+  private tasksOf({ owner, line }: Party): Task[] {
     const lines = this.waiting.get(owner) ?? new Map<object, Task[]>();
     const tasks = lines.get(line) ?? [];
-    tasks.push(task);
     this.waiting.set(owner, lines.set(line, tasks));
+    return tasks;
   }
 
   private run(task: Task): void {

@@ -9,6 +9,17 @@ interface Part {
   readonly step: number;
 }
 
+/** How many of the `sorted` items come before the first that `isPast`. */
+export function countBefore<Item>(sorted: readonly Item[], isPast: (item: Item) => boolean): number {
+  let [low, high] = [0, sorted.length];
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if (isPast(sorted[middle] as Item)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
+
 /** The indexes of an array's tasks, in ascending order, without listing them. */
 export class TaskIndexes {
   readonly size: number;
@@ -48,7 +59,7 @@ export class TaskIndexes {
 
   /** The least index above `index`. */
   after(index: number): number | undefined {
-    const part = this.parts.find(({ last }) => last > index);
+    const part = this.parts[countBefore(this.parts, ({ last }) => last > index)];
     if (!part || index < part.first) return part?.first;
     return index + part.step - ((index - part.first) % part.step);
   }

@@ -10,6 +10,7 @@ export const clientLimits = {
   callFrameBytes: limits.linesRequestBytes + 1024,
   replyFrameBytes: 64 * 1024 * 1024,
   callsInFlight: 8192,
+  callsPerFrame: 16_384,
 } as const;
 
 export interface WireCall {
@@ -63,7 +64,7 @@ function isOptionalText(value: unknown): boolean {
   return value === undefined || typeof value === 'string';
 }
 
-function isCall(call: unknown): boolean {
+export function isCall(call: unknown): boolean {
   return (
     isObject(call) &&
     Number.isSafeInteger(call.id) &&
@@ -88,8 +89,12 @@ function isView({ isLeading, leader, fenced }: Fields): boolean {
 type Checks<Message extends { type: string }> = Record<Message['type'], (fields: Fields) => boolean>;
 
 // Checked by hand: this is the hot path, and the client must load without zod.
-function decoder<Message extends { type: string }>(checks: Checks<Message>): (text: string) => Message | undefined {
+function guard<Message extends { type: string }>(checks: Checks<Message>): (message: unknown) => message is Message {
   const byType = new Map<unknown, (fields: Fields) => boolean>(Object.entries(checks));
+  return (message): message is Message => isObject(message) && (byType.get(message.type)?.(message) ?? false);
+}
+
+function decoder<Message>(isMessage: (message: unknown) => message is Message): (text: string) => Message | undefined {
   return (text) => {
     let message: unknown;
     try {
@@ -97,19 +102,22 @@ function decoder<Message extends { type: string }>(checks: Checks<Message>): (te
     } catch {
       return undefined;
     }
-    return isObject(message) && byType.get(message.type)?.(message) ? (message as Message) : undefined;
+    return isMessage(message) ? message : undefined;
   };
 }
 
-export const decodeClientMessage = decoder<ClientMessage>({
+export const isClientMessage = guard<ClientMessage>({
   hello: ({ versions }) => isObject(versions) && Number.isInteger(versions.min) && Number.isInteger(versions.max),
   ping: () => true,
-  calls: ({ calls }) => Array.isArray(calls) && calls.length <= 2 * clientLimits.callsInFlight && calls.every(isCall),
+  calls: ({ calls }) => Array.isArray(calls) && calls.length <= clientLimits.callsPerFrame && calls.every(isCall),
 });
 
-export const decodeControllerMessage = decoder<ControllerMessage>({
+const isControllerMessage = guard<ControllerMessage>({
   welcome: (fields) => isView(fields) && Number.isInteger(fields.version) && isObject(fields.kinds),
   refused: ({ error }) => isFailure(error),
   pong: isView,
   replies: ({ replies }) => Array.isArray(replies) && replies.every(isReply),
 });
+
+export const decodeClientMessage = decoder(isClientMessage);
+export const decodeControllerMessage = decoder(isControllerMessage);

@@ -1,6 +1,7 @@
 import { z } from 'zod';
 import { addressPattern } from './address.js';
 import { limits } from './limits.js';
+import { allAtOnce, type Sliced } from './sliced.js';
 
 /** The kernel takes arguments, paths and variables as C strings. */
 export const textSchema = z.string().refine((text) => !text.includes('\0'), 'must not hold a NUL character');
@@ -48,6 +49,33 @@ export function parseOrProblem<Value>(schema: z.ZodType<Value>, input: unknown):
   return success ? data : Problem.firstOf(error);
 }
 
+export function tooMany(max: number): Problem {
+  return new Problem(`Too big: expected array to have <=${max} items`);
+}
+
+const checksPerSlice = 1024;
+const slicedParsers = new WeakMap<object, (input: unknown) => Sliced<unknown>>();
+
+/** Stands in for a field that `checkAhead` has been through. */
+class Checked {
+  constructor(readonly outcome: unknown) {}
+}
+
+/** Goes through an input's lists and records in slices, and returns one that `schema` then parses quickly. */
+export function* checkAhead(schema: z.ZodType, input: unknown): Sliced<unknown> {
+  if (!(schema instanceof z.ZodObject) || !isRecord(input)) return input;
+  const fields = { ...input };
+  for (const [name, field] of Object.entries<z.ZodType>(schema.shape)) {
+    const parse = slicedParsers.get(field instanceof z.ZodOptional ? field.unwrap() : field);
+    if (parse && fields[name] !== undefined) fields[name] = new Checked(yield* parse(fields[name]));
+  }
+  return fields;
+}
+
+export function isRecord(input: unknown): input is Record<string, unknown> {
+  return typeof input === 'object' && input !== null && !Array.isArray(input);
+}
+
 /** A schema that is documented as `described`, and checked by `parse`. */
 export function checkedBy<Value>(
   described: z.ZodType<Value>,
@@ -62,6 +90,17 @@ export function checkedBy<Value>(
   return schema.meta(description) as z.ZodType<Value>;
 }
 
+function checkedInSlicesBy<Value>(
+  described: z.ZodType<Value>,
+  parse: (input: unknown) => Sliced<Value | Problem>,
+): z.ZodType<Value> {
+  const schema = checkedBy(described, (input) =>
+    input instanceof Checked ? (input.outcome as Value | Problem) : allAtOnce(parse(input)),
+  );
+  slicedParsers.set(schema, parse);
+  return schema;
+}
+
 /** A list that checks its length first, and stops at its first bad element. `z.array` makes an issue of each. */
 export function listOf<Element>(
   element: z.ZodType<Element>,
@@ -70,15 +109,16 @@ export function listOf<Element>(
   let plain = z.array(element);
   if (min !== undefined) plain = plain.min(min);
   if (max !== undefined) plain = plain.max(max);
-  return checkedBy(plain, (input) => {
+  return checkedInSlicesBy(plain, function* (input) {
     if (!Array.isArray(input)) return parseOrProblem(plain, input);
     if (input.length < (min ?? 0)) return new Problem(`Too small: expected array to have >=${min} items`);
-    if (input.length > (max ?? Infinity)) return new Problem(`Too big: expected array to have <=${max} items`);
+    if (max !== undefined && input.length > max) return tooMany(max);
     const elements = new Array<Element>(input.length);
     for (let index = 0; index < input.length; index++) {
       const { success, data, error } = element.safeParse(input[index]);
       if (!success) return Problem.firstOf(error, index);
       elements[index] = data;
+      if ((index + 1) % checksPerSlice === 0) yield;
     }
     return elements;
   });
@@ -91,15 +131,18 @@ export function byName<Value extends string | number>(
   { max = Infinity }: { readonly max?: number } = {},
 ): z.ZodType<Record<string, Value>> {
   const plain = z.record(name, value);
-  return checkedBy(plain, (input) => {
-    if (typeof input !== 'object' || input === null || Array.isArray(input)) return parseOrProblem(plain, input);
+  return checkedInSlicesBy(plain, function* (input) {
+    if (!isRecord(input)) return parseOrProblem(plain, input);
     // Copying the record would drop this name without a word.
     if (Object.hasOwn(input, '__proto__')) return new Problem('this name is reserved; choose another', ['__proto__']);
-    const record = input as Record<string, Value>;
-    const names = Object.keys(record);
+    const names = Object.keys(input);
     if (names.length > max) return new Problem(`may name at most ${max}`);
-    const bad = names.find((key) => !name.safeParse(key).success || !value.safeParse(record[key]).success);
-    return bad === undefined ? record : parseOrProblem(plain, { [bad]: record[bad] });
+    for (const [index, key] of names.entries()) {
+      const isGood = name.safeParse(key).success && value.safeParse(input[key]).success;
+      if (!isGood) return parseOrProblem(plain, { [key]: input[key] });
+      if ((index + 1) % checksPerSlice === 0) yield;
+    }
+    return input as Record<string, Value>;
   });
 }
 

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { TaskIndexes } from './array-range.js';
 import {
   byName,
+  checkedBy,
   countSchema,
   cpusSchema,
   durationMsSchema,
@@ -9,18 +10,33 @@ import {
   identifierSchema,
   jobIdSchema,
   listOf,
+  parseOrProblem,
   prioritySchema,
+  Problem,
   resourcesSchema,
   textSchema,
   timeSchema,
 } from './fields.js';
 import { jobStates } from './job-states.js';
 import { limits } from './limits.js';
+import { Lines } from './lines.js';
 
 const variableNameSchema = z.string().regex(/^[^=\0]+$/, 'must not be empty, or hold = or a NUL character');
 
 const maxRunningSchema = z.int().min(1);
 const dependenciesSchema = listOf(jobIdSchema, { max: limits.dependencies }).optional();
+
+export const holdsNul = new Problem('must not hold a NUL character');
+const plainLinesSchema = listOf(z.string(), { min: 1, max: limits.tasks }).refine(
+  (lines) => !lines.some((line) => line.includes('\0')),
+  holdsNul.message,
+);
+
+/** The lines of a large request are checked as they are read, and come here as `Lines` or as their `Problem`. */
+export const linesSchema = checkedBy(plainLinesSchema, (input) => {
+  if (input instanceof Lines) return input as unknown as string[];
+  return input instanceof Problem ? input : parseOrProblem(plainLinesSchema, input);
+});
 
 const arraySchema = z
   .strictObject({
@@ -31,9 +47,7 @@ const arraySchema = z
         if (typeof indexes === 'string') context.addIssue(indexes);
       })
       .optional(),
-    lines: listOf(z.string(), { min: 1, max: limits.tasks })
-      .refine((lines) => !lines.some((line) => line.includes('\0')), 'must not hold a NUL character')
-      .optional(),
+    lines: linesSchema.optional(),
     maxRunning: maxRunningSchema.optional(),
   })
   .refine(({ range, lines }) => (range === undefined) !== (lines === undefined), 'needs either a range or lines');

@@ -30,6 +30,9 @@ export const limits = {
   /** HTTP requests sent on one connection ahead of their answers. */
   pipelinedRequests: 32,
   callsPerOwner: 32_768,
+  /** Bodies and frames over `headerBytes` that one controller holds, while they arrive or wait. */
+  intakeBytes: 256 * mebibyte,
+  intakeBytesPerOwner: 128 * mebibyte,
 } as const;
 
 export const sizeLimit = `a request may be at most ${limits.requestBytes} bytes, or ${limits.linesRequestBytes} with array lines`;

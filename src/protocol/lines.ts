@@ -1,9 +1,10 @@
 // An array's lines can be a million strings. Parsing or printing them would hold up heartbeats, so a controller passes
 // them along as the JSON text that the log and the job's row hold anyway.
+import { countBefore } from './array-range.js';
 
 const [quote, backslash, closingBracket] = [0x22, 0x5c, 0x5d];
 /** About how much text lies between two marks, and so how much `at` reads. */
-const markEveryCharacters = 1024;
+export const markEveryCharacters = 1024;
 /** Shorter text is parsed like any other. */
 const minKeptCharacters = 4096;
 /** No other list has this name, and within a string its quotes would be escaped. */
@@ -51,7 +52,7 @@ export class Lines {
   at(index: number): string | undefined {
     if (index < 0 || index >= this.length) return undefined;
     const { indexes, offsets } = (this.marks ??= Lines.scan(this.json, 0).marks) as Marks;
-    const mark = indexes.findLastIndex((first) => first <= index);
+    const mark = countBefore(indexes, (first) => first > index) - 1;
     let start = offsets[mark] ?? 0;
     for (let passed = indexes[mark] ?? 0; passed < index; passed++) start = endOfString(this.json, start) + 1;
     return JSON.parse(this.json.slice(start, endOfString(this.json, start))) as string;
@@ -66,6 +67,33 @@ export class Lines {
   /** Right, but slow. */
   toJSON(): string[] {
     return JSON.parse(this.json) as string[];
+  }
+}
+
+/** Makes `Lines` of a few lines at a time, with its marks, so that nothing has to scan the whole. */
+export class LinesBuilder {
+  private readonly pieces: string[] = [];
+  private readonly marks: Marks = { indexes: [], offsets: [] };
+  private characters = 0;
+  private length = 0;
+
+  /** Joined, `printed` is `count` lines as `JSON.stringify` prints them, without the brackets. */
+  add(printed: readonly string[], count: number): void {
+    this.append(this.length === 0 ? '[' : ',');
+    this.marks.indexes.push(this.length);
+    this.marks.offsets.push(this.characters);
+    for (const piece of printed) this.append(piece);
+    this.length += count;
+  }
+
+  finish(): Lines {
+    this.append(']');
+    return new Lines(this.pieces.join(''), this.length, this.marks);
+  }
+
+  private append(piece: string): void {
+    this.pieces.push(piece);
+    this.characters += piece.length;
   }
 }
 

@@ -1,11 +1,13 @@
 import { Agent, request as sendRequest, type ClientRequest, type IncomingMessage } from 'node:http';
 import { Agent as SecureAgent } from 'node:https';
+import { Readable } from 'node:stream';
 import { json } from 'node:stream/consumers';
 import type { Clock } from '../../ports/clock.js';
 import { errorCodes, messageOf, type Failure } from '../../protocol/errors.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
 import type { Answer } from '../contract.js';
 import type { Tls } from './context.js';
+import type { Body } from './http-body.js';
 
 /** Marks a request that has made its one hop. */
 export const forwardedHeader = 'xce-forwarded';
@@ -18,15 +20,27 @@ export interface Forward {
   readonly url: string;
   readonly authorization: string | undefined;
   readonly key: string | undefined;
-  readonly body: Buffer | undefined;
+  readonly body: Body;
+}
+
+/** The leader's answer as it came. Parsing it only to print it again would hold up this controller. */
+export class RelayedOutput {
+  constructor(readonly chunks: readonly Buffer[]) {}
+
+  parse(): unknown {
+    return JSON.parse(Buffer.concat(this.chunks).toString());
+  }
 }
 
 async function readAnswer(response: IncomingMessage): Promise<Result<Answer>> {
-  const output = await json(response);
   const status = response.statusCode;
-  // Only a submit tells a repeat by its status, and only a submit's status depends on it.
-  if (status === 200 || status === 201) return succeed({ output, isRepeat: status === 200 });
-  const { error } = output as { error?: Failure };
+  if (status === 200 || status === 201) {
+    const chunks: Buffer[] = [];
+    for await (const chunk of response) chunks.push(chunk as Buffer);
+    // Only a submit tells a repeat by its status, and only a submit's status depends on it.
+    return succeed({ output: new RelayedOutput(chunks), isRepeat: status === 200 });
+  }
+  const { error } = (await json(response)) as { error?: Failure };
   if (!error || !Object.hasOwn(errorCodes, error.code)) throw new Error(`HTTP ${status}`);
   return { ok: false, error };
 }
@@ -45,7 +59,12 @@ export class Forwarder {
 
   async send(leader: string, forward: Forward, deadlineMs: number, signal?: AbortSignal): Promise<Result<Answer>> {
     const { method, url, authorization, key, body } = forward;
-    const headers = { authorization, [forwardedHeader]: '1', ...(key !== undefined && { 'idempotency-key': key }) };
+    const headers = {
+      authorization,
+      [forwardedHeader]: '1',
+      'content-length': body.bytes,
+      ...(key !== undefined && { 'idempotency-key': key }),
+    };
     let mayHaveArrived = false;
     let request: ClientRequest | undefined;
     const cancelDeadline = this.clock.after(deadlineMs, () => request?.destroy(new Error(`${deadlineMs} ms passed`)));
@@ -61,7 +80,8 @@ export class Forwarder {
           if (socket.connecting) socket.once(this.tls ? 'secureConnect' : 'connect', () => (mayHaveArrived = true));
           else mayHaveArrived = true;
         });
-        request.end(body);
+        if (body.blocks.length > 1) Readable.from(body.blocks).pipe(request);
+        else request.end(body.blocks[0]);
       });
       return await readAnswer(response);
     } catch (error) {

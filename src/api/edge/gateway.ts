@@ -9,6 +9,8 @@ import { Forwarder, type Forward } from './forwarder.js';
 const leaderWaitMs = 2000;
 const leaderPollMs = 20;
 const forwardDeadlineMs = 5000;
+/** The leader reads a large body in slices, between its other work. */
+const forwardMsPerByte = 1 / 1024;
 
 export interface Exchange {
   readonly backend: Backend;
@@ -50,7 +52,7 @@ export class Gateway {
       const leader = backend.controller.leaderAddress();
       if (leader !== undefined) {
         // A command is seen through, since cutting it short would only make its outcome unknown.
-        const deadlineMs = forwardDeadlineMs + longPollMs(call);
+        const deadlineMs = forwardDeadlineMs + longPollMs(call) + Math.floor(forward.body.bytes * forwardMsPerByte);
         result = await this.forwarder.send(leader, forward, deadlineMs, isCommand ? undefined : signal);
         if (result.ok) return result;
         const { code } = result.error;

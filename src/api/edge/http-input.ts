@@ -1,15 +1,22 @@
+import { StringDecoder } from 'node:string_decoder';
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { messageOf } from '../../protocol/errors.js';
-import { describeExcess, limits, sizeLimit } from '../../protocol/limits.js';
+import { isRecord } from '../../protocol/fields.js';
+import { limits, sizeLimit } from '../../protocol/limits.js';
 import type { Operation } from '../../protocol/operations.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
+import type { Sliced } from '../../protocol/sliced.js';
+import { JsonReader, maxUnslicedLength } from '../json-reader.js';
+import type { Body } from './http-body.js';
+import { readLargeInput, type LargeInput } from './large-requests.js';
 
 type Fields = Record<string, unknown>;
 
 export interface HttpInput {
   readonly input: Fields;
   readonly stale: boolean;
+  readonly isLarge?: boolean;
 }
 
 function fieldSchemas({ input }: Operation): Readonly<Record<string, unknown>> {
@@ -27,23 +34,41 @@ function coerce(schema: unknown, value: unknown): unknown {
   return value;
 }
 
-function parseBody(body: Buffer | undefined): Result<Fields> {
-  if (!body?.length) return succeed({});
-  let parsed: unknown;
-  try {
-    parsed = JSON.parse(body.toString());
-  } catch (error) {
-    if (body.length > limits.requestBytes) return refuse('too_large', sizeLimit);
-    return refuse('invalid', `the body is not JSON: ${messageOf(error)}`);
+function* parseLargeBody({ blocks, bytes }: Body): Sliced<LargeInput> {
+  const decoder = new StringDecoder();
+  const pieces = [];
+  for (const block of blocks) {
+    pieces.push(decoder.write(block));
+    yield;
   }
-  const excess = describeExcess(parsed, body.length);
-  if (excess !== undefined) return refuse('too_large', excess);
-  const isObject = typeof parsed === 'object' && parsed !== null && !Array.isArray(parsed);
-  return isObject ? succeed(parsed as Fields) : refuse('invalid', 'the body must be a JSON object');
+  pieces.push(decoder.end());
+  const reader = new JsonReader(pieces.splice(0).join(''));
+  yield;
+  const large = yield* readLargeInput(reader, bytes);
+  reader.expectEnd();
+  return large;
+}
+
+function* parseBody(body: Body): Sliced<Result<Fields>> {
+  if (body.bytes === 0) return succeed({});
+  const isLong = body.bytes > limits.requestBytes;
+  let parsed: LargeInput;
+  try {
+    if (body.bytes > maxUnslicedLength) parsed = yield* parseLargeBody(body);
+    else parsed = { input: JSON.parse(Buffer.concat(body.blocks).toString()), mayBeLong: false };
+  } catch (error) {
+    return isLong ? refuse('too_large', sizeLimit) : refuse('invalid', `the body is not JSON: ${messageOf(error)}`);
+  }
+  if (isLong && !parsed.mayBeLong) return refuse('too_large', sizeLimit);
+  return isRecord(parsed.input) ? succeed(parsed.input) : refuse('invalid', 'the body must be a JSON object');
 }
 
 /** Gathers an operation's input from the path, the query and the body. */
-export function readInput(operation: Operation, request: FastifyRequest): Result<HttpInput> {
+export function* readInput(
+  operation: Operation,
+  request: Pick<FastifyRequest, 'method' | 'params' | 'query'>,
+  sent: Body,
+): Sliced<Result<HttpInput>> {
   const { stale = 'false', ...query } = request.query as Fields;
   if (stale !== 'true' && stale !== 'false') return refuse('invalid', 'stale: must be true or false');
   // An empty parameter, as in `?state=&queue=`, is one that was not given.
@@ -51,7 +76,7 @@ export function readInput(operation: Operation, request: FastifyRequest): Result
   if (request.method === 'POST' && given[0]) {
     return refuse('invalid', `${given[0][0]}: a POST takes its input in the body, not the query`);
   }
-  const body = parseBody(request.body as Buffer | undefined);
+  const body = yield* parseBody(sent);
   if (!body.ok) return body;
 
   const schemas = fieldSchemas(operation);
@@ -61,5 +86,5 @@ export function readInput(operation: Operation, request: FastifyRequest): Result
   const rest = { ...body.value, ...typed(given) };
   const clash = Object.keys(path).find((field) => field in rest && rest[field] !== path[field]);
   if (clash) return refuse('invalid', `${clash}: differs from the one in the path`);
-  return succeed({ input: { ...rest, ...path }, stale: stale === 'true' });
+  return succeed({ input: { ...rest, ...path }, stale: stale === 'true', isLarge: sent.bytes > maxUnslicedLength });
 }

@@ -3,12 +3,18 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from 'fastify';
 import { limits } from '../../protocol/limits.js';
 import { operations, type OperationName, type OutputOf } from '../../protocol/operations.js';
 import { succeed, type Result } from '../../protocol/result.js';
-import type { Caller } from '../contract.js';
+import { allAtOnce } from '../../protocol/sliced.js';
+import type { Answer, Caller } from '../contract.js';
+import { maxUnslicedLength } from '../json-reader.js';
+import { longReadsOf, type Party } from '../turns.js';
+import { printInPieces } from './answer-text.js';
 import type { Backend } from './context.js';
 import { sendFailure } from './failure-response.js';
-import { forwardedHeader } from './forwarder.js';
+import { forwardedHeader, RelayedOutput } from './forwarder.js';
 import type { Exchange, Gateway } from './gateway.js';
+import { noBody, receiveBody, type Body } from './http-body.js';
 import { readInput, type HttpInput } from './http-input.js';
+import { intakeOf, type Holding } from './intake.js';
 
 /** What a request is given once it has been let in. */
 export interface Admission {
@@ -25,12 +31,18 @@ declare module 'fastify' {
 
 type Chunk = OutputOf<'readOutput'>;
 
-function exchangeFor(request: FastifyRequest, operation: OperationName, given: HttpInput, url: string): Exchange {
+function exchangeFor(
+  request: FastifyRequest,
+  operation: OperationName,
+  given: HttpInput,
+  url: string,
+  body: Body,
+): Exchange {
   const { caller, backend, signal } = request.admission;
   const { authorization, [forwardedHeader]: isForwarded } = request.headers;
   const key = request.headers['idempotency-key'] as string | undefined;
   const method = request.method === 'POST' ? 'POST' : 'GET';
-  const forward = { method, url, authorization, key, body: request.body as Buffer | undefined };
+  const forward = { method, url, authorization, key, body };
   return {
     backend,
     signal,
@@ -39,22 +51,75 @@ function exchangeFor(request: FastifyRequest, operation: OperationName, given: H
   };
 }
 
+function partyOf({ admission, raw }: FastifyRequest): Party {
+  return { owner: admission.caller.owner, line: raw.socket };
+}
+
+async function perform(
+  gateway: Gateway,
+  operation: OperationName,
+  request: FastifyRequest,
+  holding: Holding,
+): Promise<Result<Answer>> {
+  const { service } = request.admission.backend;
+  const maxBytes = operation === 'submit' ? limits.linesRequestBytes : limits.requestBytes;
+  const body = request.method === 'POST' ? await receiveBody(request.raw, maxBytes, service, holding) : succeed(noBody);
+  if (!body.ok) return body;
+  const party = body.value.bytes > maxUnslicedLength ? longReadsOf(holding.owner) : partyOf(request);
+  const given = await service.turns.complete(party, readInput(operations[operation], request, body.value));
+  return given.ok ? gateway.perform(exchangeFor(request, operation, given.value, request.url, body.value)) : given;
+}
+
+/** A long answer is printed a piece a turn, and only as fast as the caller takes it. */
+function sendOutput(request: FastifyRequest, reply: FastifyReply, output: unknown): FastifyReply {
+  reply.type('application/json; charset=utf-8');
+  if (output instanceof RelayedOutput)
+    return reply.send(output.chunks.length === 1 ? output.chunks[0] : Readable.from(output.chunks));
+  const pieces = printInPieces(output);
+  const first = pieces.next();
+  if (first.done) return reply.send(first.value);
+  const stream: Readable = new Readable({
+    read: () =>
+      request.admission.backend.service.turns.take(partyOf(request), () => {
+        const { value, done } = pieces.next();
+        stream.push(value);
+        if (done) stream.push(null);
+      }),
+  });
+  stream.push(first.value);
+  return reply.send(stream);
+}
+
 async function answer(
   gateway: Gateway,
   operation: OperationName,
   request: FastifyRequest,
   reply: FastifyReply,
 ): Promise<FastifyReply> {
-  const given = readInput(operations[operation], request);
-  const result = given.ok ? await gateway.perform(exchangeFor(request, operation, given.value, request.url)) : given;
+  const { caller, backend } = request.admission;
+  const holding = { owner: caller.owner };
+  let result: Result<Answer>;
+  try {
+    result = await perform(gateway, operation, request, holding);
+  } finally {
+    intakeOf(backend.service).release(holding);
+  }
   if (!result.ok) return sendFailure(reply, result.error);
   const { output, isRepeat } = result.value;
-  return reply.code(operation === 'submit' && !isRepeat ? 201 : 200).send(output);
+  reply.code(operation === 'submit' && !isRepeat ? 201 : 200);
+  backend.service.turns.takeNext(partyOf(request), () => {
+    try {
+      sendOutput(request, reply, output);
+    } catch (error) {
+      reply.send(error);
+    }
+  });
+  return reply;
 }
 
 /** Streams one attempt's output, as far as it had got when the request came. */
 async function streamLogs(gateway: Gateway, request: FastifyRequest, reply: FastifyReply): Promise<FastifyReply> {
-  const given = readInput(operations.readOutput, request);
+  const given = allAtOnce(readInput(operations.readOutput, request, noBody));
   if (!given.ok) return sendFailure(reply, given.error);
   const { input, stale } = given.value;
 
@@ -63,8 +128,10 @@ async function streamLogs(gateway: Gateway, request: FastifyRequest, reply: Fast
     const { id, ...rest } = wanted;
     const query = Object.entries({ ...rest, stale }).map(([name, value]): [string, string] => [name, String(value)]);
     const url = `/v1/jobs/${encodeURIComponent(String(id))}/output?${new URLSearchParams(query)}`;
-    const result = await gateway.perform(exchangeFor(request, 'readOutput', { input: wanted, stale }, url));
-    return result.ok ? succeed(result.value.output as Chunk) : result;
+    const result = await gateway.perform(exchangeFor(request, 'readOutput', { input: wanted, stale }, url, noBody));
+    if (!result.ok) return result;
+    const { output } = result.value;
+    return succeed((output instanceof RelayedOutput ? output.parse() : output) as Chunk);
   }
 
   async function* pieces({ data, attempt, size }: Chunk): AsyncGenerator<Buffer> {
@@ -88,15 +155,19 @@ async function streamLogs(gateway: Gateway, request: FastifyRequest, reply: Fast
 
 /** A route for each row of the operations table, and one for logs as plain text. */
 export function addRoutes(app: FastifyInstance, gateway: Gateway): void {
-  for (const operation of Object.keys(operations) as OperationName[]) {
-    const [method, path] = operations[operation].route.split(' ') as [string, string];
-    const bodyLimit = operation === 'submit' ? limits.linesRequestBytes : limits.requestBytes;
-    app.route({
-      method,
-      bodyLimit,
-      url: `/v1${path}`,
-      handler: (request, reply) => answer(gateway, operation, request, reply),
-    });
-  }
+  void app.register((scope, _options, done) => {
+    // Leaves each body unread, for `receiveBody`.
+    scope.removeAllContentTypeParsers();
+    scope.addContentTypeParser('*', (_request, _body, parsed) => parsed(null));
+    for (const operation of Object.keys(operations) as OperationName[]) {
+      const [method, path] = operations[operation].route.split(' ') as [string, string];
+      scope.route({
+        method,
+        url: `/v1${path}`,
+        handler: (request, reply) => answer(gateway, operation, request, reply),
+      });
+    }
+    done();
+  });
   app.get('/v1/jobs/:id/logs', (request, reply) => streamLogs(gateway, request, reply));
 }

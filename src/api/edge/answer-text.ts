@@ -1,0 +1,47 @@
+import type { Sliced } from '../../protocol/sliced.js';
+
+/** A piece ends at the first item that takes it past this many characters. */
+const pieceLength = 256 * 1024;
+
+function isListOfRecords(value: unknown): value is unknown[] {
+  return Array.isArray(value) && typeof value[0] === 'object';
+}
+
+/** `JSON.stringify(output)` in pieces. An answer is long for its list of records, which is printed one at a time. */
+export function* printInPieces(output: unknown): Generator<string, string> {
+  if (!Object.values(output ?? {}).some(isListOfRecords)) return JSON.stringify(output ?? null);
+  let piece = '';
+  let separator = '{';
+  for (const [name, value] of Object.entries(output as object)) {
+    if (value === undefined) continue;
+    piece += `${separator}${JSON.stringify(name)}:`;
+    separator = ',';
+    if (!isListOfRecords(value)) {
+      piece += JSON.stringify(value);
+      continue;
+    }
+    for (const [index, item] of value.entries()) {
+      piece += `${index === 0 ? '[' : ','}${JSON.stringify(item)}`;
+      if (piece.length < pieceLength) continue;
+      yield piece;
+      piece = '';
+    }
+    piece += ']';
+  }
+  return `${piece}}`;
+}
+
+/** The whole text, unless it is over `maxBytes`. */
+export function* printWithin(output: unknown, maxBytes: number): Sliced<string | undefined> {
+  const pieces = printInPieces(output);
+  let [text, bytes] = ['', 0];
+  for (;;) {
+    const { value: piece, done } = pieces.next();
+    if (done && text === '' && piece.length < pieceLength) return piece;
+    text += piece;
+    bytes += Buffer.byteLength(piece);
+    if (bytes > maxBytes) return undefined;
+    if (done) return text;
+    yield;
+  }
+}

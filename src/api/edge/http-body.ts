@@ -1,0 +1,63 @@
+import type { IncomingMessage } from 'node:http';
+import { sizeLimit } from '../../protocol/limits.js';
+import { refuse, succeed, type Result } from '../../protocol/result.js';
+import type { Service } from '../contract.js';
+import { intakeFull, intakeOf, type Holding } from './intake.js';
+
+/** Chunks are joined into blocks of about this size, since a chunk may be a single byte that costs a hundred. */
+const blockBytes = 16 * 1024;
+const maxLooseChunks = 1024;
+
+const tooLarge = refuse('too_large', sizeLimit);
+
+export interface Body {
+  readonly blocks: readonly Buffer[];
+  readonly bytes: number;
+}
+
+export const noBody: Body = { blocks: [], bytes: 0 };
+
+/**
+ * Takes in a body in its owner's turns, and counts it as `holding`, which the caller must release. After a refusal the
+ * rest is read and dropped: closing on a caller who is still sending would lose the answer.
+ */
+export function receiveBody(
+  request: IncomingMessage,
+  maxBytes: number,
+  service: Service,
+  holding: Holding,
+): Promise<Result<Body>> {
+  const { turns } = service;
+  const party = { owner: holding.owner, line: request.socket };
+  let blocks: Buffer[] = [];
+  let loose: Buffer[] = [];
+  let [bytes, bytesInBlocks, isSettled] = [0, 0, false];
+
+  return new Promise((resolve) => {
+    function settle(result: Result<Body>): void {
+      [blocks, loose, isSettled, holding.evict] = [[], [], true, undefined];
+      resolve(result);
+    }
+
+    function add(chunk: Buffer): void {
+      bytes += chunk.length;
+      if (bytes > maxBytes) return settle(tooLarge);
+      if (!intakeOf(service).hold(holding, bytes)) return settle(intakeFull);
+      if (loose.push(chunk) < maxLooseChunks && bytes - bytesInBlocks < blockBytes) return;
+      blocks.push(Buffer.concat(loose));
+      [loose, bytesInBlocks] = [[], bytes];
+    }
+
+    holding.evict = () => settle(intakeFull);
+    if (Number(request.headers['content-length']) > maxBytes) settle(tooLarge);
+    request.on('data', (chunk: Buffer) => {
+      if (!turns.isFree) request.pause();
+      turns.take(party, () => {
+        if (!isSettled) add(chunk);
+        request.resume();
+      });
+    });
+    request.on('end', () => turns.take(party, () => settle(succeed({ blocks: [...blocks, ...loose], bytes }))));
+    request.on('error', (error) => settle(refuse('invalid', `the request could not be read: ${error.message}`)));
+  });
+}
