@@ -5,6 +5,7 @@ import { jobs } from './jobs.js';
 import { million } from './million.js';
 import { pending } from './pending.js';
 import { show } from './show.js';
+import { stalls } from './stalls.js';
 import { submitMeasures } from './submit.js';
 import { workers } from './workers.js';
 
@@ -17,5 +18,6 @@ export const measures: readonly Measure[] = [
   million,
   workers,
   facts,
+  stalls,
   show,
 ];

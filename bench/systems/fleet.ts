@@ -38,7 +38,7 @@ export class Fleet implements AsyncDisposable {
   private held: (() => void)[] | undefined;
   private restarts = 0;
 
-  private constructor(cluster: XceCluster, size: number) {
+  private constructor(cluster: XceCluster, size: number, cpus: number) {
     const network = createNetwork({ token: cluster.token });
     const runner: Runner = {
       start: (launch, events) => this.run(launch, events),
@@ -50,15 +50,15 @@ export class Fleet implements AsyncDisposable {
     };
     this.members = Array.from({ length: size }, (_, index) => {
       const record = recordInMemory();
-      const settings = { name: `w${index}`, capacity: { cpus: cpusPerWorker }, controllers: cluster.addresses };
+      const settings = { name: `w${index}`, capacity: { cpus }, controllers: cluster.addresses };
       const start: Member['start'] = () =>
         startWorker(settings, { clock: systemClock, network, logger, record, runner });
       return { record, start, running: start() };
     });
   }
 
-  static async start(cluster: XceCluster, size: number): Promise<Fleet> {
-    const fleet = new Fleet(cluster, size);
+  static async start(cluster: XceCluster, size: number, cpus = cpusPerWorker): Promise<Fleet> {
+    const fleet = new Fleet(cluster, size, cpus);
     await until('the workers to join', () => fleet.joinedAfter(0) === size);
     return fleet;
   }

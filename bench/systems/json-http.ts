@@ -8,27 +8,31 @@ export class JsonHttp {
 
   constructor(private readonly headers: OutgoingHttpHeaders = {}) {}
 
-  get<T>(port: number, path: string): Promise<T> {
+  async get<T>(port: number, path: string): Promise<T> {
+    return JSON.parse(await this.getText(port, path)) as T;
+  }
+
+  getText(port: number, path: string): Promise<string> {
     return this.send(port, 'GET', path, undefined, this.headers);
   }
 
-  post<T>(port: number, path: string, body: unknown, headers?: OutgoingHttpHeaders): Promise<T> {
+  async post<T>(port: number, path: string, body: unknown, headers?: OutgoingHttpHeaders): Promise<T> {
     const all = { ...this.headers, 'content-type': 'application/json', ...headers };
-    return this.send(port, 'POST', path, JSON.stringify(body), all);
+    return JSON.parse(await this.send(port, 'POST', path, JSON.stringify(body), all)) as T;
   }
 
   close(): void {
     this.agent.destroy();
   }
 
-  private async send<T>(
+  private send(
     port: number,
     method: string,
     path: string,
     body: string | undefined,
     headers: OutgoingHttpHeaders,
-  ): Promise<T> {
-    const answer = await new Promise<string>((resolve, reject) => {
+  ): Promise<string> {
+    return new Promise<string>((resolve, reject) => {
       const call = request({ host: '127.0.0.1', port, method, path, headers, agent: this.agent }, (response) => {
         const { statusCode = 0 } = response;
         let text = '';
@@ -39,6 +43,5 @@ export class JsonHttp {
       call.on('timeout', () => call.destroy(new Error(`no answer to ${path} in ${silenceMs / 1000} s`)));
       call.on('error', reject).end(body);
     });
-    return JSON.parse(answer) as T;
   }
 }

@@ -45,6 +45,12 @@ export class Controller extends Daemon {
   telemetry(): Promise<Telemetry> {
     return this.http.get(this.port, '/v1/telemetry');
   }
+
+  /** Since this was last asked. */
+  async longestStallMs(): Promise<number> {
+    const metrics = await this.http.getText(this.port, '/metrics');
+    return 1000 * Number(/^xce_event_loop_delay_seconds (\S+)/m.exec(metrics)?.[1]);
+  }
 }
 
 /** Three controllers from the built bundle, with default settings but for `flags`. */

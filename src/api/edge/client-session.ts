@@ -40,6 +40,8 @@ export class ClientSession {
   private readonly turns: Turns;
   /** The frame being read, and those that had left the socket before it was paused. The intake bounds them. */
   private readonly inbox: Arrival[] = [];
+  /** Replies to the calls of the present frame that never started. They leave together, once it has been read. */
+  private readonly turnedAway: string[] = [];
   private isWelcomed = false;
   private isDraining = false;
   private isClosed = false;
@@ -115,6 +117,7 @@ export class ClientSession {
 
   private dropFrame(arrival: Arrival): void {
     this.inbox.shift();
+    for (const reply of this.turnedAway.splice(0)) this.enqueue(reply);
     intakeOf(this.backend.service).release(arrival);
     // Deferred, or a long run of tiny frames would overflow the stack.
     if (this.inbox.length > 0) queueMicrotask(() => this.readOn());
@@ -163,7 +166,7 @@ export class ClientSession {
 
   private start({ id, operation, input, key, stale, isLarge, isTooLarge }: FramedCall): void {
     const error = isTooLarge ? failure('too_large', sizeLimit) : this.objectionTo(operation);
-    if (error) return this.enqueue(JSON.stringify({ id, error }));
+    if (error) return void this.turnedAway.push(JSON.stringify({ id, error }));
 
     let isAnswered = false;
     let cancelRead: Cancel | undefined;
@@ -204,7 +207,7 @@ export class ClientSession {
 
   private flush(): void {
     this.sendOutbox();
-    if (this.isDraining && this.inFlight === 0) this.close(stopping);
+    if (this.isDraining && this.inFlight === 0 && this.turnedAway.length === 0) this.close(stopping);
   }
 
   private sendOutbox(): void {
