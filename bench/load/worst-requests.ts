@@ -1,8 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { WebSocket } from 'ws';
 import { encodeBatch, type WireReply } from '../../src/protocol/client-messages.js';
 import type { ErrorCode, Failure } from '../../src/protocol/errors.js';
 import { limits } from '../../src/protocol/limits.js';
+import { nth } from '../systems/cluster.js';
 
 export type Verdict = ErrorCode | 'accepted';
 
@@ -13,6 +16,7 @@ export interface WorstRequest {
   text(): string;
 }
 
+const [maxTries, retryMs] = [5, 2000];
 const [short, long] = [limits.requestBytes - 200, limits.linesRequestBytes - 200];
 
 /** As many as fit in `bytes`, if all are as long as the first. */
@@ -63,13 +67,14 @@ export async function submitOverHttp({ address, token }: Door, body: string | Bu
 }
 
 /** All in one frame, and without the library, which would refuse some of them itself. */
-export async function submitOverSocket({ address, token }: Door, inputs: readonly string[]): Promise<Verdict[]> {
+export async function submitOverSocket({ address, token }: Door, inputs: readonly string[], key?: string): Promise<Verdict[]> {
   const socket = new WebSocket(`ws://${address}/v1/client`, { headers: { authorization: `Bearer ${token}` } });
   try {
     await once(socket, 'open');
     socket.send(JSON.stringify({ type: 'hello', versions: { min: 1, max: 1 } }));
     await once(socket, 'message');
-    const calls = inputs.map((input, id) => `{"id":${id},"operation":"submit","input":${input}}`);
+    const keyField = key === undefined ? '' : `"key":${JSON.stringify(key)},`;
+    const calls = inputs.map((input, id) => `{"id":${id},"operation":"submit",${keyField}"input":${input}}`);
     socket.send(encodeBatch('calls', calls));
     return await new Promise((resolve, reject) => {
       const verdicts: Verdict[] = [];
@@ -84,6 +89,24 @@ export async function submitOverSocket({ address, token }: Door, inputs: readonl
   } finally {
     socket.terminate();
   }
+}
+
+/** On a busy machine 16 MiB can outlast the commit timeout. Like any client, this then asks again under its key. */
+export async function untilKnown(submit: () => Promise<Verdict>): Promise<Verdict> {
+  for (let tries = 1; ; tries++) {
+    const verdict = await submit();
+    if (verdict !== 'commit_timeout' || tries === maxTries) return verdict;
+    await sleep(retryMs);
+  }
+}
+
+/** Two jobs, if it is valid. */
+export async function submitBothWays(door: Door, text: string): Promise<Verdict[]> {
+  const key = randomUUID();
+  return [
+    await untilKnown(() => submitOverHttp(door, text, `${key}-http`)),
+    await untilKnown(async () => nth(await submitOverSocket(door, [text], `${key}-socket`), 0)),
+  ];
 }
 
 /** Thousands of calls of junk, which together fill a frame. */

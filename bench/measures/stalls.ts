@@ -7,8 +7,10 @@ import { defaultQueue } from '../../src/protocol/queues.js';
 import {
   crowdedFrame,
   millionLines,
+  submitBothWays,
   submitOverHttp,
   submitOverSocket,
+  untilKnown,
   worstRequests,
   type Door,
   type Verdict,
@@ -50,7 +52,7 @@ function expectVerdicts(verdicts: readonly Verdict[], ...allowed: Verdict[]): vo
 }
 
 async function submitMillion({ door }: Site): Promise<void> {
-  expectVerdicts([await submitOverHttp(door, millionLines(), 'million')], 'accepted');
+  expectVerdicts([await untilKnown(() => submitOverHttp(door, millionLines(), 'million'))], 'accepted');
 }
 
 function afterMillion(title: string, act: (site: Site) => Promise<unknown>): Case {
@@ -88,7 +90,7 @@ const cases: readonly Case[] = [
     prepare:
       ({ door }) =>
       async () =>
-        expectVerdicts([await submitOverHttp(door, text()), ...(await submitOverSocket(door, [text()]))], verdict),
+        expectVerdicts(await submitBothWays(door, text()), verdict),
   })),
   {
     title: 'a frame of 8,000 invalid calls',

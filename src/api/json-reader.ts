@@ -21,6 +21,8 @@ export type FieldReaders = Readonly<Record<string, () => Sliced<unknown>>>;
 
 export interface ItemReaders {
   readonly runCharacters: number;
+  /** Leaves runs out of `printedBytes`, which spares printing them. */
+  readonly isUnmeasured?: boolean;
   /** Takes neighbouring items that are short enough to parse together, and their JSON as a list. */
   readonly run: (items: unknown[], json: string) => void;
   /** Reads one item that fits in no run. */
@@ -56,7 +58,7 @@ export class JsonReader {
     return this.build(this.printedBytes + roomBytes, 0, own);
   }
 
-  *list({ runCharacters, run, long }: ItemReaders): Sliced<void> {
+  *list({ runCharacters, isUnmeasured, run, long }: ItemReaders): Sliced<void> {
     this.expect('[');
     if (this.take(']')) return;
     do {
@@ -65,7 +67,7 @@ export class JsonReader {
       else {
         const json = `[${this.text.slice(this.offset, end)}]`;
         const items = this.parse(json) as unknown[];
-        this.printedBytes += Buffer.byteLength(JSON.stringify(items)) - '[]'.length;
+        if (!isUnmeasured) this.printedBytes += Buffer.byteLength(JSON.stringify(items)) - '[]'.length;
         this.offset = end;
         run(items, json);
       }

@@ -4,8 +4,10 @@ import { join } from 'node:path';
 import {
   crowdedFrame,
   millionLines,
+  submitBothWays,
   submitOverHttp,
   submitOverSocket,
+  untilKnown,
   worstRequests,
 } from '../../bench/load/worst-requests.js';
 import { ProcessCluster, Sandbox } from '../support/process-cluster.js';
@@ -20,8 +22,7 @@ suite('the worst requests', (test) => {
     const door = doorOf(cluster, leader);
     const { term } = await cluster.status(leader);
     for (const { title, verdict, text } of worstRequests) {
-      const body = text();
-      const verdicts = [await submitOverHttp(door, body), ...(await submitOverSocket(door, [body]))];
+      const verdicts = await submitBothWays(door, text());
       assert.deepEqual([title, ...verdicts], [title, verdict, verdict]);
     }
     assert.deepEqual(new Set(await submitOverSocket(door, crowdedFrame())), new Set(['invalid']));
@@ -40,8 +41,9 @@ suite('the worst requests', (test) => {
     const cluster = await ProcessCluster.start(context, { workers: 0, controllerFlags: ['--hooks', hooks] });
     const follower = (await cluster.followers())[0]!;
     const { term } = await cluster.status(follower);
-    const submit = () => cluster.http(follower, 'POST /v1/jobs', { body: millionLines(), key: 'k' });
-    assert.deepEqual([(await submit()).status, (await submit()).status], [201, 200]);
+    const lines = millionLines();
+    assert.equal(await untilKnown(() => submitOverHttp(doorOf(cluster, follower), lines, 'k')), 'accepted');
+    assert.equal((await cluster.http(follower, 'POST /v1/jobs', { body: lines, key: 'k' })).status, 200);
     const { body } = await cluster.http(follower, 'GET /v1/jobs/1/tasks?limit=1000&after=1_999000');
     assert.deepEqual([body.jobs.length, body.jobs[999].line.trim()], [1000, '999999']);
     assert.equal((await cluster.status(follower)).term, term);

@@ -126,7 +126,7 @@ export function* readLargeFrame(text: string, sentBytes: number): Sliced<Frame |
     if (reader.peek() !== '[') return yield* reader.value(0);
     [readers, count] = [[], 0];
     const run = (items: unknown[], json: string): void => note(items, () => JSON.parse(json) as WireCall[]);
-    yield* reader.list({ runCharacters: maxUnslicedLength / 4, run, long });
+    yield* reader.list({ runCharacters: maxUnslicedLength / 2, isUnmeasured: true, run, long });
     return count <= clientLimits.callsPerFrame ? [] : undefined;
   }
 
