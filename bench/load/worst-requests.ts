@@ -67,7 +67,11 @@ export async function submitOverHttp({ address, token }: Door, body: string | Bu
 }
 
 /** All in one frame, and without the library, which would refuse some of them itself. */
-export async function submitOverSocket({ address, token }: Door, inputs: readonly string[], key?: string): Promise<Verdict[]> {
+export async function submitOverSocket(
+  { address, token }: Door,
+  inputs: readonly string[],
+  key?: string,
+): Promise<Verdict[]> {
   const socket = new WebSocket(`ws://${address}/v1/client`, { headers: { authorization: `Bearer ${token}` } });
   try {
     await once(socket, 'open');

@@ -154,19 +154,28 @@ interface Outcome {
   readonly failure: string | undefined;
 }
 
-async function runCase(trial: Trial, { prepare, elections = 0 }: Case): Promise<Outcome> {
-  await using cluster = await XceCluster.start(trial);
-  await using writer = await cluster.writer();
-  const fleets: Fleet[] = [];
-  await using _fleets = {
-    [Symbol.asyncDispose]: async () => void (await Promise.all(fleets.map((fleet) => fleet[Symbol.asyncDispose]()))),
-  };
-  async function startFleet(size: number, cpus?: number): Promise<Fleet> {
-    const fleet = await Fleet.start(cluster, size, cpus);
-    fleets.push(fleet);
+class Fleets implements AsyncDisposable {
+  private readonly started: Fleet[] = [];
+
+  constructor(private readonly cluster: XceCluster) {}
+
+  async start(size: number, cpus?: number): Promise<Fleet> {
+    const fleet = await Fleet.start(this.cluster, size, cpus);
+    this.started.push(fleet);
     fleet.holdJobs();
     return fleet;
   }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await Promise.all(this.started.map((fleet) => fleet[Symbol.asyncDispose]()));
+  }
+}
+
+async function runCase(trial: Trial, { prepare, elections = 0 }: Case): Promise<Outcome> {
+  await using cluster = await XceCluster.start(trial);
+  await using writer = await cluster.writer();
+  await using fleets = new Fleets(cluster);
+  const startFleet: Site['startFleet'] = (size, cpus) => fleets.start(size, cpus);
   const door = { address: (await cluster.leader()).address, token: cluster.token };
   const act = await prepare({ trial, cluster, client: writer.client, door, startFleet });
   await sleep(aftermathMs);
