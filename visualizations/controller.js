@@ -74,6 +74,7 @@ export const machine = createMachine({
           entry: 'offerNewIncarnation',
           exit: 'withdrawOffer',
           on: { replaced: 'settingAside' },
+          after: { replacement: { guard: 'mayReopenLog', target: '#controller.recovering' } },
         },
         settingAside: { entry: 'setFilesAside', on: { filesSetAside: '#controller.recovering' } },
       },

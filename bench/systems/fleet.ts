@@ -43,6 +43,8 @@ export class Fleet implements AsyncDisposable {
     const runner: Runner = {
       start: (launch, events) => this.run(launch, events),
       adopt: (key, events) => this.run(key, events),
+      check() {},
+      probe() {},
       signal() {},
       usage: () => usage,
       readOutput: () => undefined,
@@ -50,7 +52,7 @@ export class Fleet implements AsyncDisposable {
     };
     this.members = Array.from({ length: size }, (_, index) => {
       const record = recordInMemory();
-      const settings = { name: `w${index}`, capacity: { cpus }, controllers: cluster.addresses };
+      const settings = { name: `w${index}`, capacity: { cpus }, home: 'here', controllers: cluster.addresses };
       const start: Member['start'] = () =>
         startWorker(settings, { clock: systemClock, network, logger, record, runner });
       return { record, start, running: start() };

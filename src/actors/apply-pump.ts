@@ -2,13 +2,17 @@ import type { Actor } from 'xstate';
 import { applyPumpChart } from '../machines/apply-pump.js';
 import { implement } from '../machines/implement.js';
 import { messageOf } from '../protocol/errors.js';
+import type { LogEntry } from '../protocol/log-entry.js';
 import { refuse, succeed, type Reply } from '../protocol/result.js';
+import type { Sliced } from '../protocol/sliced.js';
 import { applyCommittedEntry, type Applied } from '../state/apply.js';
+import { decodeEntry, type Entry } from '../state/entries.js';
 import type { State } from '../state/state.js';
 import type { Replica } from './replica.js';
 
 const maxSliceMs = 8;
 const maxSliceEntries = 2048;
+const largeEntryCharacters = 256 * 1024;
 
 const halted = refuse('fenced', 'this controller has stopped applying entries');
 
@@ -16,6 +20,7 @@ const halted = refuse('fenced', 'this controller has stopped applying entries');
 export class ApplyPump {
   private readonly actor: Actor<typeof applyPumpChart>;
   private waiters: { readonly lsn: number; readonly reply: Reply }[] = [];
+  private decoding: { readonly lsn: number; readonly steps: Sliced<Entry> } | undefined;
 
   constructor(
     private readonly replica: Replica,
@@ -68,7 +73,10 @@ export class ApplyPump {
     for (let lsn = this.state.appliedLsn + 1; lsn <= lastLsn; lsn++) {
       const entry = store.log.entryAt(lsn);
       try {
-        batch.push(applyCommittedEntry(this.state, entry));
+        const isLarge = entry.kind === 'data' && entry.payload.length > largeEntryCharacters;
+        const decoded = isLarge ? this.decodeAhead(entry, deadline) : undefined;
+        if (isLarge && !decoded) break;
+        batch.push(applyCommittedEntry(this.state, entry, decoded));
       } catch (error) {
         // The state may be half changed, so nobody is told of anything that would make them read it.
         return this.replica.diverge(`entry ${lsn} cannot be applied: ${messageOf(error)}`);
@@ -78,6 +86,16 @@ export class ApplyPump {
     }
     this.actor.send({ type: 'sliceApplied' });
     this.publish(batch);
+  }
+
+  /** Undefined if the slice ends first. The next one goes on from there. */
+  private decodeAhead({ lsn, payload }: LogEntry, deadline: number): Entry | undefined {
+    if (this.decoding?.lsn !== lsn) this.decoding = { lsn, steps: decodeEntry(payload) };
+    let step = this.decoding.steps.next();
+    while (!step.done && this.replica.ports.clock.monotonic() <= deadline) step = this.decoding.steps.next();
+    if (!step.done) return undefined;
+    this.decoding = undefined;
+    return step.value;
   }
 
   private publish(batch: readonly Applied[]): void {

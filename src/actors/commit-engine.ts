@@ -12,6 +12,8 @@ import { stopListingActors, Supervisor } from './supervision.js';
 
 const maxRegistrationsPerVcpu = 1024;
 const maxUncommittedBytes = 32 * 1024 * 1024;
+/** A large entry, and those behind it, get longer to commit: a second for the largest. */
+const slowestBytesPerMs = 16 * 1024;
 
 type Setback = Exclude<Resolution, 'ack'>;
 
@@ -78,7 +80,7 @@ export class CommitEngine {
 
   /** WAIT mode, for the entry just appended at `lsn`. */
   register(lsn: number, reply: Reply<Applied>): void {
-    const { ports, settings, fail, answer, host } = this.replica;
+    const { ports, settings, fail, answer, host, store } = this.replica;
     const registeredAt = ports.clock.monotonic();
     const actor = createActor(commitLogic, { id: `commit-${lsn}`, parent: this.supervisor.actor });
     actor.subscribe({
@@ -92,7 +94,12 @@ export class CommitEngine {
       },
       error: fail,
     });
-    this.pending.push({ lsn, actor: actor.start(), deadline: registeredAt + settings.commitTimeoutMs });
+    const allowanceMs = Math.floor(store.log.bytesAfter(lsn - 1) / slowestBytesPerMs);
+    const deadline = Math.max(
+      registeredAt + settings.commitTimeoutMs + allowanceMs,
+      this.pending.at(-1)?.deadline ?? 0,
+    );
+    this.pending.push({ lsn, actor: actor.start(), deadline });
     this.cancelSweep ??= ports.clock.after(settings.commitTimeoutMs, () => this.sweepDeadlines());
   }
 

@@ -63,13 +63,6 @@ function getWorker({ name }: { name: string }, { controller }: Exchange): Result
   return load ? succeed(workerOf(load, controller)) : noSuchWorker(name);
 }
 
-/** Each step waits for the caller's turn. */
-function readInSteps<Output>(steps: Generator<void, Output>, exchange: Exchange, reply: Reply<Output>): void {
-  const step = steps.next();
-  if (step.done) reply(succeed(step.value));
-  else exchange.readInTurn(() => readInSteps(steps, exchange, reply));
-}
-
 function byName(one: { name: string }, other: { name: string }): number {
   return one.name < other.name ? -1 : 1;
 }
@@ -142,7 +135,8 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     request: ({ id, ...updates }, { caller }) => ({ type: 'jobUpdate', id, isAdmin: caller.role === 'admin', updates }),
     output: getSummary,
   },
-  usage: (period, exchange, reply) => void readInSteps(sumUsage(exchange.controller.state, period), exchange, reply),
+  usage: (period, exchange, reply) =>
+    void exchange.inSlices(sumUsage(exchange.controller.state, period), (sums) => reply(succeed(sums))),
 
   listQueues: (_input, { controller }) =>
     succeed({ queues: [...controller.state.index.queues.values()].map(describeQueue).sort(byName) }),

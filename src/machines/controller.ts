@@ -24,7 +24,12 @@ type Action =
 
 /** The root of the supervision tree. Whatever goes wrong, the process stays alive, says why and tries to heal. */
 export const controllerChart = createMachine({
-  types: {} as ChartTypes<ControllerEvent, Action, 'isLeader' | 'mayReopenLog', 'diskRetry' | 'diskStall'>,
+  types: {} as ChartTypes<
+    ControllerEvent,
+    Action,
+    'isLeader' | 'mayReopenLog',
+    'diskRetry' | 'diskStall' | 'replacement'
+  >,
   id: 'controller',
   initial: 'recovering',
   on: {
@@ -100,6 +105,7 @@ export const controllerChart = createMachine({
           entry: 'offerNewIncarnation',
           exit: 'withdrawOffer',
           on: { replaced: 'settingAside' },
+          after: { replacement: { guard: 'mayReopenLog', target: '#controller.recovering' } },
         },
         settingAside: {
           entry: 'setFilesAside',

@@ -1,5 +1,6 @@
 // An array's lines can be a million strings. Parsing or printing them would hold up heartbeats, so a controller passes
 // them along as the JSON text that the log and the job's row hold anyway.
+import { allAtOnce, type Sliced } from './sliced.js';
 import { countBefore } from './array-range.js';
 
 const [quote, backslash, closingBracket] = [0x22, 0x5c, 0x5d];
@@ -35,7 +36,7 @@ export class Lines {
   ) {}
 
   /** The list that opens at `start`. It shares the memory of `text`. */
-  static scan(text: string, start: number): Lines {
+  static *scan(text: string, start: number): Sliced<Lines> {
     const marks: Marks = { indexes: [], offsets: [] };
     let [length, end, nextMark] = [0, start, start];
     for (; text.charCodeAt(end) !== closingBracket; length++) {
@@ -43,6 +44,7 @@ export class Lines {
         marks.indexes.push(length);
         marks.offsets.push(end + 1 - start);
         nextMark = end + markEveryCharacters;
+        yield;
       }
       end = endOfString(text, end + 1);
     }
@@ -51,7 +53,7 @@ export class Lines {
 
   at(index: number): string | undefined {
     if (index < 0 || index >= this.length) return undefined;
-    const { indexes, offsets } = (this.marks ??= Lines.scan(this.json, 0).marks) as Marks;
+    const { indexes, offsets } = (this.marks ??= allAtOnce(Lines.scan(this.json, 0)).marks) as Marks;
     const mark = countBefore(indexes, (first) => first > index) - 1;
     let start = offsets[mark] ?? 0;
     for (let passed = indexes[mark] ?? 0; passed < index; passed++) start = endOfString(this.json, start) + 1;
@@ -111,11 +113,11 @@ export function printAroundLines<Spec extends HasLines>(spec: Spec, wrap: (spec:
 }
 
 /** `JSON.parse` of an entry or a row, in which a long `spec.array.lines` stays text. */
-export function parseAroundLines(text: string): unknown {
+export function* parseAroundLines(text: string): Sliced<unknown> {
   const field = text.length < minKeptCharacters ? -1 : text.indexOf(`${fieldStart}["`);
   if (field < 0) return JSON.parse(text);
   const start = field + fieldStart.length;
-  const lines = Lines.scan(text, start);
+  const lines = yield* Lines.scan(text, start);
   const parsed = JSON.parse(`${text.slice(0, start)}[]${text.slice(start + lines.json.length)}`) as {
     spec: { array: { lines: Lines } };
   };

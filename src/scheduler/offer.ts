@@ -1,3 +1,4 @@
+import type { Sliced } from '../protocol/sliced.js';
 import { addTo, fits, raiseTo, type Amounts } from '../state/amounts.js';
 import type { WorkerLoad } from '../state/indexes/indexes.js';
 import type { Lane } from '../state/indexes/lanes.js';
@@ -129,7 +130,7 @@ export class Offers {
   }
 
   /** On the worker where the job could start soonest. False if it fits on none of them. */
-  *reserve({ need }: Lane, isUnwanted: Unwanted): Generator<void, boolean> {
+  *reserve({ need }: Lane, isUnwanted: Unwanted): Sliced<boolean> {
     this.mostCapacity ??= this.all.reduce<Amounts>((most, { load }) => raiseTo(most, load.capacity), new Map());
     if (!fits(need, this.mostCapacity)) return false;
     let best: { offer: Offer; quote: Reservation } | undefined;

@@ -1,3 +1,4 @@
+import type { Sliced } from '../protocol/sliced.js';
 import type { Assignment } from '../state/entries.js';
 import type { JobRecord } from '../state/job.js';
 import { queueRoom, takesJobs } from '../state/room.js';
@@ -24,7 +25,7 @@ export interface Conditions extends Pick<Obstacles, 'unableToLaunch'> {
  * What to start now. The first job that must wait has a worker reserved for it. The caller may pause at any yield and
  * let the state move on, since apply checks each assignment again.
  */
-export function* plan(state: State, conditions: Conditions): Generator<void, Assignment[]> {
+export function* plan(state: State, conditions: Conditions): Sliced<Assignment[]> {
   const { lanes, workers } = state.index;
   const { now, available } = conditions;
   yield* lanes.unpark();

@@ -2,6 +2,7 @@ import assert from 'node:assert/strict';
 import type { ClusterEvent } from '../protocol/events.js';
 import type { LogEntry } from '../protocol/log-entry.js';
 import { succeed, type Refusal, type Result } from '../protocol/result.js';
+import { allAtOnce } from '../protocol/sliced.js';
 import { assign, finishAttempt, recordUsage, reportFailure, startAttempt } from './apply/attempts.js';
 import { Change } from './apply/change.js';
 import { doChores, upkeep } from './apply/chores.js';
@@ -14,7 +15,7 @@ import { createQueue, deleteQueue, updateQueue } from './apply/queues.js';
 import { retry } from './apply/retry.js';
 import { createToken, revokeToken } from './apply/tokens.js';
 import { drainWorker, joinWorker, loseWorker, removeWorker } from './apply/workers.js';
-import { decodeEntry, isCommand, type Command, type Fact } from './entries.js';
+import { decodeEntry, isCommand, type Command, type Entry, type Fact } from './entries.js';
 import type { Receipt } from './rows.js';
 import type { State } from './state.js';
 
@@ -27,9 +28,10 @@ export interface Applied {
 
 /**
  * The one place where jobs, queues and workers change: on leaders, on followers and in replay. It is deterministic,
- * and tells nobody; what happened comes back as data. It throws on an entry that it cannot read.
+ * and tells nobody; what happened comes back as data. It throws on an entry that it cannot read. A caller that
+ * must not stall can decode a large entry beforehand.
  */
-export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEntry): Applied {
+export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEntry, decoded?: Entry): Applied {
   const nothing = { lsn, result: succeed({ lsn }), events: [] };
   if (lsn <= state.appliedLsn) return nothing;
   if (lsn !== state.appliedLsn + 1) assert.fail(`entry ${lsn} does not follow ${state.appliedLsn}`);
@@ -38,7 +40,7 @@ export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEnt
     return nothing;
   }
 
-  const entry = decodeEntry(payload);
+  const entry = decoded ?? allAtOnce(decodeEntry(payload));
   const change = new Change(state, lsn, entry.at);
   let result: Result<Receipt> = nothing.result;
   // An upgrade is safe to repeat, and leaves no receipt.

@@ -1,6 +1,7 @@
 import type { JobUpdate } from '../protocol/jobs.js';
 import { parseAroundLines, printAroundLines } from '../protocol/lines.js';
 import type { QueueSettings } from '../protocol/queues.js';
+import type { Sliced } from '../protocol/sliced.js';
 import type { Role } from '../protocol/tokens.js';
 import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
 import type { Capacity } from '../protocol/workers.js';
@@ -85,8 +86,8 @@ export function encodeEntry(entry: Command | Fact, at: number): string {
   return `{"at":${at},${JSON.stringify(entry).slice(1)}`;
 }
 
-export function decodeEntry(payload: string): Entry {
-  const entry = parseAroundLines(payload) as Entry;
+export function* decodeEntry(payload: string): Sliced<Entry> {
+  const entry = (yield* parseAroundLines(payload)) as Entry;
   if (!Object.hasOwn(entryModes, entry.type)) throw new Error(`its type, ${entry.type}, is unknown to this version`);
   return entry;
 }

@@ -1,4 +1,5 @@
 import { Lines, parseAroundLines, printAroundLines } from '../protocol/lines.js';
+import { allAtOnce } from '../protocol/sliced.js';
 import type { JobRow } from './rows.js';
 import { largeRowLength, Table } from './table.js';
 
@@ -23,7 +24,7 @@ export class JobTable extends Table<number, JobRow> {
   }
 
   override load(text: string): void {
-    this.store(parseAroundLines(text) as JobRow, text);
+    this.store(allAtOnce(parseAroundLines(text)) as JobRow, text);
   }
 
   override delete(id: number): void {
@@ -66,7 +67,7 @@ function outlineOf(row: JobRow, text: string): JobRow {
 function readOnDemand(spec: JobRow['spec'], text: string): void {
   let parsed: WeakRef<JobRow> | undefined;
   function whole(): JobRow {
-    const row = parsed?.deref() ?? (parseAroundLines(text) as JobRow);
+    const row = parsed?.deref() ?? (allAtOnce(parseAroundLines(text)) as JobRow);
     parsed = new WeakRef(row);
     return row;
   }

@@ -1,5 +1,6 @@
 import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { Queue } from '../protocol/queues.js';
+import type { Sliced } from '../protocol/sliced.js';
 import type { Token } from '../protocol/tokens.js';
 import type { Worker } from '../protocol/workers.js';
 import { sizesOf } from './amounts.js';
@@ -43,10 +44,7 @@ export function describeToken({ id, owner, role, at }: TokenRow): Token {
 }
 
 /** Usage is never purged, so this pauses now and then. It may include attempts that end meanwhile. */
-export function* sumUsage(
-  state: State,
-  { since, until, ...wanted }: InputOf<'usage'>,
-): Generator<void, OutputOf<'usage'>> {
+export function* sumUsage(state: State, { since, until, ...wanted }: InputOf<'usage'>): Sliced<OutputOf<'usage'>> {
   const [fromMs, toMs] = [
     since === undefined ? -Infinity : Date.parse(since),
     until === undefined ? Infinity : Date.parse(until),

@@ -80,6 +80,30 @@ export const mutants: readonly Mutant[] = [
   },
   { name: 'drop the key check', file: 'src/state/apply.ts', from: 'findRepeat(state, entry) ?? ', to: '' },
   {
+    name: "go by the leader's own clock",
+    file: 'src/actors/replica.ts',
+    from: 'voters: () => this.store.voters,',
+    to: 'voters: () => [],',
+  },
+  {
+    name: 'wait to be replaced after a full disk',
+    file: 'src/actors/lifecycle/lifecycle.ts',
+    from: 'mayReopenLog: () => !this.isLogDistrusted',
+    to: 'mayReopenLog: () => false',
+  },
+  {
+    name: "blame the job for its worker's disk",
+    file: 'src/actors/dispatch/failed-launches.ts',
+    from: 'faults.has(worker)) return decide(true);',
+    to: 'faults.has(worker)) return decide(false);',
+  },
+  {
+    name: 'raise the level without asking the members',
+    file: 'src/actors/leader/membership-changes.ts',
+    from: 'obstacles.length > 0',
+    to: 'false',
+  },
+  {
     name: 'let a new incarnation vote',
     file: 'src/actors/lifecycle/lifecycle.ts',
     from: 'incarnation: this.newIncarnation }',

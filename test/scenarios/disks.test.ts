@@ -10,7 +10,73 @@ const failures: Record<string, (disk: SimDisk) => void> = {
 };
 
 suite('failing disks', (test) => {
+  test('a member opens its log again only once its last write has landed', () => {
+    const cluster = SimCluster.formed();
+    const [, follower] = cluster.roles();
+    follower.disk.stall();
+    cluster.submit();
+    follower.controller.lifecycle.scope.fail(Object.assign(new Error('EMFILE'), { code: 'EMFILE', syscall: 'open' }));
+    cluster.advance(5000);
+    assert.ok(!follower.disk.list().includes('probe'));
+    follower.disk.repair();
+    cluster.settle();
+  });
+
+  test('with no majority to give it a new log, a disk that keeps failing tries the old one again', () => {
+    const cluster = SimCluster.formed({ size: 1 });
+    const node = cluster.leader();
+    for (let round = 0; round < 8; round++) {
+      cluster.settle();
+      node.disk.failsNextSync = true;
+      node.call('submit', job);
+      cluster.until('the fence', () => node.status.fenced);
+    }
+    cluster.advance(10_000);
+    assert.notEqual(node.status.fenced, null);
+    cluster.settle();
+    assert.equal(node.status.healed!.oldFiles, null);
+  });
+
+  test('a disk that keeps failing, and not for lack of room, gets a new log', () => {
+    const cluster = SimCluster.formed();
+    const [, follower] = cluster.roles();
+    for (let round = 0; round < 8; round++) {
+      cluster.settle();
+      follower.disk.failsNextSync = true;
+      cluster.submit();
+      cluster.until('the fence', () => follower.status.fenced);
+    }
+    cluster.settle();
+    assert.match(follower.status.healed!.oldFiles!, /^\/data\/c\d\/aside-/);
+  });
+
   for (const [code, fail] of Object.entries(failures)) {
+    test(`after ${code} on every member they resume unaided, and say meanwhile where they stood`, () => {
+      const cluster = SimCluster.formed();
+      const confirmed = cluster.submit();
+      const token = cluster.do('createToken', { owner: 'ada', role: 'viewer' });
+      cluster.settle();
+      const { clusterId, term } = cluster.leader().status;
+      const doubtful = cluster.client.call('submit', job);
+      for (let round = 0; round < 100; round++, cluster.advance(100)) for (const { disk } of cluster.nodes) fail(disk);
+      for (const { status, controller } of cluster.nodes) {
+        assert.deepEqual([status.clusterId, status.term, status.members.length], [clusterId, term, 3]);
+        assert.ok(status.fenced?.includes(code) && controller.state.tokens.has(token.id));
+      }
+
+      for (const { disk } of cluster.nodes) disk.repair();
+      const ids = [confirmed, cluster.reply(doubtful).value.id];
+      cluster.settle();
+      for (const { status } of cluster.nodes)
+        assert.deepEqual([status.healed?.from.includes(code), status.healed?.oldFiles], [true, null]);
+      for (const node of cluster.nodes) node.powerOff();
+      for (const node of cluster.nodes) node.start();
+      assert.deepEqual(
+        cluster.do('listJobs', {}).jobs.map(({ id }) => id),
+        ids,
+      );
+    });
+
     test(`after ${code} a follower is fenced and acknowledges nothing more`, () => {
       const cluster = SimCluster.formed();
       const [a, b, c] = cluster.roles();

@@ -7,6 +7,21 @@ const job = { command: ['true'] };
 const hourMs = 3_600_000;
 
 suite('snapshots and retention', (test) => {
+  test('a watcher that has missed no event keeps its place across a snapshot and a crash of all', () => {
+    const cluster = SimCluster.formed({ settings: { snapshotEvery: 1 } });
+    const { lsn } = cluster.do('submit', { command: ['true'] });
+    cluster.advance(7000);
+    assert.ok(cluster.nodes.every(({ status }) => status.snapshotLsn > lsn));
+    for (const node of cluster.nodes) node.powerOff();
+    for (const node of cluster.nodes) node.start();
+    const id = cluster.submit();
+    assert.deepEqual(
+      cluster.do('listEvents', { from: lsn + 1 }).events.map((event) => 'id' in event && event.id),
+      [id],
+    );
+    assert.equal(cluster.reply(cluster.client.call('listEvents', { from: lsn })).error?.code, 'cursor_expired');
+  });
+
   test('an old leader with stray entries catches up over a slow link, under load, in one transfer', () => {
     const cluster = SimCluster.formed({ settings: { snapshotEvery: 50 } });
     const [a, b, c] = cluster.roles();

@@ -10,7 +10,7 @@ import { launchFailed, lost, type RunEvents, type Runner } from '../../src/worke
 import { startWorker } from '../../src/worker/core/worker.js';
 
 const longestSyncMs = 4;
-const noSpace = new Error('ENOSPC: no space left on device');
+const noSpace = () => new Error('ENOSPC: no space left on device');
 
 export interface SimWorkerOptions {
   name: string;
@@ -100,7 +100,7 @@ export class SimWorker {
     const unsynced: Change[] = [];
     const waiting: Done[] = [];
     const syncNow = () => {
-      if (this.isDiskFull) throw noSpace;
+      if (this.isDiskFull) throw noSpace();
       if (daemon.isAlive) this.durable.push(...unsynced.splice(0));
     };
     return {
@@ -110,10 +110,10 @@ export class SimWorker {
         memory.apply(change);
         unsynced.push(change);
       },
-      sync(done) {
+      sync: (done) => {
         if (waiting.push(done) > 1) return;
         clock.after(1 + Math.floor(random.fraction() * longestSyncMs), () => {
-          const failure = this.isDiskFull ? noSpace : null;
+          const failure = this.isDiskFull ? noSpace() : null;
           if (!failure) syncNow();
           if (daemon.isAlive) for (const answer of waiting.splice(0)) answer(failure);
         });
@@ -133,7 +133,7 @@ export class SimWorker {
         if (problem) throw problem;
       },
       probe: () => {
-        if (this.isDiskFull) throw noSpace;
+        if (this.isDiskFull) throw noSpace();
       },
       adopt: (key, events) => {
         const process = this.processes.get(attemptName(key));

@@ -4,6 +4,7 @@ import { describeJob } from '../../src/state/job-queries.js';
 import { StateLoader, StateView } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
 import { upgradeTo } from '../../src/state/levels.js';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { plan } from '../../src/scheduler/plan.js';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
 import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
@@ -15,10 +16,6 @@ export function copyThroughSnapshot(state: State) {
   return loader.finish(state.appliedLsn);
 }
 
-export function toEnd<Value>(steps: Generator<void, Value>) {
-  for (let step = steps.next(); ; step = steps.next()) if (step.done) return step.value;
-}
-
 /** A whole pass of the scheduler, with every worker available and nothing in the way. */
 export function planAtOnce(state: State, now: number) {
   const conditions = {
@@ -27,7 +24,7 @@ export function planAtOnce(state: State, now: number) {
     unableToLaunch: () => undefined,
     claimSpace: () => true,
   };
-  return toEnd(plan(state, conditions));
+  return allAtOnce(plan(state, conditions));
 }
 
 /** The apply seam on its own, fed by hand. */

@@ -1,8 +1,9 @@
 import assert from 'node:assert/strict';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { Rank } from '../../src/state/indexes/lanes.js';
 import { sumUsage } from '../../src/state/queries.js';
 import { callsOf } from '../support/calls.js';
-import { Ledger, planAtOnce, toEnd } from '../support/ledger.js';
+import { Ledger, planAtOnce } from '../support/ledger.js';
 import { suite } from '../support/suite.js';
 
 const [minuteMs, gibibyte] = [60_000, 2 ** 30];
@@ -227,7 +228,7 @@ suite('scheduling', (test) => {
     ledger.finish(id);
     ledger.apply({ type: 'purge', jobs: [Number(id)], receipts: [] });
     const hours = (query: object) =>
-      toEnd(sumUsage(ledger.state, query)).usage.map(({ owner, queue, cpuHours, gpuHours }) => [
+      allAtOnce(sumUsage(ledger.state, query)).usage.map(({ owner, queue, cpuHours, gpuHours }) => [
         owner,
         queue,
         cpuHours,

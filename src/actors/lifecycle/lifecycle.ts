@@ -25,9 +25,12 @@ import { Scope } from './scope.js';
 import { survey, type Survey } from './survey.js';
 
 const diskRetryMs = 1000;
-/** A disk that fails this often, each time within a minute of the last and not for lack of room, gets a new log. */
+/**
+ * A disk that fails this often in a row, and not for lack of room, gets a new log. If no majority grants that before
+ * the errors are forgotten, the old log is tried again.
+ */
 const maxDiskErrors = 8;
-const diskErrorMemoryMs = 60_000;
+const diskErrorMemoryMs = 15_000;
 
 /** What the controller chart's names do. */
 export class Lifecycle implements ReplicaHost {
@@ -103,10 +106,10 @@ export class Lifecycle implements ReplicaHost {
       }
     };
     return implement(controllerChart, {
-      delays: { diskRetry: diskRetryMs, diskStall: settings.diskStallMs },
+      delays: { diskRetry: diskRetryMs, diskStall: settings.diskStallMs, replacement: diskErrorMemoryMs },
       guards: {
         isLeader: () => this.replica?.role?.leadership !== undefined,
-        mayReopenLog: () => !this.isLogDistrusted,
+        mayReopenLog: () => !this.isLogDistrusted && this.recentDiskErrors() < maxDiskErrors,
       },
       actions: {
         openLog: safely(() => this.openLog()),
@@ -192,6 +195,7 @@ export class Lifecycle implements ReplicaHost {
     if (type === 'diverged') this.verdicts.state ??= 'DIVERGENT';
     if (this.fence === null) this.oldFiles = null;
     this.fence = reason;
+    if (type === 'corrupt') this.isLogDistrusted = true;
     if (type === 'corrupt' || this.replica?.store.membership) this.mayFound = false;
     this.ports.logger.error({ fenced: true }, `this controller is fenced: ${reason}`);
   }
@@ -232,14 +236,15 @@ export class Lifecycle implements ReplicaHost {
   private fail(error: unknown): void {
     const isDisk = error instanceof Error && 'syscall' in error;
     if (!isDisk) this.ports.logger.error({ err: error }, 'an invariant is broken');
-    if (!isDisk || (!isShortage(error) && this.countDiskError() >= maxDiskErrors)) this.isLogDistrusted = true;
+    if (!isDisk) this.isLogDistrusted = true;
+    else if (!isShortage(error) && !this.actor.getSnapshot().matches({ fenced: 'probingDisk' }))
+      this.diskErrors = { count: this.recentDiskErrors() + 1, lastAt: this.ports.clock.monotonic() };
     this.actor.send({ type: 'failed', reason: `${isDisk ? 'its disk failed' : 'it failed'}: ${messageOf(error)}` });
   }
 
-  private countDiskError(): number {
-    const [{ count, lastAt }, now] = [this.diskErrors, this.ports.clock.monotonic()];
-    this.diskErrors = { count: now - lastAt < diskErrorMemoryMs ? count + 1 : 1, lastAt: now };
-    return this.diskErrors.count;
+  private recentDiskErrors(): number {
+    const { count, lastAt } = this.diskErrors;
+    return this.ports.clock.monotonic() - lastAt < diskErrorMemoryMs ? count : 0;
   }
 }
 

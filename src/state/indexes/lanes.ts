@@ -1,3 +1,4 @@
+import type { Sliced } from '../../protocol/sliced.js';
 import { amountsOf, type Amounts } from '../amounts.js';
 import { queueOf, termsOf, type JobRecord } from '../job.js';
 import { IdSet, type Sign } from './id-set.js';
@@ -100,7 +101,7 @@ export class Lanes {
   }
 
   /** Left to the scheduler, which can pause after each lane. */
-  *unpark(): Generator<void> {
+  *unpark(): Sliced<void> {
     if (!this.hasNewWorker) return;
     this.hasNewWorker = false;
     for (const lane of this.parked) {

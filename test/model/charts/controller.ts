@@ -87,6 +87,12 @@ export default modelTest<Scene>({
       effect: (rig) => assert(!rig.disk.list().includes('probe')),
     },
     'the disk works, and the log is not trusted': { event: 'diskWorks', isLast: true },
+    'nobody replaces a log that may still be good': {
+      event: 'after replacement',
+      holds: ['mayReopenLog'],
+      isLast: true,
+      run: (rig) => Object.assign(rig.controller.lifecycle, { isLogDistrusted: false }),
+    },
     'a leader addresses its new self': {
       event: 'replaced',
       run(rig) {
