@@ -41,3 +41,18 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.instance }} takes over 100 ms to sync' }
+      - alert: XceClockOff
+        expr: max by (member) (abs(xce_clock_skew_seconds)) > 2
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: 'The clock of {{ $labels.member }} is off' }
+      - alert: XceStateNearlyFull
+        expr: xce_state_bytes / xce_state_max_bytes > 0.9 or xce_records / xce_max_records > 0.95
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: Submits will soon be refused }
+      - alert: XceWorkerOut
+        expr: xce_worker_fault == 1
+        for: 2m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.worker }} cannot launch jobs: {{ $labels.fault }}' }

@@ -90,7 +90,7 @@ export class State {
   });
   readonly dependencies = new Table<string, rows.DependencyRow>({
     keyOf: dependencyKey,
-    overheadBytes: 500,
+    overheadBytes: 680,
     onChange: recount((row, sign) => this.index.countDependency(row, sign)),
   });
   readonly chores = new Table<string, rows.ChoreRow>({ keyOf: choreKey, overheadBytes: 150 });

@@ -28,7 +28,8 @@ suite('sick workers', (test) => {
 
     machine.isDiskFull = false;
     cluster.advance(6000);
-    assert.equal(cluster.finished(cluster.submit()).worker, 'w1');
+    cluster.do('drainWorker', { name: 'w2' });
+    assert.deepEqual([cluster.finished(cluster.submit()).worker, faults(cluster)], ['w1', [null, null]]);
   });
 
   test('a job waits for its only worker to be well, and says why', () => {

@@ -8,7 +8,7 @@ import { bytesOf } from '../../state/table.js';
 import type { DispatchContext } from '../contract.js';
 
 /** What rows take on the heap: a task's with one attempt, a job's besides its text, and a dependency's. */
-export const rowBytes = { task: 560, job: 3000, dependency: 580 } as const;
+export const rowBytes = { task: 560, job: 3000, dependency: 760 } as const;
 
 /** The shares of each limit at which finished jobs go whatever their age, and at which status warns. */
 const crowded = { records: 0.9, bytes: 0.75 } as const;

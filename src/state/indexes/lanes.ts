@@ -64,6 +64,12 @@ function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key
   else map.set(key, value);
 }
 
+function keyOf(job: JobRecord): string {
+  const { priority, timeLimitMs } = termsOf(job);
+  const { cpus, memoryBytes, gpus, resources } = job.row.spec;
+  return `${queueOf(job.row)} ${job.row.owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)}`;
+}
+
 /** What a lane takes on the heap if it has a rank and a priority to itself. */
 const laneBytes = 2400;
 
@@ -72,24 +78,30 @@ export class Lanes {
   hasNewWorker = false;
   readonly queues = new Map<string, Levels>();
   private readonly lanes = new Map<string, Lane>();
+  private readonly expected = new Map<string, number>();
   /** Those that no worker is large enough for. They are in no rank, and cost nothing until another worker joins. */
   private readonly parked = new Set<Lane>();
 
   constructor(private readonly isSatisfiable: (need: Amounts) => boolean) {}
 
   get bytes(): number {
-    return this.lanes.size * laneBytes;
+    return (this.lanes.size + this.expected.size) * laneBytes;
+  }
+
+  /** For a job that is held or blocked. Its lane is paid for now, since one entry can let a million such jobs go. */
+  expect(job: JobRecord, sign: Sign): void {
+    const key = keyOf(job);
+    const jobs = (this.expected.get(key) ?? 0) + sign;
+    keepUnless(jobs === 0, this.expected, key, jobs);
   }
 
   count(job: JobRecord, sign: Sign): void {
     const { id, owner, spec } = job.row;
-    const { priority, timeLimitMs } = termsOf(job);
-    const queue = queueOf(job.row);
-    const { cpus, memoryBytes, gpus, resources } = spec;
-    const key = `${queue} ${owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)}`;
+    const key = keyOf(job);
     let lane = this.lanes.get(key);
     if (!lane) {
-      lane = { queue, owner, priority, timeLimitMs, need: amountsOf(spec), ids: new IdSet() };
+      const { priority, timeLimitMs } = termsOf(job);
+      lane = { queue: queueOf(job.row), owner, priority, timeLimitMs, need: amountsOf(spec), ids: new IdSet() };
       this.lanes.set(key, lane);
       if (!this.isSatisfiable(lane.need)) this.parked.add(lane);
     }
