@@ -101,15 +101,16 @@ suite('clocks', (test) => {
     cluster.until('the purge', () => slow.controller.state.jobs.size === 0, 12_000);
   });
 
-  test('a lone controller that restarts with a fast clock keeps its jobs and keys, and three that agree do not', () => {
+  test('a lone controller that restarts with a fast clock keeps its jobs, and even three that agree keep the keys', () => {
     for (const size of [1, 3]) {
-      const { cluster } = withKeyedJob({ size });
+      const { cluster, ranOnce } = withKeyedJob({ size });
       cluster.advance(1000);
       for (const node of cluster.nodes) node.kill();
       stepAll(cluster, 8 * dayMs);
       for (const node of cluster.nodes) node.start();
       cluster.advance(5000);
       assert.equal(cluster.leader().jobs().length, size === 1 ? 1 : 0);
+      ranOnce();
     }
   });
 

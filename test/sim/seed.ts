@@ -77,7 +77,7 @@ class Run {
     const cluster = (this.cluster = new SimCluster({ seed, size: random.pick([1, 3, 3, 3, 5]), settings }));
     const history = new History();
     const consensus = new ConsensusChecker(history, this.report);
-    this.workload = new Workload(cluster, random.fork(), history, this.report);
+    this.workload = new Workload(cluster, random.fork(), history, this.report, () => this.faults.hasLostTime);
     this.faults = new Faults(cluster, random.fork(), this.report);
     if (settings.knownLevel === 2) for (const { name } of cluster.nodes) this.faults.upgraded.add(name);
     this.limits = new LimitsChecker(cluster, this.faults, history, this.report);

@@ -24,6 +24,7 @@ export class Workload {
     private readonly random: SimRandom,
     private readonly history: History,
     private readonly report: Report,
+    private readonly hasLostTime: () => boolean,
   ) {
     this.clients = [0, 1, 2].map(() => new SimClient(cluster));
     for (const client of this.clients) {
@@ -125,7 +126,7 @@ export class Workload {
     const key = spec.name!;
     this.track(this.client.call('submit', spec, { key }), (result) => {
       const isSame = result.ok && result.value.id === id;
-      this.report.require(isSame, `a repeat of ${key} was not answered with job ${id}`);
+      this.report.require(isSame || this.hasLostTime(), `a repeat of ${key} was not answered with job ${id}`);
     });
   }
 

@@ -54,7 +54,7 @@ export class Retention {
    */
   private dueJobs(): { jobs: number[]; at: number } {
     const { state, settings, time } = this.context;
-    const [now, endedBy, keysBy] = [time.now(), time.ago(settings.retentionMs), time.ago(keyLifeMs)];
+    const [now, endedBy, keysBy] = [time.now(), time.ago(settings.retentionMs), this.keysMadeBy()];
     let { records, bytes } = this.space.excess;
     let [scanned, characters, at] = [0, 0, now];
     const jobs: number[] = [];
@@ -75,6 +75,11 @@ export class Retention {
       bytes -= length + tasks * rowBytes.task;
     }
     return { jobs, at };
+  }
+
+  /** A key that goes too soon runs a job twice, and one that stays an hour too long costs little. */
+  private keysMadeBy(): number {
+    return this.context.time.ago(keyLifeMs, { doubtsAll: true });
   }
 
   /** Of the rows that go with the job at once. */
@@ -100,7 +105,7 @@ export class Retention {
   /** `expiresAt` is the date by which apply takes them all for expired. */
   private dueReceipts(): { receipts: string[]; expiresAt: number } {
     const { state, time, clock } = this.context;
-    const [now, madeBy] = [time.now(), time.ago(keyLifeMs)];
+    const [now, madeBy] = [time.now(), this.keysMadeBy()];
     const oldThroughLsn = this.known && clock.monotonic() - this.known.since >= keyLifeMs ? this.known.lsn : 0;
     const receipts: string[] = [];
     let [expiresAt, scanned] = [0, 0];

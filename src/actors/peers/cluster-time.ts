@@ -56,8 +56,9 @@ export class ClusterTime {
   private isInUse = false;
   private readonly readings = new Map<string, PeerReading>();
   private readonly formerOffsets: { offsetMs: number; readonly until: number }[] = [];
-  /** The log's last time at our start. The gap since then counts as a step until a second clock confirms it. */
-  private unconfirmedGap: { readonly offsetMs: number; readonly until: number } | undefined;
+  /** The log's last time, at our start. The gap since then may have been a step, unless a second clock confirms it. */
+  private gap: { readonly offsetMs: number; readonly until: number } | undefined;
+  private isConfirmed = false;
 
   constructor(private readonly surroundings: Surroundings) {
     this.offsetMs = this.ownOffsetMs = surroundings.clock.now() - surroundings.clock.monotonic();
@@ -66,7 +67,7 @@ export class ClusterTime {
   /** Called once the log has been replayed. */
   resume(): void {
     const [latest, until] = [this.surroundings.latestLogged(), this.surroundings.clock.monotonic()];
-    this.unconfirmedGap = latest === undefined ? undefined : { offsetMs: latest - until, until };
+    this.gap = latest === undefined ? undefined : { offsetMs: latest - until, until };
     this.decide();
   }
 
@@ -78,11 +79,15 @@ export class ClusterTime {
     return this.offsetMs === this.ownOffsetMs ? own : Math.round(monotonic + this.offsetMs);
   }
 
-  /** Whatever is stamped with this time or an earlier one is at least `ageMs` old, whatever steps came since. */
-  ago(ageMs: number): number {
+  /**
+   * Whatever is stamped with this time or an earlier one is at least `ageMs` old, whatever steps came since. With
+   * `doubtsAll`, not even a majority is believed about time that passed before our start.
+   */
+  ago(ageMs: number, { doubtsAll = false } = {}): number {
     const now = this.now();
     const then = this.surroundings.clock.monotonic() - ageMs;
-    const offsets = [...this.formerOffsets, this.unconfirmedGap].flatMap((former) =>
+    const gap = this.isConfirmed && !doubtsAll ? undefined : this.gap;
+    const offsets = [...this.formerOffsets, gap].flatMap((former) =>
       former && former.until > then ? former.offsetMs : [],
     );
     let [earliest, steppedSince] = [Math.min(now - ageMs, then + Math.min(...offsets)), 0];
@@ -134,7 +139,7 @@ export class ClusterTime {
     const agreed = [own, ...clocks.toSorted((a, b) => a.errorMs - b.errorMs)].find(
       (candidate) => supportOf(candidate) >= majorityOf(voters().length),
     );
-    if (agreed && supportOf(agreed) > 1) this.unconfirmedGap = undefined;
+    if (agreed && supportOf(agreed) > 1) this.isConfirmed = true;
     const known = agreed?.offsetMs ?? this.carriedOffset();
     const offsetMs = known ?? this.guessOffset([own, ...clocks], monotonic);
     this.adopt(agree(own, { offsetMs, errorMs: 0 }) ? own.offsetMs : offsetMs, monotonic);
