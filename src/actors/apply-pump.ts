@@ -20,7 +20,7 @@ const halted = refuse('fenced', 'this controller has stopped applying entries');
 export class ApplyPump {
   private readonly actor: Actor<typeof applyPumpChart>;
   private waiters: { readonly lsn: number; readonly reply: Reply }[] = [];
-  private decoding: { readonly lsn: number; readonly steps: Sliced<Entry> } | undefined;
+  private decoding: { readonly lsn: number; readonly steps: Sliced<Entry>; entry?: Entry } | undefined;
 
   constructor(
     private readonly replica: Replica,
@@ -91,11 +91,16 @@ export class ApplyPump {
   /** Undefined if the slice ends first. The next one goes on from there. */
   private decodeAhead({ lsn, payload }: LogEntry, deadline: number): Entry | undefined {
     if (this.decoding?.lsn !== lsn) this.decoding = { lsn, steps: decodeEntry(payload) };
-    let step = this.decoding.steps.next();
-    while (!step.done && this.replica.ports.clock.monotonic() <= deadline) step = this.decoding.steps.next();
-    if (!step.done) return undefined;
-    this.decoding = undefined;
-    return step.value;
+    const { decoding } = this;
+    while (this.replica.ports.clock.monotonic() <= deadline) {
+      if (decoding.entry) {
+        this.decoding = undefined;
+        return decoding.entry;
+      }
+      const step = decoding.steps.next();
+      if (step.done) decoding.entry = step.value;
+    }
+    return undefined;
   }
 
   private publish(batch: readonly Applied[]): void {

@@ -1,5 +1,6 @@
 // Nothing overtakes a message on its way. So a large entry travels in pieces, each of which shows, as a heartbeat
 // would, that the leader lives.
+import { piecesOf } from '../protocol/sliced.js';
 import type { MessageOf } from './messages.js';
 import { maxBatchBytes } from './progress.js';
 
@@ -9,17 +10,11 @@ type Append = MessageOf<'append'>;
 export function inPieces(append: Append): MessageOf<'piece' | 'append'>[] {
   const [entry] = append.entries;
   if (!entry || entry.payload.length <= maxBatchBytes) return [append];
-  const { payload } = entry;
-  const pieces: MessageOf<'piece'>[] = [];
-  let sent = 0;
-  while (payload.length - sent > maxBatchBytes) {
-    const end = sent + maxBatchBytes;
-    // Half of a surrogate pair would not survive as UTF-8.
-    const chunk = payload.slice(sent, (payload.codePointAt(end - 1) ?? 0) > 0xffff ? end - 1 : end);
-    pieces.push({ type: 'piece', term: append.term, chunk });
-    sent += chunk.length;
-  }
-  return [...pieces, { ...append, piecesLength: sent, entries: [{ ...entry, payload: payload.slice(sent) }] }];
+  const chunks = [...piecesOf(entry.payload, maxBatchBytes)];
+  const payload = chunks.pop() ?? '';
+  const pieces = chunks.map((chunk) => ({ type: 'piece', term: append.term, chunk }) as const);
+  const piecesLength = entry.payload.length - payload.length;
+  return [...pieces, { ...append, piecesLength, entries: [{ ...entry, payload }] }];
 }
 
 /** Undefined if `pieces` are not all that went before the append. */

@@ -6,6 +6,7 @@ import { State } from './state.js';
 import { Checksum } from './table.js';
 
 const chunkBytes = 256 * 1024;
+const hugeRowBytes = 2 * 1024 * 1024;
 const countersChunk = 'counters';
 const countersSchema = z.object({ nextJobId: z.int().min(1), lastEventLsn: z.int().optional() });
 
@@ -39,7 +40,9 @@ export class StateView {
     for (const [name, table] of this.tables) {
       let chunk = name;
       for (const text of table.texts) {
-        table.checksum.add(text);
+        // A chunk with no rows is a pause, in which heartbeats get their turn.
+        if (text.length <= hugeRowBytes) table.checksum.add(text);
+        else for (const steps = table.checksum.addInSlices(text, hugeRowBytes); !steps.next().done;) yield name;
         table.size++;
         chunk += `\n${text}`;
         if (chunk.length < chunkBytes && table.size < table.texts.length) continue;

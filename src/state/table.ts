@@ -1,4 +1,5 @@
-import { hash } from 'node:crypto';
+import { createHash, hash } from 'node:crypto';
+import { piecesOf, type Sliced } from '../protocol/sliced.js';
 
 export const largeRowLength = 2048;
 
@@ -8,13 +9,25 @@ export class Checksum {
   private low = 0;
 
   add(text: string, sign: 1 | -1 = 1): void {
-    const bytes = hash('sha256', text, 'binary');
-    this.high = (this.high + sign * wordAt(bytes, 0)) | 0;
-    this.low = (this.low + sign * wordAt(bytes, 4)) | 0;
+    this.addHash(hash('sha256', text, 'binary'), sign);
+  }
+
+  *addInSlices(text: string, length: number): Sliced<void> {
+    const hasher = createHash('sha256');
+    for (const piece of piecesOf(text, length)) {
+      hasher.update(piece);
+      yield;
+    }
+    this.addHash(hasher.digest('binary'), 1);
   }
 
   toString(): string {
     return `${this.high},${this.low}`;
+  }
+
+  private addHash(bytes: string, sign: 1 | -1): void {
+    this.high = (this.high + sign * wordAt(bytes, 0)) | 0;
+    this.low = (this.low + sign * wordAt(bytes, 4)) | 0;
   }
 }
 

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { Clock } from '../ports/clock.js';
 import type { Disk, DiskFile, Done } from '../ports/disk.js';
 import {
   changeNames,
@@ -10,9 +11,11 @@ import {
   writeAll,
   writeTail,
 } from './files.js';
-import { encodeFrame } from './frame.js';
-import { encodeRecord, standingOf, type LogRecord, type Standing } from './record.js';
+import { encodeFrame, encodeLargeFrame } from './frame.js';
+import { encodeRecord, partsOfRecord, standingOf, type LogRecord, type Standing } from './record.js';
 import type { RecoveredLog } from './recovery.js';
+
+const maxSliceMs = 4;
 
 /** The end of the chain of segments. One call at a time. */
 export class Appender {
@@ -56,6 +59,20 @@ export class Appender {
     const { bytes, crc } = encodeFrame(encodeRecord(record), this.crc);
     this.crc = crc;
     this.write(bytes, done);
+  }
+
+  /** The same, for a frame that takes several turns to encode. */
+  appendLarge(record: LogRecord, clock: Clock, done: Done): void {
+    const encoding = encodeLargeFrame(partsOfRecord(record), this.crc);
+    const proceed = (): void => {
+      const deadline = clock.monotonic() + maxSliceMs;
+      let step = encoding.next();
+      while (!step.done && clock.monotonic() < deadline) step = encoding.next();
+      if (!step.done) return clock.defer(proceed);
+      this.crc = step.value.crc;
+      this.write(step.value.bytes, done);
+    };
+    proceed();
   }
 
   /** The successor exists before any segment names it, so one that is named and missing has been lost. */

@@ -1,9 +1,11 @@
 import { crc32 } from 'node:zlib';
 import type { Disk } from '../ports/disk.js';
+import { piecesOf, type Sliced } from '../protocol/sliced.js';
 
 /** Its first byte never occurs in UTF-8, so no body, whatever users put in it, can pass for a frame. */
 const magic = Buffer.from([0xff, 0x78, 0x63, 0x65]);
 const at = { length: 4, previousCrc: 8, bodyCrc: 12, crc: 16, body: 20 } as const;
+const pieceCharacters = 256 * 1024;
 
 export interface Frame {
   readonly bytes: Buffer;
@@ -28,10 +30,33 @@ export function fileSource(disk: Disk, file: string): Source {
 
 export function encodeFrame(body: string, previousCrc: number): Frame {
   const bytes = Buffer.allocUnsafe(at.body + Buffer.byteLength(body));
+  bytes.write(body, at.body);
+  return withHeader(bytes, crc32(bytes.subarray(at.body)), previousCrc);
+}
+
+/** The same frame, for a body of many megabytes that is given in parts. */
+export function* encodeLargeFrame(parts: readonly string[], previousCrc: number): Sliced<Frame> {
+  const pieces = parts.flatMap((part) => [...piecesOf(part, pieceCharacters)]);
+  let size = at.body;
+  for (const piece of pieces) {
+    size += Buffer.byteLength(piece);
+    yield;
+  }
+  const bytes = Buffer.allocUnsafe(size);
+  let [offset, bodyCrc]: [number, number] = [at.body, 0];
+  for (const piece of pieces) {
+    const end = offset + bytes.write(piece, offset);
+    [offset, bodyCrc] = [end, crc32(bytes.subarray(offset, end), bodyCrc)];
+    yield;
+  }
+  return withHeader(bytes, bodyCrc, previousCrc);
+}
+
+function withHeader(bytes: Buffer, bodyCrc: number, previousCrc: number): Frame {
   magic.copy(bytes);
-  bytes.writeUInt32LE(bytes.write(body, at.body), at.length);
+  bytes.writeUInt32LE(bytes.length - at.body, at.length);
   bytes.writeUInt32LE(previousCrc, at.previousCrc);
-  bytes.writeUInt32LE(crc32(bytes.subarray(at.body)), at.bodyCrc);
+  bytes.writeUInt32LE(bodyCrc, at.bodyCrc);
   const crc = crc32(bytes.subarray(0, at.crc));
   bytes.writeUInt32LE(crc, at.crc);
   return { bytes, crc, previousCrc };

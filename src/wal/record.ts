@@ -51,6 +51,12 @@ export function encodeRecord({ header, entries }: LogRecord): string {
   return `${JSON.stringify(header)}\n${encodeEntries(entries)}`;
 }
 
+/** The same text, with no payload copied into a longer one. */
+export function partsOfRecord({ header, entries }: LogRecord): string[] {
+  const lines = entries.flatMap(({ term, kind, payload }) => [`${term} ${kind} `, payload, '\n']);
+  return [`${JSON.stringify(header)}\n`, ...lines];
+}
+
 export function decodeRecord(file: string, body: string): LogRecord {
   const headerEnd = body.indexOf('\n');
   const header = headerSchema.parse(parseVersioned(file, body.slice(0, headerEnd)));

@@ -8,6 +8,7 @@ import type { Standing } from './record.js';
 import type { RecoveredLog } from './recovery.js';
 
 const maxFrameBytes = 16 * 1024 * 1024;
+const largeFrameBytes = 2 * 1024 * 1024;
 const maxSegmentBytes = 8 * 1024 * 1024;
 const idleMs = 200;
 
@@ -187,8 +188,12 @@ export class Wal {
     const { from, entries, standing } = batch;
     const startedAt = this.ports.clock.monotonic();
     this.busySince = startedAt;
+    const record = { header: { ...standing, from }, entries };
     const steps: Step[] = [
-      (done) => this.appender.append({ header: { ...standing, from }, entries }, done),
+      (done) =>
+        batch.bytes < largeFrameBytes
+          ? this.appender.append(record, done)
+          : this.appender.appendLarge(record, this.ports.clock, done),
       ...this.upkeep(batch),
     ];
     inOrder(

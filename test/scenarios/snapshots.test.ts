@@ -7,6 +7,23 @@ const job = { command: ['true'] };
 const hourMs = 3_600_000;
 
 suite('snapshots and retention', (test) => {
+  test('a row of many megabytes, with surrogate pairs at every cut, is logged, snapshotted and sent whole', () => {
+    const cluster = SimCluster.formed({ settings: { snapshotEvery: 1 } });
+    const [, , late] = cluster.roles();
+    late.kill();
+    const lines = ['😀'.repeat(1_200_000), '😀'.repeat(1_200_000)];
+    const id = cluster.submit({ command: ['true'], array: { lines } });
+    cluster.advance(1000);
+    late.start();
+    cluster.settle();
+    for (const node of cluster.nodes) node.restart();
+    cluster.settle();
+    for (const node of cluster.nodes) {
+      assert.deepEqual(node.status.recovery, { log: 'CLEAN', state: 'CLEAN' });
+      assert.ok(node.call('getJob', { id: `${id}_2` }, { stale: true }).value.line === lines[1]);
+    }
+  });
+
   test('a watcher that has missed no event keeps its place across a snapshot and a crash of all', () => {
     const cluster = SimCluster.formed({ settings: { snapshotEvery: 1 } });
     const { lsn } = cluster.do('submit', { command: ['true'] });
