@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { signInLink } from '../../src/cli/dev/sign-in-link.js';
+import { signInLink } from '../../src/cli/dev/layout.js';
 import { failure } from '../../src/protocol/errors.js';
 import { restartCorrupt } from '../edge/corrupt-member.js';
 import { openPage } from '../support/browser.js';

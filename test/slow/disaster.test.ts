@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { encodeFrame, sourceOf } from '../../src/wal/frame.js';
-import { encodeRecord, standingOf, type LogRecord } from '../../src/wal/record.js';
+import { encodeRecord, metadataOf, type LogRecord } from '../../src/wal/record.js';
 import { readChain } from '../../src/wal/segments.js';
 import { readSnapshot, SnapshotEncoder } from '../../src/wal/snapshot-file.js';
 import { openSystemDisk } from '../../src/wal/system-disk.js';
@@ -49,7 +49,7 @@ function startAlone(cluster: ProcessCluster, name: string, data: string, ...flag
 function appendRecord(data: string, make: (lsn: number, header: LogRecord['header']) => LogRecord) {
   const last = [...readChain(openSystemDisk(data))].at(-1)!;
   const from = last.header.from + last.entries.length;
-  const frame = encodeFrame(encodeRecord(make(from, { ...standingOf(last.header), from })), last.frame.crc);
+  const frame = encodeFrame(encodeRecord(make(from, { ...metadataOf(last.header), from })), last.frame.crc);
   const segment = readdirSync(data).findLast((name) => name.endsWith('.wal'))!;
   writeFileSync(join(data, segment), frame.bytes, { flag: 'a' });
 }

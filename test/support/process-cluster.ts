@@ -14,6 +14,15 @@ import { temporaryFolder } from './temporary.js';
 
 type Environment = Record<string, string | undefined>;
 
+/** How one `xce` process differs from the usual. */
+export interface Launcher {
+  /** Another build. */
+  executable?: string;
+  /** A command that ends by becoming the process, such as `nsenter`. */
+  wrapper?: string[];
+  env?: Environment;
+}
+
 /** A process, with what it has printed so far. */
 export class Run {
   stdout = '';
@@ -68,7 +77,11 @@ export class Sandbox {
   }
 
   startXce(args: string[], env?: Environment) {
-    return this.spawn([process.execPath, builtExecutable(), ...args], env);
+    return this.startWith(args, { env });
+  }
+
+  startWith(args: string[], { executable = builtExecutable(), wrapper = [], env }: Launcher) {
+    return this.spawn([...wrapper, process.execPath, executable, ...args], env);
   }
 
   xce(args: string[], env?: Environment) {
@@ -86,6 +99,8 @@ export interface ClusterOptions {
   controllerFlags?: string[];
   workerFlags?: string[];
   env?: Environment;
+  /** By the name of a daemon. */
+  launchers?: Record<string, Launcher>;
 }
 
 /** Controllers are named c1, c2, … and workers w1, w2, … */
@@ -93,6 +108,8 @@ export class ProcessCluster extends Sandbox {
   readonly token = randomUUID();
   readonly controllers: string[];
   readonly workers: string[];
+  /** A change holds from that daemon's next start. */
+  readonly launchers: Record<string, Launcher>;
   private readonly runs = new Map<string, Run[]>();
 
   private constructor(
@@ -104,19 +121,28 @@ export class ProcessCluster extends Sandbox {
     const names = (prefix: string, length: number) => Array.from({ length }, (_, index) => `${prefix}${index + 1}`);
     this.controllers = names('c', options.size ?? 3);
     this.workers = names('w', options.workers ?? 1);
+    this.launchers = { ...options.launchers };
     Object.assign(this.env, { XCE_TOKEN: this.token, XCE_CONTROLLERS: this.addresses.join() }, options.env);
   }
 
-  /** Resolves once every controller can serve and every worker has joined. */
+  /** With nothing running yet. */
+  static async prepare(context: TestContext, options: ClusterOptions = {}) {
+    return new ProcessCluster(context, await reservePorts(), options);
+  }
+
   static async start(context: TestContext, options: ClusterOptions = {}) {
-    const cluster = new ProcessCluster(context, await reservePorts(), options);
-    cluster.start(...cluster.controllers, ...cluster.workers);
-    await cluster.ready();
+    return (await ProcessCluster.prepare(context, options)).startAll();
+  }
+
+  /** Resolves once every controller can serve and every worker has joined. */
+  async startAll() {
+    this.start(...this.controllers, ...this.workers);
+    await this.ready();
     await eventually('the workers to join', async () => {
-      const { body } = await cluster.http('c1', 'GET /v1/workers');
-      return body.workers.length === cluster.workers.length;
+      const { body } = await this.http('c1', 'GET /v1/workers');
+      return body.workers.length === this.workers.length;
     });
-    return cluster;
+    return this;
   }
 
   get addresses() {
@@ -148,7 +174,7 @@ export class ProcessCluster extends Sandbox {
 
   /** Starts or restarts daemons, without waiting for them. `commandLine` overrides the usual one. */
   startAs(name: string, commandLine: string[]) {
-    this.runs.set(name, [...(this.runs.get(name) ?? []), this.startXce(commandLine)]);
+    this.runs.set(name, [...(this.runs.get(name) ?? []), this.startWith(commandLine, this.launchers[name] ?? {})]);
   }
 
   start(...names: string[]) {
@@ -204,6 +230,10 @@ export class ProcessCluster extends Sandbox {
     return (await this.http(name, 'GET /v1/status')).body;
   }
 
+  async metrics(name: string): Promise<string> {
+    return (await this.http(name, 'GET /metrics')).body;
+  }
+
   async ready(names = this.controllers) {
     for (const name of names) {
       await eventually(`${name} to be ready`, async () => {
@@ -222,6 +252,23 @@ export class ProcessCluster extends Sandbox {
     };
     const giveUp = () => once(AbortSignal.timeout(500), 'abort').then(() => undefined);
     return eventually('a leader', () => Promise.race([Promise.any(among.map(leads)), giveUp()]));
+  }
+
+  /** Makes that controller the leader. */
+  async lead(name: string) {
+    await eventually(`${name} to lead`, async () => {
+      if ((await this.leader()) === name) return true;
+      const { code, stderr } = await this.xce(['cluster', 'transfer', name]);
+      if (code !== 0) throw new Error(stderr);
+      return false;
+    });
+  }
+
+  /** What a command prints, which must succeed. */
+  async output(...args: string[]) {
+    const { code, stdout, stderr } = await this.xce(args);
+    if (code !== 0) throw new Error(`xce ${args.join(' ')} exited with ${code}: ${stdout}${stderr}`);
+    return stdout;
   }
 
   async followers() {
