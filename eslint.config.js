@@ -1,6 +1,7 @@
 import js from '@eslint/js';
 import globals from 'globals';
 import tseslint from 'typescript-eslint';
+import imports from './scripts/lint-imports.mjs';
 
 /** What each folder of src/ may import, besides protocol and ports. */
 const layers = {
@@ -19,6 +20,10 @@ const layers = {
   dashboard: [],
 };
 const core = ['raft', 'state', 'scheduler', 'machines', 'actors'];
+/** Consensus knows nothing of jobs, not even through other files. */
+const belowConsensus = ['actors/consensus', 'actors/supervision', 'machines', 'raft', 'wal', 'protocol', 'ports'].map(
+  (folder) => `src/${folder}`,
+);
 
 function importRule(folder, allowed) {
   const forbidden = [...Object.keys(layers), 'cli'].filter(
@@ -63,6 +68,8 @@ export default [
       '@typescript-eslint/switch-exhaustiveness-check': ['error', { considerDefaultExhaustiveForUnions: true }],
     },
   },
+  { files: ['src/**/*.{ts,tsx}'], plugins: { imports }, rules: { 'imports/no-circle': 'error' } },
+  { files: ['src/actors/consensus/**'], rules: { 'imports/only-reaches': ['error', belowConsensus] } },
   ...Object.entries(layers).map(([folder, allowed]) => importRule(folder, allowed)),
   {
     files: core.map((folder) => `src/${folder}/**`),

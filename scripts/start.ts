@@ -2,8 +2,8 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
-import { signInLink } from '../src/cli/dev/sign-in-link.js';
-import { quoted } from '../src/cli/terminal/printable.js';
+import { signInLink } from '../src/cli/dev/layout.js';
+import { quoted } from '../src/cli/terminal/output.js';
 import { executable, startDev, type DevCluster } from './dev-process.js';
 
 const firstJob = ['submit', '--follow', '--', 'sh', '-c', 'echo "Hello from job $XCE_JOB_ID on $(uname -n)"'];

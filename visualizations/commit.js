@@ -3,19 +3,13 @@ import { createMachine } from 'xstate';
 
 export const machine = createMachine({
   id: 'commit',
-  context: { outcome: null },
   initial: 'pending',
   states: {
     pending: {
-      on: {
-        ack: { target: 'committed', actions: 'recordOutcome' },
-        timeout: { target: 'failed', actions: 'recordOutcome' },
-        demotion: { target: 'failed', actions: 'recordOutcome' },
-        truncation: { target: 'failed', actions: 'recordOutcome' },
-        quorumLost: { target: 'failed', actions: 'recordOutcome' },
-      },
+      on: { ack: 'committed', timeout: 'failed', demotion: 'failed', truncation: 'failed', quorumLost: 'failed' },
     },
-    committed: { type: 'final' },
-    failed: { type: 'final' },
+    committed: { type: 'final', output: 'ack' },
+    failed: { type: 'final', output: ({ event }) => event.type },
   },
+  output: ({ event }) => event.output,
 });

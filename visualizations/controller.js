@@ -33,14 +33,14 @@ export const machine = createMachine({
         active: {
           on: {
             diverged: { target: '#controller.fenced.divergent', actions: 'raiseFence' },
-            stop: { guard: 'isLeader', target: 'handingOver' },
+            stop: { guard: 'isLeader', target: 'transferring' },
           },
         },
-        handingOver: {
-          entry: 'handOver',
+        transferring: {
+          entry: 'transferLeadership',
           on: {
             stop: {},
-            handedOver: '#controller.stopping',
+            transferred: '#controller.stopping',
             diverged: { target: '#controller.stopping', actions: ['raiseFence', 'distrustState'] },
             failed: { target: '#controller.stopping', actions: ['raiseFence', 'abandonReplica'] },
           },
@@ -71,8 +71,8 @@ export const machine = createMachine({
         },
         awaitingReplacement: {
           description: 'Its files stay untouched until the cluster has committed the removal of its old self.',
-          entry: 'offerNewIncarnation',
-          exit: 'withdrawOffer',
+          entry: 'greetAsNewIncarnation',
+          exit: 'stopGreeting',
           on: { replaced: 'settingAside' },
           after: { replacement: { guard: 'mayReopenLog', target: '#controller.recovering' } },
         },

@@ -83,8 +83,8 @@ export const machine = createMachine({
           entry: 'holdRequests',
           on: {
             noopApplied: [
-              { guard: 'hasQuorum', target: 'writable', actions: 'startDispatch' },
-              { target: 'noQuorum', actions: 'startDispatch' },
+              { guard: 'hasQuorum', target: 'writable', actions: 'establishLeadership' },
+              { target: 'noQuorum', actions: 'establishLeadership' },
             ],
           },
         },

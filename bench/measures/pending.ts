@@ -1,11 +1,15 @@
 import { pino } from 'pino';
 import { createActor, fromCallback } from 'xstate';
-import { CommitEngine } from '../../src/actors/commit-engine.js';
-import { Meters } from '../../src/actors/meters.js';
-import type { Replica } from '../../src/actors/replica.js';
+import { CommitEngine } from '../../src/actors/consensus/commit-engine.js';
+import type { Ports } from '../../src/actors/consensus/contract.js';
+import type { LogStore } from '../../src/actors/consensus/log-store.js';
+import { Meters } from '../../src/actors/consensus/meters.js';
+import { Scope } from '../../src/actors/consensus/scope.js';
 import { defaultSettings } from '../../src/actors/settings.js';
+import { Supervisor } from '../../src/actors/supervision/supervisor.js';
 import { keepHeapTight } from '../../src/cli/daemon/heap.js';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
+import { Log, origin } from '../../src/raft/log.js';
 import type { Applied } from '../../src/state/apply.js';
 import { timeLoad, warmUp } from '../load/closed-loop.js';
 import { atMost, type Row } from '../report/result.js';
@@ -17,19 +21,14 @@ const vcpus = 8;
 const [few, many] = [64, 8192];
 const sampleEveryMs = 100;
 
-/** As much of a replica as a registration touches between its start and its reply. */
+/** With as much around it as a registration touches between its start and its reply. */
 function bareEngine(): CommitEngine {
-  const replica = {
-    supervisor: { actor: createActor(fromCallback(() => {})).start() },
-    ports: { clock: systemClock, logger: pino({ level: 'silent' }) },
-    settings: { ...defaultSettings, vcpus },
-    host: { meters: new Meters() },
-    pump: { wake() {} },
-    tell() {},
-    answer() {},
-    fail: console.error,
-  };
-  return new CommitEngine(replica as unknown as Replica);
+  const settings = { ...defaultSettings, name: 'c1', address: '', vcpus };
+  const ports = { clock: systemClock, logger: pino({ level: 'silent' }), disk: {} } as unknown as Ports;
+  const scope = new Scope(settings, ports, { onFailure: console.error, onDivergence: console.error });
+  const supervisor = new Supervisor(createActor(fromCallback(() => {})).start(), 'replica');
+  const store = { log: new Log(origin) } as LogStore;
+  return new CommitEngine(scope, supervisor, store, new Meters(), () => {});
 }
 
 /** Commits the oldest registration and adds a new one, over and over, so that exactly `pending` are waiting. */

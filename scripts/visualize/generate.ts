@@ -6,12 +6,14 @@ import { drawTree } from './tree.js';
 
 export const folder = new URL('../../visualizations/', import.meta.url);
 
-/** The charts name their actions, guards and delays, so a configuration is plain data. */
+/** The charts name their actions, guards and delays. Only an output can be a function, which is written out as it is. */
 function editorSource({ machine, path }: Chart): string {
+  const outputs: string[] = [];
   const config = JSON.stringify({ ...machine.config, types: undefined }, (key, value: unknown) => {
-    if (typeof value === 'function') throw new Error(`${path} has a function at "${key}"; give it a name instead`);
-    return value;
-  });
+    if (typeof value !== 'function') return value;
+    if (key !== 'output') throw new Error(`${path} has a function at "${key}"; give it a name instead`);
+    return `output ${outputs.push(String(value)) - 1}`;
+  }).replace(/"output (\d+)"/g, (_, index: string) => outputs[Number(index)] ?? '');
   return `// Generated from ${path} by \`npm run visualize\`.
     import { createMachine } from 'xstate';
 

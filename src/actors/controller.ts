@@ -1,169 +1,167 @@
 import type { Cancel } from '../ports/clock.js';
 import type { Connection } from '../ports/network.js';
 import type { InspectionPage } from '../protocol/inspection.js';
-import type { InputOf, OutputOf } from '../protocol/operations.js';
+import { jobStates } from '../protocol/job-states.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
-import { refuse, succeed, type Refusal, type Reply } from '../protocol/result.js';
+import type { Reply } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
 import type { Telemetry } from '../protocol/telemetry.js';
-import type { Applied } from '../state/apply.js';
-import type { Command } from '../state/entries.js';
-import type { State } from '../state/state.js';
+import { applyCommittedEntry, type Applied } from '../state/apply.js';
+import { witnessOf } from '../state/digest.js';
+import { decodeEntry, encodeEntry, type Command } from '../state/entries.js';
+import { upgradeTo } from '../state/levels.js';
+import { StateLoader, StateView } from '../state/snapshot.js';
+import { State } from '../state/state.js';
 import { noObstacles, type Obstacles } from '../state/waiting.js';
-import type { Controller, Ports } from './contract.js';
-import { tellWorker } from './dispatch/worker-line.js';
-import type { EventFeed } from './event-feed.js';
-import { Inspection } from './inspection.js';
-import type { Leadership } from './leader/leadership.js';
-import { Lifecycle } from './lifecycle/lifecycle.js';
-import type { AppliedListener } from './replica.js';
-import type { PeerAddress, Settings } from './settings.js';
-import { statusOf, telemetryOf } from './status.js';
+import { Consensus } from './consensus/consensus.js';
+import type { Ports, StateMachine } from './consensus/contract.js';
+import type { Term } from './consensus/replica.js';
+import { DispatchContext } from './dispatch/context.js';
+import { Dispatch } from './dispatch/dispatch.js';
+import { spaceOf, warningsOfSpace } from './dispatch/space.js';
+import { tellWorker } from './dispatch/worker-channel.js';
+import { EventFeed } from './event-feed.js';
+import type { Settings } from './settings.js';
+import { Inspection } from './supervision/inspection.js';
 
-const noLeader = refuse('no_leader', 'no leader is known: an election is under way, or no majority can be reached');
-const notLeader = refuse('no_leader', 'this controller does not lead');
-const recovering = refuse('not_ready', 'this controller is starting or stopping');
+const maxWorkersNamed = 5;
 
-/** Throws if the directory is not this controller's. Whatever goes wrong after that fences it instead. */
-export function startController(settings: Settings, ports: Ports): RunningController {
-  const lifecycle = new Lifecycle(settings, ports);
-  lifecycle.actor.start();
-  return new RunningController(lifecycle);
-}
+type AppliedListener = (batch: readonly Applied[]) => void;
 
-/** Routes each call to whichever part is there to take it now. */
-export class RunningController implements Controller {
+/** Jobs, queues and workers, as consensus sees them. */
+export const jobMachine: StateMachine<State, Applied> = {
+  apply: applyCommittedEntry,
+  decode: decodeEntry,
+  digest: witnessOf,
+  snapshot: (state) => new StateView(state),
+  restore: () => new StateLoader(),
+  upgrade: (level, at) => encodeEntry(upgradeTo(level), at),
+};
+
+/** Joins the two halves: consensus replicates the state, and while this node leads, dispatch acts on it. */
+export class Controller {
+  readonly consensus: Consensus<State, Applied>;
+  /** Applied events, the same on every member. */
+  readonly events = new EventFeed();
+  /** The applied state. Read it afresh each time: installing a snapshot replaces it. */
+  state = new State();
+  private dispatch: Dispatch | undefined;
+  private readonly listeners = new Set<AppliedListener>();
   private readonly inspection: Inspection;
 
-  constructor(readonly lifecycle: Lifecycle) {
-    this.inspection = new Inspection(lifecycle);
+  /** Throws if the directory is not this controller's. Nothing runs until `consensus.start()`. */
+  constructor(
+    private readonly settings: Settings,
+    private readonly ports: Ports,
+  ) {
+    this.consensus = new Consensus(settings, ports, jobMachine, {
+      onState: (state) => this.adopt(state),
+      onApplied: (batch) => batch.forEach((applied) => this.events.push(applied)),
+      onAnswered: (batch) => this.notify(batch),
+      onLeading: (term) => this.lead(term),
+    });
+    this.inspection = new Inspection(this.consensus.lifecycle);
   }
 
-  get state(): State {
-    return (this.lifecycle.replica ?? this.lifecycle.remnant).state;
-  }
-
-  get events(): EventFeed {
-    return this.lifecycle.events;
-  }
-
+  /** None are known unless this node leads. */
   get obstacles(): Obstacles {
-    return this.leadership?.dispatch?.obstacles ?? noObstacles;
+    return this.dispatch?.obstacles ?? noObstacles;
   }
 
-  private get leadership(): Leadership | undefined {
-    return this.lifecycle.replica?.role?.leadership;
+  /** The reply carries apply's own result, which may be a refusal, as of a submit to a closed queue. */
+  propose(command: Command, reply: Reply<Applied>): void {
+    this.consensus.propose((lsn) => this.dispatch?.admit(command, lsn) ?? this.consensus.whyNotLeading(), reply);
+  }
+
+  /** Calls `listener` after each slice of live apply, never in replay. A listener that throws is logged. */
+  onApplied(listener: AppliedListener): Cancel {
+    this.listeners.add(listener);
+    return () => void this.listeners.delete(listener);
+  }
+
+  acceptWorker(connection: Connection): void {
+    if (this.dispatch) return this.dispatch.acceptWorker(connection);
+    tellWorker(connection, { type: 'redirect', leader: this.consensus.leaderAddress() ?? null });
+    connection.close('this controller does not lead');
+  }
+
+  /** Undefined unless this node leads. */
+  hearsWorker(name: string): boolean | undefined {
+    return this.dispatch?.hears(name);
+  }
+
+  /** Relays a request for a job's output to the worker that holds it. */
+  readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
+    if (this.dispatch) this.dispatch.readOutput(worker, request, reply);
+    else reply(this.consensus.whyNotLeading());
   }
 
   status(): Status {
-    return statusOf(this.lifecycle);
+    const status = this.consensus.status();
+    const warnings = [
+      ...warningsOfSpace(this.space()),
+      this.dispatch?.space.recentRefusal,
+      ...warningsOfWorkers(this.obstacles.faults),
+    ];
+    return { ...status, warnings: [...status.warnings, ...warnings.filter((text) => typeof text === 'string')] };
   }
 
   telemetry(): Telemetry {
-    return telemetryOf(this.lifecycle);
+    return {
+      ...this.consensus.telemetry(),
+      jobs: Object.fromEntries(jobStates.map((name) => [name, this.state.index.jobsByState[name].size])),
+      space: this.space(),
+      workerFaults: [...this.obstacles.faults].map(([worker, fault]) => ({ worker, fault })),
+    };
   }
 
+  /** Attaches to the supervision tree, until a few seconds after the last call. */
   inspect(cursor: string | undefined): InspectionPage {
     return this.inspection.read(cursor);
   }
 
-  leaderAddress(): string | undefined {
-    return this.lifecycle.replica?.role?.leader?.address;
-  }
-
-  isLeading(): boolean {
-    return this.leadership?.dispatch !== undefined;
-  }
-
-  isCurrent(): boolean {
-    const { replica } = this.lifecycle;
-    return this.isLeading() || (replica?.isTrusted === true && replica.role?.hasCaughtUp === true);
-  }
-
-  announceCommits(): void {
-    this.leadership?.broadcastHeartbeat();
-  }
-
-  hearsWorker(name: string): boolean | undefined {
-    return this.leadership?.dispatch?.hears(name);
-  }
-
-  whenWritable(reply: Reply): void {
-    this.asLeader(reply, (leadership) => leadership.admission.enter(reply));
-  }
-
-  propose(command: Command, reply: Reply<Applied>): void {
-    const counted: Reply<Applied> = (result) => {
-      if (!result.ok && result.error.outcome === 'rejected') this.lifecycle.meters.refused(result.error.code);
-      reply(result);
-    };
-    this.asLeader(counted, (leadership) => leadership.propose(command, counted));
-  }
-
-  whenReadable(stale: boolean, reply: Reply): void {
-    if (!stale) this.asLeader(reply, (leadership) => leadership.read(reply));
-    else reply(this.lifecycle.replica?.isTrusted ? succeed(undefined) : (this.fenceRefusal() ?? recovering));
-  }
-
-  onApplied(listener: AppliedListener): Cancel {
-    return this.lifecycle.onApplied(listener);
-  }
-
-  readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
-    this.asLeader(reply, ({ dispatch }) => (dispatch ? dispatch.readOutput(worker, request, reply) : reply(noLeader)));
-  }
-
-  addMember(newcomer: PeerAddress, key: string, reply: Reply): void {
-    this.asLeader(reply, ({ membership }) => membership.add(newcomer, key, reply));
-  }
-
-  removeMember(name: string, key: string, reply: Reply): void {
-    this.asLeader(reply, ({ membership }) => membership.remove(name, key, reply));
-  }
-
-  upgrade(reply: Reply<number>): void {
-    this.asLeader(reply, ({ membership }) => membership.upgrade(reply));
-  }
-
-  transferLeadership(name: string | undefined, reply: Reply<string>): void {
-    this.whenWritable((admitted) =>
-      admitted.ok ? this.lifecycle.replica?.role?.handover.begin(name, reply) : reply(admitted),
-    );
-  }
-
-  readBackup(request: InputOf<'readBackup'>, reply: Reply<OutputOf<'readBackup'>>): void {
-    this.asLeader(reply, ({ backups }) => reply(backups.read(request)));
-  }
-
-  acceptPeer(connection: Connection): void {
-    const { replica, offer, scope } = this.lifecycle;
-    const host = replica?.role ? replica.peers : offer;
-    if (host) host.accept(scope.lendConnection(connection));
-    else connection.close('the controller is not ready');
-  }
-
-  acceptWorker(connection: Connection): void {
-    const dispatch = this.leadership?.dispatch;
-    if (dispatch) return dispatch.acceptWorker(this.lifecycle.scope.lendConnection(connection));
-    tellWorker(connection, { type: 'redirect', leader: this.leaderAddress() ?? null });
-    connection.close('this controller does not lead');
-  }
-
   stop(done: () => void): void {
-    const { actor } = this.lifecycle;
     this.inspection.detach();
-    actor.subscribe({ complete: done, error: done });
-    actor.send({ type: 'stop' });
+    this.consensus.stop(done);
   }
 
-  private asLeader(refuseWith: (refusal: Refusal) => void, act: (leadership: Leadership) => void): void {
-    const { leadership } = this;
-    if (leadership) act(leadership);
-    else refuseWith(this.fenceRefusal() ?? (this.leaderAddress() === undefined ? noLeader : notLeader));
+  private space(): Telemetry['space'] {
+    return spaceOf(this.state, this.settings.maxJobs, this.consensus.maxStateBytes());
   }
 
-  private fenceRefusal(): Refusal | undefined {
-    const { fence, settings } = this.lifecycle;
-    return fence === null ? undefined : refuse('fenced', `${settings.name} is fenced: ${fence}`);
+  /** Of a closed log's state only the tokens are kept, so that operators can still ask what is wrong. */
+  private adopt(state: State | undefined): void {
+    const { tokens } = this.state;
+    this.state = state ?? new State();
+    if (state) this.events.reset(state);
+    else for (const text of tokens.texts()) this.state.tokens.load(text);
+  }
+
+  private notify(batch: readonly Applied[]): void {
+    for (const listener of [...this.listeners]) {
+      try {
+        listener(batch);
+      } catch (error) {
+        this.ports.logger.error({ err: error }, 'an observer failed');
+      }
+    }
+  }
+
+  private lead(term: Term<State>): Cancel {
+    const dispatch = (this.dispatch = new Dispatch(new DispatchContext(term, this.settings)));
+    const stopListening = this.onApplied((batch) => dispatch.react(batch));
+    return () => {
+      this.dispatch = undefined;
+      stopListening();
+      dispatch.stop();
+    };
+  }
+}
+
+function* warningsOfWorkers(faults: ReadonlyMap<string, string>): Generator<string> {
+  let named = 0;
+  for (const [worker, fault] of faults) {
+    if (named++ === maxWorkersNamed) return yield `${faults.size - maxWorkersNamed} more workers are out`;
+    yield `the worker ${worker} is out: ${fault}`;
   }
 }

@@ -20,7 +20,7 @@ export interface Call {
   readonly isLarge?: boolean;
   readonly caller: Caller;
   /** Stands for the connection, among those that share the controller's time. */
-  readonly line: object;
+  readonly connection: object;
   /** A command that comes without one is given a fresh key. */
   readonly key?: string;
   readonly stale?: boolean;

@@ -1,4 +1,4 @@
-import type { Controller } from '../actors/contract.js';
+import type { Controller } from '../actors/controller.js';
 import type { Cancel } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
 import type { Random } from '../ports/random.js';
@@ -8,7 +8,7 @@ import type { Answer, Call, Caller } from './contract.js';
 import type { LongPolls } from './long-polls.js';
 import type { Party, Turns } from './turns.js';
 
-export interface Surroundings {
+export interface ServiceParts {
   readonly controller: Controller;
   readonly random: Random;
   readonly logger: Logger;
@@ -24,7 +24,7 @@ export class Exchange implements Party {
   readonly controller: Controller;
   readonly caller: Caller;
   readonly owner: string;
-  readonly line: object;
+  readonly connection: object;
   readonly key: string;
   /** Calls that came later on the same connection take effect after this LSN, though this one may be served later. */
   readonly appliedOnArrival: number;
@@ -32,16 +32,16 @@ export class Exchange implements Party {
   private isCancelled = false;
 
   constructor(
-    readonly surroundings: Surroundings,
+    readonly parts: ServiceParts,
     readonly call: Call,
     readonly reply: Reply<Answer>,
   ) {
-    this.controller = surroundings.controller;
+    this.controller = parts.controller;
     this.appliedOnArrival = this.controller.state.appliedLsn;
     this.caller = call.caller;
     this.owner = call.caller.owner;
-    this.line = call.line;
-    this.key = call.key ?? surroundings.random.id();
+    this.connection = call.connection;
+    this.key = call.key ?? parts.random.id();
   }
 
   /** Whether the caller may see the environment, script and output of a job of `owner`'s. */
@@ -67,23 +67,23 @@ export class Exchange implements Party {
 
   /** Goes on with `step` in this caller's turn, ahead of the calls that came later on its connection. */
   continueInTurn(step: () => void): void {
-    this.surroundings.turns.takeNext(this, () => this.onSuccess(step)(succeed(undefined)));
+    this.parts.turns.takeNext(this, () => this.onSuccess(step)(succeed(undefined)));
   }
 
   /** Does `work` in this caller's turns, and goes on with what it made. */
   inSlices<Value>(work: Sliced<Value>, step: (value: Value) => void): void {
     const done = (value: Value): void => this.continueInTurn(() => step(value));
-    this.surroundings.turns.finish(this, work, done, (error) => this.fail(error));
+    this.parts.turns.finish(this, work, done, (error) => this.fail(error));
   }
 
   /** Runs `read` in this caller's turn, unless the node has been fenced by then. */
   readInTurn(read: () => void): void {
-    this.surroundings.turns.take(this, () => this.controller.whenReadable(true, this.onSuccess(read)));
+    this.parts.turns.take(this, () => this.controller.consensus.whenReadable(true, this.onSuccess(read)));
   }
 
   /** Calls `resume` once the topic comes up, or after `waitMs`. */
   hold(topic: string, waitMs: number, resume: () => void): void {
-    const { polls } = this.surroundings;
+    const { polls } = this.parts;
     if (polls.isFull) return this.reply(tooManyPolls);
     this.release = polls.hold(topic, this.isCancelled ? 0 : waitMs, () => this.readInTurn(resume));
   }
@@ -94,7 +94,7 @@ export class Exchange implements Party {
   }
 
   private fail(error: unknown): void {
-    this.surroundings.logger.error({ err: error, operation: this.call.operation }, 'a request failed');
+    this.parts.logger.error({ err: error, operation: this.call.operation }, 'a request failed');
     this.reply(refuse('internal', 'the controller failed on this request; its log says more'));
   }
 }

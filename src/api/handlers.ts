@@ -1,4 +1,4 @@
-import type { Controller } from '../actors/contract.js';
+import type { Controller } from '../actors/controller.js';
 import { hasEnded } from '../protocol/job-states.js';
 import type { Job } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
@@ -6,16 +6,16 @@ import type { Queue } from '../protocol/queues.js';
 import { refuse, succeed, type Refusal, type Reply, type Result } from '../protocol/result.js';
 import type { Worker } from '../protocol/workers.js';
 import type { Request } from '../state/entries.js';
+import type { WorkerLoad } from '../state/indexes/indexes.js';
 import { describeJob, listJobs, listTasks, summarizeJob } from '../state/job-queries.js';
 import { attemptNumber } from '../state/job.js';
 import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
 import { describeQueue, describeToken, describeWorker, sumUsage } from '../state/queries.js';
-import type { WorkerLoad } from '../state/indexes/indexes.js';
 import type { Receipt } from '../state/rows.js';
 import { Waits } from '../state/waiting.js';
+import { deriveToken, hashToken } from './authentication.js';
 import type { Exchange } from './exchange.js';
 import { anyEvent } from './long-polls.js';
-import { deriveToken, hashToken } from './tokens.js';
 
 /** An entry, and what to show once it has been applied. */
 export interface CommandHandler<Input, Output> {
@@ -167,24 +167,26 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   },
 
   addMember: (newcomer, { controller, key }, reply) =>
-    void controller.addMember(newcomer, key, withMembers(controller, reply)),
+    void controller.consensus.addMember(newcomer, key, withMembers(controller, reply)),
   removeMember: ({ name }, { controller, key }, reply) =>
-    void controller.removeMember(name, key, withMembers(controller, reply)),
+    void controller.consensus.removeMember(name, key, withMembers(controller, reply)),
   transferLeadership: ({ name }, { controller }, reply) =>
-    void controller.transferLeadership(name, (result) => reply(result.ok ? succeed({ leader: result.value }) : result)),
+    void controller.consensus.transferLeadership(name, (result) =>
+      reply(result.ok ? succeed({ leader: result.value }) : result),
+    ),
   upgradeCluster: (_input, { controller }, reply) =>
-    void controller.upgrade((result) => reply(result.ok ? succeed({ level: result.value }) : result)),
-  readBackup: (request, { controller }, reply) => void controller.readBackup(request, reply),
+    void controller.consensus.upgrade((result) => reply(result.ok ? succeed({ level: result.value }) : result)),
+  readBackup: (request, { controller }, reply) => void controller.consensus.readBackup(request, reply),
 
   createToken: {
-    request: ({ owner: holder, role }, { key, surroundings: { random, secret } }) => {
+    request: ({ owner: holder, role }, { key, parts: { random, secret } }) => {
       const id = hashToken(random.id()).slice(0, 16);
       return { type: 'tokenCreate', holder, role, minted: { id, hash: hashToken(deriveToken(secret, key, id)) } };
     },
-    output: (_input, { controller, key, surroundings }, { id = '' }) => {
+    output: (_input, { controller, key, parts: surroundings }, { id = '' }) => {
       const row = controller.state.tokens.get(id);
       if (!row) return refuse('not_found', `the token ${id} has been revoked`);
-      controller.announceCommits();
+      controller.consensus.announceCommits();
       return succeed({ ...describeToken(row), token: deriveToken(surroundings.secret, key, id) });
     },
   },
@@ -192,7 +194,7 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   revokeToken: {
     request: ({ id }) => ({ type: 'tokenRevoke', id }),
     output: (input, { controller }) => {
-      controller.announceCommits();
+      controller.consensus.announceCommits();
       return succeed(input);
     },
   },

@@ -1,4 +1,4 @@
-import type { Controller } from '../actors/contract.js';
+import type { Controller } from '../actors/controller.js';
 import type { Cancel, Clock } from '../ports/clock.js';
 import { hasEnded } from '../protocol/job-states.js';
 import type { Applied } from '../state/apply.js';
@@ -19,7 +19,7 @@ function tasksOf(job: number | string): string {
 export class LongPolls {
   private readonly byTopic = new Map<string, Set<Cancel>>();
   /** No owner has an empty name, so waking gets a share of its own. */
-  private readonly waker: Party = { owner: '', line: this };
+  private readonly waker: Party = { owner: '', connection: this };
   private count = 0;
 
   constructor(

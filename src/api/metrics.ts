@@ -1,6 +1,6 @@
 import { monitorEventLoopDelay } from 'node:perf_hooks';
 import { Counter, Gauge, Registry } from 'prom-client';
-import type { Controller } from '../actors/contract.js';
+import type { Controller } from '../actors/controller.js';
 import { statusSchema } from '../protocol/status.js';
 import { latencyBoundsMs, type LatencyHistogram } from '../protocol/telemetry.js';
 
@@ -25,7 +25,7 @@ export class Metrics {
   render(controller: Controller): Promise<string> {
     const status = controller.status();
     const telemetry = controller.telemetry();
-    const page = new Page();
+    const page = new Exposition();
     const standbys = status.members.filter(({ mode }) => mode !== null && mode !== 'leader');
     const byStandby = (value: (member: (typeof standbys)[number]) => number): Samples =>
       Object.fromEntries(standbys.map((member) => [member.id, value(member)]));
@@ -100,7 +100,7 @@ export class Metrics {
   }
 }
 
-class Page {
+class Exposition {
   readonly registry = new Registry();
 
   gauge(name: string, help: string, value: number): void {

@@ -1,16 +1,16 @@
 import type { IncomingMessage } from 'node:http';
 import type { AddressInfo, Socket } from 'node:net';
-import type { Controller } from '../actors/contract.js';
+import type { Controller } from '../actors/controller.js';
 import type { Clock } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
 import { messageOf, type Failure } from '../protocol/errors.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
+import { createAuthenticator } from './authentication.js';
 import type { Caller, Service } from './contract.js';
-import { createAuthenticator } from './edge/authentication.js';
+import { ConnectionRegistry } from './edge/connection-registry.js';
 import type { Backend, EdgeContext, Tls } from './edge/context.js';
-import { Doorkeeper } from './edge/doorkeeper.js';
-import { fencedStatus } from './edge/fenced-view.js';
+import { fencedStatus } from './edge/failures.js';
 import { Http } from './edge/http.js';
 import { Sockets } from './edge/sockets.js';
 
@@ -43,13 +43,13 @@ export async function startServer({ host, port, secret, tls, logger, clock }: Se
   let closing: Promise<void> | undefined;
   const served = (): Controller | undefined => (backend.ok ? backend.value.controller : undefined);
   const authenticate = createAuthenticator(secret, served);
-  const doorkeeper = new Doorkeeper(clock);
-  const endRevoked = (): void => doorkeeper.endRevoked((tokenId) => served()?.state.tokens.has(tokenId) ?? true);
+  const connections = new ConnectionRegistry(clock);
+  const endRevoked = (): void => connections.endRevoked((tokenId) => served()?.state.tokens.has(tokenId) ?? true);
   const sweep = setInterval(endRevoked, revocationSweepMs).unref();
 
   function admit({ headers, socket }: IncomingMessage): Result<Caller> {
     const caller = authenticate(headers.authorization);
-    const error = caller.ok ? doorkeeper.authenticated(socket, caller.value) : undefined;
+    const error = caller.ok ? connections.authenticated(socket, caller.value) : undefined;
     return error ? { ok: false, error } : caller;
   }
 
@@ -61,7 +61,7 @@ export async function startServer({ host, port, secret, tls, logger, clock }: Se
   const http = new Http(context);
   const sockets = new Sockets(context);
   const { server } = http.app;
-  server.on('connection', (socket: Socket) => doorkeeper.accepted(socket));
+  server.on('connection', (socket: Socket) => connections.accepted(socket));
   server.on('upgrade', (request, socket, head) => sockets.upgrade({ request, socket, head }));
 
   try {

@@ -8,14 +8,14 @@ import { suffices } from '../protocol/tokens.js';
 import { findRepeat } from '../state/apply/keys.js';
 import type { Command } from '../state/entries.js';
 import type { Answer, Call, Service } from './contract.js';
-import { Exchange, type Surroundings } from './exchange.js';
+import { Exchange, type ServiceParts } from './exchange.js';
 import { handlers, type CommandHandler, type DirectHandler, type Handler } from './handlers.js';
 import { copyForHook, HookRunner, type Hooks } from './hooks.js';
 import { LongPolls } from './long-polls.js';
 import { Shares } from './shares.js';
 import { Turns } from './turns.js';
 
-export interface ServiceOptions extends Omit<Surroundings, 'polls' | 'turns'> {
+export interface ServiceOptions extends Omit<ServiceParts, 'polls' | 'turns'> {
   readonly clock: Clock;
   readonly hooks?: Hooks;
 }
@@ -34,25 +34,25 @@ export function createService(options: ServiceOptions): Service {
 
 class OperationService implements Service {
   readonly turns: Turns;
-  private readonly surroundings: Surroundings;
+  private readonly parts: ServiceParts;
   private readonly shares: Shares;
   private readonly hooks: HookRunner;
 
   constructor(private readonly options: ServiceOptions) {
     const { controller, clock, logger, hooks = {} } = options;
     this.turns = new Turns(clock);
-    this.surroundings = { ...options, polls: new LongPolls(controller, clock, this.turns), turns: this.turns };
+    this.parts = { ...options, polls: new LongPolls(controller, clock, this.turns), turns: this.turns };
     this.shares = new Shares(clock);
     this.hooks = new HookRunner(hooks, clock, logger);
     if (!hooks.afterApply) return;
     controller.onApplied((batch) => {
-      if (controller.isLeading())
+      if (controller.consensus.isLeading())
         for (const event of batch.flatMap(({ events }) => events)) this.hooks.afterApply(event);
     });
   }
 
   call(call: Call, reply: Reply<Answer>): Cancel {
-    const exchange: Exchange = new Exchange(this.surroundings, call, (result) => {
+    const exchange: Exchange = new Exchange(this.parts, call, (result) => {
       this.shares.leave(exchange, !result.ok && result.error.code === 'not_ready');
       reply(result);
     });
@@ -91,7 +91,7 @@ class OperationService implements Service {
       if (result) exchange.answer(result);
     };
     if (operations[call.operation].kind !== 'read') return run();
-    controller.whenReadable(
+    controller.consensus.whenReadable(
       call.stale ?? false,
       exchange.onSuccess(() => exchange.readInTurn(run)),
     );
@@ -102,7 +102,8 @@ class OperationService implements Service {
     const { owner, key, controller } = exchange;
     const command: Command = Object.assign(handler.request(input, exchange), { owner, key });
     // Spares the log a second copy of a large submit whose answer was lost. What is applied here has committed.
-    const repeat = command.type === 'jobSubmit' && controller.isLeading() && findRepeat(controller.state, command);
+    const repeat =
+      command.type === 'jobSubmit' && controller.consensus.isLeading() && findRepeat(controller.state, command);
     if (repeat) return exchange.answer(repeat.ok ? handler.output(input, exchange, repeat.value) : repeat, true);
     const propose = (): void =>
       controller.propose(
@@ -129,6 +130,6 @@ class OperationService implements Service {
       else if (hookedSpec) exchange.inSlices(copyForHook(hookedSpec, exchange.call.isLarge), askHook);
       else propose();
     };
-    controller.whenWritable(exchange.onSuccess(vet));
+    controller.consensus.whenWritable(exchange.onSuccess(vet));
   }
 }

@@ -16,18 +16,18 @@ const giveWay = refuse(
 /** The leader's caps are first come, first served. Once a modest caller meets one, those who fill it give way. */
 export class Shares {
   private readonly byOwner = new Map<string, number>();
-  private readonly byLine = new WeakMap<object, number>();
+  private readonly byConnection = new WeakMap<object, number>();
   private slighted: { readonly owner: string; readonly until: number } | undefined;
 
   constructor(private readonly clock: Clock) {}
 
   /** Unless it refuses, `leave` must follow. */
   enter(party: Party): Refusal | undefined {
-    const { owner, line } = party;
+    const { owner, connection: line } = party;
     const owned = this.byOwner.get(owner) ?? 0;
     if (owned >= limits.callsPerOwner) return overLimit;
     if (this.slighted && this.clock.monotonic() > this.slighted.until) this.slighted = undefined;
-    if (this.slighted && (owner === this.slighted.owner ? (this.byLine.get(line) ?? 0) : owned) >= modestCalls)
+    if (this.slighted && (owner === this.slighted.owner ? (this.byConnection.get(line) ?? 0) : owned) >= modestCalls)
       return giveWay;
     this.count(party, 1);
     return undefined;
@@ -35,15 +35,15 @@ export class Shares {
 
   leave(party: Party, metCap: boolean): void {
     this.count(party, -1);
-    const calls = this.byOwner.size > 1 ? this.byOwner.get(party.owner) : this.byLine.get(party.line);
+    const calls = this.byOwner.size > 1 ? this.byOwner.get(party.owner) : this.byConnection.get(party.connection);
     if (metCap && (calls ?? 0) < modestCalls)
       this.slighted = { owner: party.owner, until: this.clock.monotonic() + givingWayMs };
   }
 
-  private count({ owner, line }: Party, step: 1 | -1): void {
+  private count({ owner, connection: line }: Party, step: 1 | -1): void {
     const owned = (this.byOwner.get(owner) ?? 0) + step;
     if (owned > 0) this.byOwner.set(owner, owned);
     else this.byOwner.delete(owner);
-    this.byLine.set(line, (this.byLine.get(line) ?? 0) + step);
+    this.byConnection.set(line, (this.byConnection.get(line) ?? 0) + step);
   }
 }

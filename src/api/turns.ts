@@ -6,17 +6,17 @@ const sliceMs = 6;
 
 type Task = () => void;
 
-/** Whose work it is. `line` stands for one connection. */
+/** Whose work it is. `connection` is any object that stands for one. */
 export interface Party {
   readonly owner: string;
-  readonly line: object;
+  readonly connection: object;
 }
 
 const longReads = {};
 
 /** An owner's large requests are read one at a time, whatever their connections, since half-read ones take memory. */
 export function longReadsOf(owner: string): Party {
-  return { owner, line: longReads };
+  return { owner, connection: longReads };
 }
 
 /** Moves a map's first entry to its end, and returns it. */
@@ -77,10 +77,10 @@ export class Turns {
     return new Promise((resolve, reject) => this.take(party, () => this.finish(party, work, resolve, reject)));
   }
 
-  private tasksOf({ owner, line }: Party): Task[] {
-    const lines = this.waiting.get(owner) ?? new Map<object, Task[]>();
-    const tasks = lines.get(line) ?? [];
-    this.waiting.set(owner, lines.set(line, tasks));
+  private tasksOf({ owner, connection }: Party): Task[] {
+    const connections = this.waiting.get(owner) ?? new Map<object, Task[]>();
+    const tasks = connections.get(connection) ?? [];
+    this.waiting.set(owner, connections.set(connection, tasks));
     return tasks;
   }
 
@@ -103,10 +103,10 @@ export class Turns {
     this.isTurnOpen = false;
     this.spentMs = 0;
     for (let first = rotate(this.waiting); first; first = this.spentMs < sliceMs ? rotate(this.waiting) : undefined) {
-      const [owner, lines] = first;
-      const [line, tasks] = rotate(lines) ?? [{}, []];
+      const [owner, connections] = first;
+      const [connection, tasks] = rotate(connections) ?? [{}, []];
       const task = tasks.shift();
-      if (tasks.length === 0 && lines.delete(line) && lines.size === 0) this.waiting.delete(owner);
+      if (tasks.length === 0 && connections.delete(connection) && connections.size === 0) this.waiting.delete(owner);
       if (task) this.run(task);
     }
   }

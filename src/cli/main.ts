@@ -1,4 +1,14 @@
-import { allGroups } from './groups.js';
-import { runProgram } from './program.js';
+import { everydayGroups } from './everyday.js';
+import { runProgram, type Group } from './program.js';
+
+export const allGroups: readonly Group[] = [
+  ...everydayGroups,
+  [['cluster'], () => import('./commands/cluster.js')],
+  [['wal'], () => import('./commands/wal.js')],
+  [['events'], () => import('./commands/events.js')],
+  [['inspect'], () => import('./commands/inspect.js')],
+  [['token'], () => import('./commands/token.js')],
+  [['dev', 'controller', 'worker'], () => import('./commands/daemons.js')],
+];
 
 await runProgram(allGroups);

@@ -2,8 +2,26 @@ import { constants } from 'node:os';
 import { XceError, type Client } from '../client/index.js';
 import type { Job } from '../protocol/jobs.js';
 import { exitCodes } from './failure.js';
+import { stateOf, taskCountsOf } from './terminal/job-views.js';
 import { showStatus } from './terminal/output.js';
-import { progressLine, type Place } from './terminal/progress.js';
+
+const barWidth = 20;
+
+/** How far a wait for several jobs has come. */
+export interface Tally {
+  readonly ended: number;
+  readonly total: number;
+}
+
+/** The bar counts an array's tasks, or else the jobs that are waited for. */
+export function progressLine(job: Job, place: Tally): string {
+  const { tasks, array } = job;
+  const { ended, total } =
+    tasks && array ? { ended: tasks.done + tasks.failed + tasks.cancelled, total: array.size } : place;
+  const bar = '#'.repeat(Math.floor((barWidth * ended) / total)).padEnd(barWidth, '-');
+  const doing = tasks && job.reason === null ? taskCountsOf(job) : stateOf(job);
+  return `[${bar}] ${ended}/${total}  job ${job.id}: ${doing}`;
+}
 
 const signalBase = 128;
 const outagePollMs = 250;
@@ -20,7 +38,7 @@ export function howToCancel(ids: readonly string[]): string {
 }
 
 /** With a progress bar, if stderr is a terminal. */
-export async function waitFor(client: Client, id: string, place: Place = { ended: 0, total: 1 }): Promise<Job> {
+export async function waitFor(client: Client, id: string, place: Tally = { ended: 0, total: 1 }): Promise<Job> {
   const onProgress = process.stderr.isTTY ? (job: Job) => showStatus(progressLine(job, place)) : undefined;
   try {
     return await client.wait(id, { onProgress });

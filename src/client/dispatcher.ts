@@ -1,13 +1,12 @@
 import type { Network } from '../ports/network.js';
 import type { WireReply } from '../protocol/client-messages.js';
 import { failure, type Failure } from '../protocol/errors.js';
-import { AbortWatch } from './abort-watch.js';
 import { XceError, type ErrorDetails } from './error.js';
 import { tickMs } from './link.js';
-import { mayHaveTakenEffect, type Lane, type PendingCall } from './pending-call.js';
+import { AbortWatch, mayHaveTakenEffect, type Destination, type PendingCall } from './pending-call.js';
 import { Router } from './router.js';
 
-const lanes: readonly Lane[] = ['anywhere', 'poll', 'leader'];
+const destinations: readonly Destination[] = ['anywhere', 'poll', 'leader'];
 const maxUnsettledCalls = 1_000_000;
 /** The delay grows gently, so it adds only a small share to the length of an election. */
 const backoff = { firstMs: 10, growth: 1.2, longestMs: 250 };
@@ -34,7 +33,7 @@ const closed: ErrorDetails = {
 /** Sees each call through to an answer, resending it as long as it allows. All calls share its three timers. */
 export class Dispatcher {
   readonly router: Router;
-  private readonly waiting: Record<Lane, PendingCall[]> = { anywhere: [], poll: [], leader: [] };
+  private readonly waiting: Record<Destination, PendingCall[]> = { anywhere: [], poll: [], leader: [] };
   /** Calls that failed, until the next retry. */
   private resting: PendingCall[] = [];
   /** The unanswered calls that fix "now" for a watch, oldest first. */
@@ -68,7 +67,7 @@ export class Dispatcher {
     }
     this.aborts.add(call);
     if (call.fixesNow) this.fixingNow.add(call);
-    this.waiting[call.lane].push(call);
+    this.waiting[call.destination].push(call);
     this.ticker ??= setInterval(() => this.tick(), tickMs);
     this.flushSoon();
   }
@@ -93,10 +92,10 @@ export class Dispatcher {
 
   private flush(): void {
     if (this.unsettled === 0) return;
-    for (const lane of lanes) {
-      if (this.waiting[lane].length === 0) continue;
-      const link = this.router.routeFor(lane);
-      if (link) link.sendFrom(this.waiting[lane], (call) => this.isHeld(call));
+    for (const destination of destinations) {
+      if (this.waiting[destination].length === 0) continue;
+      const link = this.router.routeFor(destination);
+      if (link) link.sendFrom(this.waiting[destination], (call) => this.isHeld(call));
       else if (!this.retryTimer) {
         this.router.search();
         this.retryLater();
@@ -106,10 +105,10 @@ export class Dispatcher {
 
   /**
    * If a watch's first answer is lost, asking again gives a later "now". Whatever this client had changed in between
-   * would be missed, so the lane that carries changes waits for that answer.
+   * would be missed, so the destination that carries changes waits for that answer.
    */
   private isHeld(call: PendingCall): boolean {
-    if (this.fixingNow.size === 0 || call.lane !== 'leader' || call.fixesNow) return false;
+    if (this.fixingNow.size === 0 || call.destination !== 'leader' || call.fixesNow) return false;
     const [oldest] = this.fixingNow;
     return oldest !== undefined && oldest.id < call.id;
   }
@@ -132,8 +131,10 @@ export class Dispatcher {
   private retry(): void {
     this.retryTimer = undefined;
     const rested = this.resting.splice(0);
-    for (const lane of lanes) {
-      this.waiting[lane] = rested.filter((call) => call.lane === lane).concat(this.waiting[lane]);
+    for (const destination of destinations) {
+      this.waiting[destination] = rested
+        .filter((call) => call.destination === destination)
+        .concat(this.waiting[destination]);
     }
     if (this.lastSetback && rested.some((call) => call.fixesNow)) this.expireHeld(this.lastSetback);
     this.answerFromFenced();
@@ -171,18 +172,20 @@ export class Dispatcher {
 
   /** Gives up on the calls that have had nowhere to go for too long, and says whether any is left. */
   private expireStranded(): boolean {
-    const stranded = lanes.filter((lane) => this.waiting[lane].length > 0 && !this.router.routeFor(lane));
+    const stranded = destinations.filter(
+      (destination) => this.waiting[destination].length > 0 && !this.router.routeFor(destination),
+    );
     if (stranded.length === 0) return false;
     const lockout = this.router.lockout();
     const trouble = lockout ?? this.router.trouble();
     const lockoutAfterMs = this.router.isHopeful() ? secondOpinionMs : 0;
-    for (const lane of stranded) {
-      this.waiting[lane] = this.waiting[lane].filter((call) => {
+    for (const destination of stranded) {
+      this.waiting[destination] = this.waiting[destination].filter((call) => {
         if (troubledForMs(call) >= (lockout ? lockoutAfterMs : this.searchMs(call))) this.giveUp(call, trouble);
         return !call.isSettled;
       });
     }
-    return stranded.some((lane) => this.waiting[lane].length > 0);
+    return stranded.some((destination) => this.waiting[destination].length > 0);
   }
 
   private searchMs({ retryForMs }: PendingCall): number {
@@ -202,7 +205,7 @@ export class Dispatcher {
       if (calls.length === 0) continue;
       const silence = failure('leader_unreachable', `${link.address} stopped answering`);
       for (const call of calls) {
-        if (call.lane === 'anywhere') {
+        if (call.destination === 'anywhere') {
           link.release(call);
           this.rest(call, silence);
         } else if (troubledForMs(call) >= call.retryForMs) this.giveUp(call, silence);

@@ -6,7 +6,7 @@ import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Dispatcher } from './dispatcher.js';
 import { XceError } from './error.js';
-import type { Lane } from './pending-call.js';
+import type { Destination } from './pending-call.js';
 
 export interface CallOptions {
   /** A command with a key that has been applied is not applied again. By default each call gets a fresh one. */
@@ -37,7 +37,7 @@ function encode(call: WireCall): Result<string> {
   }
 }
 
-function laneOf({ operation, input, stale }: WireCall, kinds: OperationKinds): Lane {
+function destinationOf({ operation, input, stale }: WireCall, kinds: OperationKinds): Destination {
   const kind = kinds[operation];
   if (kind === 'local' || (kind === 'read' && stale)) return 'anywhere';
   return kind === 'read' && (input as { waitMs?: number } | undefined)?.waitMs ? 'poll' : 'leader';
@@ -49,7 +49,7 @@ function fixesNow({ operation, input }: WireCall): boolean {
   return from === undefined && last === undefined && !waitMs;
 }
 
-/** Turns method calls into pending calls: gives each an id, a key and a lane, and encodes it. */
+/** Turns method calls into pending calls: gives each an id, a key and a destination, and encodes it. */
 export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number): Invoke {
   const keyPrefix = randomBytes(12).toString('hex');
   let lastId = 0;
@@ -70,7 +70,7 @@ export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number):
         operation,
         text: text.value,
         bytes,
-        lane: laneOf(call, kinds),
+        destination: destinationOf(call, kinds),
         key,
         fixesNow: fixesNow(call),
         signal: options?.signal,

@@ -96,7 +96,7 @@ export class Link {
     call.isInFlight = false;
     this.inFlight.delete(call.id);
     this.bytesInFlight -= call.bytes;
-    if (call.lane === 'poll') this.pollsInFlight -= 1;
+    if (call.destination === 'poll') this.pollsInFlight -= 1;
   }
 
   /** Asks who leads, which also shows that the controller is alive. */
@@ -125,11 +125,11 @@ export class Link {
     this.events.onClose(this, error);
   }
 
-  private hasRoomFor({ bytes, lane }: PendingCall): boolean {
+  private hasRoomFor({ bytes, destination }: PendingCall): boolean {
     return (
       this.inFlight.size < clientLimits.callsInFlight &&
       this.bytesInFlight + bytes <= maxBytesInFlight &&
-      (lane !== 'poll' || this.pollsInFlight < maxPollsInFlight)
+      (destination !== 'poll' || this.pollsInFlight < maxPollsInFlight)
     );
   }
 
@@ -137,7 +137,7 @@ export class Link {
     call.isInFlight = true;
     this.inFlight.set(call.id, call);
     this.bytesInFlight += call.bytes;
-    if (call.lane === 'poll') this.pollsInFlight += 1;
+    if (call.destination === 'poll') this.pollsInFlight += 1;
   }
 
   private say(message: ClientMessage): void {

@@ -5,14 +5,14 @@ import { failure, type ErrorCode, type Failure } from '../protocol/errors.js';
 import type { Status } from '../protocol/status.js';
 import type { DialFailure } from '../transport/network.js';
 import { Link, type LinkEvents } from './link.js';
-import type { Lane, PendingCall } from './pending-call.js';
+import type { Destination, PendingCall } from './pending-call.js';
 
 const maxLearnedAddresses = 32;
 /** Retriable refusals that say nothing about who leads. */
 const aboutTheCall: readonly ErrorCode[] = ['too_many_requests', 'worker_unreachable', 'not_ready'];
 
 interface RouterEvents {
-  /** A lane may have somewhere to go. */
+  /** A destination may have somewhere to go. */
   onRoute(): void;
   onReply(call: PendingCall, reply: WireReply): void;
 }
@@ -35,11 +35,11 @@ export class Router implements LinkEvents {
     private readonly events: RouterEvents,
   ) {}
 
-  routeFor(lane: Lane): Link | undefined {
+  routeFor(destination: Destination): Link | undefined {
     if (this.leader?.isUsable) return this.leader;
     // With nobody else to ask, a controller's own refusal says more than "no leader" does: it may be fenced.
     const isAlone = this.listed.length + this.learned.size === 1;
-    return lane === 'anywhere' || isAlone ? this.allLinks().find((link) => link.isUsable) : undefined;
+    return destination === 'anywhere' || isAlone ? this.allLinks().find((link) => link.isUsable) : undefined;
   }
 
   allLinks(): Link[] {

@@ -1,7 +1,7 @@
 import type { JSX } from 'preact';
 import { useEffect, useMemo, useState } from 'preact/hooks';
 import { Cluster } from './data/cluster.js';
-import { useSession } from './data/session.js';
+import { useSignIn } from './data/sign-in.js';
 import { Banners } from './parts/banners.js';
 import { Empty } from './parts/basics.js';
 import { useRoute, type Route } from './route.js';
@@ -66,6 +66,6 @@ function Dashboard({ token, signOut }: { token: string; signOut: (reason?: strin
 }
 
 export function App(): JSX.Element {
-  const { token, refusal, signIn, signOut } = useSession();
+  const { token, refusal, signIn, signOut } = useSignIn();
   return token ? <Dashboard token={token} signOut={signOut} /> : <SignIn refusal={refusal} signIn={signIn} />;
 }

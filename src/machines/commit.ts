@@ -1,31 +1,22 @@
-import { assign, createMachine } from 'xstate';
+import { createMachine } from 'xstate';
 
-/** The events that can resolve a registration. The first to arrive is its outcome. */
+/** The events that can resolve a registration. The first to arrive becomes the chart's output. */
 export type Resolution = 'ack' | 'timeout' | 'demotion' | 'truncation' | 'quorumLost';
 
 /**
  * One WAIT registration: a requester waiting to hear whether its entry commits. Both ends are final, so it resolves
  * exactly once. `failed` means that we cannot confirm the entry, not that it will never commit.
  */
-export const commitChart = createMachine(
-  {
-    types: {} as { context: { outcome: Resolution | null }; events: { type: Resolution } },
-    id: 'commit',
-    context: { outcome: null },
-    initial: 'pending',
-    states: {
-      pending: {
-        on: {
-          ack: { target: 'committed', actions: 'recordOutcome' },
-          timeout: { target: 'failed', actions: 'recordOutcome' },
-          demotion: { target: 'failed', actions: 'recordOutcome' },
-          truncation: { target: 'failed', actions: 'recordOutcome' },
-          quorumLost: { target: 'failed', actions: 'recordOutcome' },
-        },
-      },
-      committed: { type: 'final' },
-      failed: { type: 'final' },
+export const commitChart = createMachine({
+  types: {} as { events: { type: Resolution }; output: Resolution },
+  id: 'commit',
+  initial: 'pending',
+  states: {
+    pending: {
+      on: { ack: 'committed', timeout: 'failed', demotion: 'failed', truncation: 'failed', quorumLost: 'failed' },
     },
+    committed: { type: 'final', output: 'ack' },
+    failed: { type: 'final', output: ({ event }) => event.type },
   },
-  { actions: { recordOutcome: assign({ outcome: ({ event }) => event.type }) } },
-);
+  output: ({ event }) => event.output as Resolution,
+});

@@ -4,7 +4,7 @@ import type { ChartTypes } from './implement.js';
 export type ControllerEvent =
   | { type: 'corrupt' | 'diverged' | 'failed'; reason: string }
   | { type: 'logOpened' | 'verified' | 'healed' | 'diskWorks' | 'replaced' | 'filesSetAside' }
-  | { type: 'stop' | 'handedOver' | 'sealed' };
+  | { type: 'stop' | 'transferred' | 'sealed' };
 
 type Action =
   | 'openLog'
@@ -16,10 +16,10 @@ type Action =
   | 'distrustState'
   | 'abandonReplica'
   | 'probeDisk'
-  | 'offerNewIncarnation'
-  | 'withdrawOffer'
+  | 'greetAsNewIncarnation'
+  | 'stopGreeting'
   | 'setFilesAside'
-  | 'handOver'
+  | 'transferLeadership'
   | 'sealLog';
 
 /** The root of the supervision tree. Whatever goes wrong, the process stays alive, says why and tries to heal. */
@@ -64,14 +64,14 @@ export const controllerChart = createMachine({
         active: {
           on: {
             diverged: { target: '#controller.fenced.divergent', actions: 'raiseFence' },
-            stop: { guard: 'isLeader', target: 'handingOver' },
+            stop: { guard: 'isLeader', target: 'transferring' },
           },
         },
-        handingOver: {
-          entry: 'handOver',
+        transferring: {
+          entry: 'transferLeadership',
           on: {
             stop: {},
-            handedOver: '#controller.stopping',
+            transferred: '#controller.stopping',
             diverged: { target: '#controller.stopping', actions: ['raiseFence', 'distrustState'] },
             failed: { target: '#controller.stopping', actions: ['raiseFence', 'abandonReplica'] },
           },
@@ -102,8 +102,8 @@ export const controllerChart = createMachine({
         },
         awaitingReplacement: {
           description: 'Its files stay untouched until the cluster has committed the removal of its old self.',
-          entry: 'offerNewIncarnation',
-          exit: 'withdrawOffer',
+          entry: 'greetAsNewIncarnation',
+          exit: 'stopGreeting',
           on: { replaced: 'settingAside' },
           after: { replacement: { guard: 'mayReopenLog', target: '#controller.recovering' } },
         },

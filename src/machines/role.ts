@@ -30,7 +30,7 @@ type Action =
   | 'endLeadership'
   | 'sendHeartbeats'
   | 'reportStepDown'
-  | 'startDispatch'
+  | 'establishLeadership'
   | 'admitRequests'
   | 'holdRequests'
   | 'refuseRequests'
@@ -137,8 +137,8 @@ export const roleChart = createMachine({
           entry: 'holdRequests',
           on: {
             noopApplied: [
-              { guard: 'hasQuorum', target: 'writable', actions: 'startDispatch' },
-              { target: 'noQuorum', actions: 'startDispatch' },
+              { guard: 'hasQuorum', target: 'writable', actions: 'establishLeadership' },
+              { target: 'noQuorum', actions: 'establishLeadership' },
             ],
           },
         },

@@ -1,7 +1,7 @@
 // An array's lines can be a million strings. Parsing or printing them would hold up heartbeats, so a controller passes
 // them along as the JSON text that the log and the job's row hold anyway.
-import { allAtOnce, type Sliced } from './sliced.js';
 import { countBefore } from './array-range.js';
+import { allAtOnce, type Sliced } from './sliced.js';
 
 const [quote, backslash, closingBracket] = [0x22, 0x5c, 0x5d];
 /** About how much text lies between two marks, and so how much `at` reads. */
@@ -12,7 +12,7 @@ const minKeptCharacters = 4096;
 const fieldStart = '"lines":';
 
 /** Where some of the lines begin: `offsets[i]` is the opening quote of the line `indexes[i]`. */
-interface Marks {
+interface Bookmarks {
   readonly indexes: number[];
   readonly offsets: number[];
 }
@@ -32,12 +32,12 @@ export class Lines {
   constructor(
     readonly json: string,
     readonly length: number,
-    private marks?: Marks,
+    private marks?: Bookmarks,
   ) {}
 
   /** The list that opens at `start`. It shares the memory of `text`. */
   static *scan(text: string, start: number): Sliced<Lines> {
-    const marks: Marks = { indexes: [], offsets: [] };
+    const marks: Bookmarks = { indexes: [], offsets: [] };
     let [length, end, nextMark] = [0, start, start];
     for (; text.charCodeAt(end) !== closingBracket; length++) {
       if (end >= nextMark) {
@@ -53,7 +53,7 @@ export class Lines {
 
   at(index: number): string | undefined {
     if (index < 0 || index >= this.length) return undefined;
-    const { indexes, offsets } = (this.marks ??= allAtOnce(Lines.scan(this.json, 0)).marks) as Marks;
+    const { indexes, offsets } = (this.marks ??= allAtOnce(Lines.scan(this.json, 0)).marks) as Bookmarks;
     const mark = countBefore(indexes, (first) => first > index) - 1;
     let start = offsets[mark] ?? 0;
     for (let passed = indexes[mark] ?? 0; passed < index; passed++) start = endOfString(this.json, start) + 1;
@@ -75,7 +75,7 @@ export class Lines {
 /** Makes `Lines` of a few lines at a time, with its marks, so that nothing has to scan the whole. */
 export class LinesBuilder {
   private readonly pieces: string[] = [];
-  private readonly marks: Marks = { indexes: [], offsets: [] };
+  private readonly marks: Bookmarks = { indexes: [], offsets: [] };
   private characters = 0;
   private length = 0;
 

@@ -54,3 +54,21 @@ export function decodeEntries(text: string, firstLsn: number): LogEntry[] {
     return { lsn, term: Number(prefix[1]), kind: prefix[2] as EntryKind, payload: line.slice(prefix[0].length) };
   });
 }
+
+export function areComparable(one: string, other: string): boolean {
+  return one.split(':')[0] === other.split(':')[0];
+}
+
+/** How `actual` departs from `expected`, if it does. Across digest versions only the counts can be compared. */
+export function describeDivergence(actual: Witness, expected: Witness): string | undefined {
+  const miscounted = Object.keys(expected.counts).find(
+    (table) => (actual.counts[table] ?? 0) !== expected.counts[table],
+  );
+  if (miscounted !== undefined) {
+    return `at LSN ${expected.lsn} it has ${actual.counts[miscounted] ?? 0} ${miscounted}, not ${expected.counts[miscounted]}`;
+  }
+  if (actual.digest !== expected.digest && areComparable(actual.digest, expected.digest)) {
+    return `at LSN ${expected.lsn} its digest is ${actual.digest}, not ${expected.digest}`;
+  }
+  return undefined;
+}

@@ -11,9 +11,9 @@ export const tokenSchema = z.object({ id: z.string(), owner: z.string(), role: r
 export type Role = z.infer<typeof roleSchema>;
 export type Token = z.infer<typeof tokenSchema>;
 
-const ranks: Record<Role, number> = { worker: 0, viewer: 1, user: 2, admin: 3 };
+const privileges: Record<Role, number> = { worker: 0, viewer: 1, user: 2, admin: 3 };
 
 /** Each of viewer, user and admin may do what the one before may. A worker may call no operation. */
 export function suffices(role: Role, needed: Exclude<Role, 'worker'>): boolean {
-  return ranks[role] >= ranks[needed];
+  return privileges[role] >= privileges[needed];
 }

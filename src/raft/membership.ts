@@ -9,17 +9,17 @@ export const memberSchema = z.object({
 });
 
 /** What the first entry fixes for good. `level` is the feature level that the cluster began at, unless that was 1. */
-export const charterSchema = z.object({ id: z.string(), founders: z.array(memberSchema), level: z.int().optional() });
+export const foundingSchema = z.object({ id: z.string(), founders: z.array(memberSchema), level: z.int().optional() });
 
 const membershipSchema = z.object({
-  cluster: charterSchema,
+  cluster: foundingSchema,
   members: z.array(memberSchema),
   /** The latest changes that an operator asked for, each with its idempotency key. */
   keys: z.array(z.string()),
 });
 
 export type Member = z.infer<typeof memberSchema>;
-export type Charter = z.infer<typeof charterSchema>;
+export type Founding = z.infer<typeof foundingSchema>;
 export type Membership = z.infer<typeof membershipSchema>;
 
 const maxRememberedKeys = 32;
@@ -33,8 +33,8 @@ export function decodeMembership(payload: string): Membership {
   return membershipSchema.parse(JSON.parse(payload));
 }
 
-/** Of term 0, which has no leader: every founder derives the same entry from the charter. */
-export function firstEntry(cluster: Charter): LogEntry {
+/** Of term 0, which has no leader: every founder derives the same entry from the founding. */
+export function firstEntry(cluster: Founding): LogEntry {
   const payload = encodeMembership({ cluster, members: cluster.founders, keys: [] });
   return { lsn: 1, term: 0, kind: 'membership', payload };
 }

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { countSchema as count, greetingSchema } from '../protocol/fields.js';
 import { decodeEntries, encodeEntries, snapshotHeaderSchema, type LogEntry } from '../protocol/log-entry.js';
-import { charterSchema } from './membership.js';
+import { foundingSchema } from './membership.js';
 
 const [term, lsn] = [count, count];
 const position = z.object({ lsn, term });
@@ -22,7 +22,7 @@ const headerSchema = z.discriminatedUnion('type', [
     address: z.string(),
     /** The name that the sender expects at the other end, if it expects any. */
     to: z.string().nullable(),
-    cluster: charterSchema.nullable(),
+    cluster: foundingSchema.nullable(),
     /** Whom the sender would found a cluster with, were its directory empty. */
     cofounders: z.array(z.string()),
     /** The highest feature level that the sender knows, and the most state that it holds. Release 1.0.0 sends neither. */

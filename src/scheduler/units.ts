@@ -1,4 +1,4 @@
-import type { Lane } from '../state/indexes/lanes.js';
+import type { Shape } from '../state/indexes/shapes.js';
 import { attemptNumber, startable, taskIndexesOf, type JobRecord } from '../state/job.js';
 import type { State } from '../state/state.js';
 
@@ -15,7 +15,7 @@ export interface Unit {
 }
 
 /** Oldest first, and read only as far as they are asked for. */
-export function* unitsOf(state: State, { ids }: Lane, afterJob = 0): Generator<Unit, undefined> {
+export function* unitsOf(state: State, { ids }: Shape, afterJob = 0): Generator<Unit, undefined> {
   for (let id = ids.after(afterJob); id !== undefined; id = ids.after(id)) {
     const job = state.job(id);
     if (!job) continue;

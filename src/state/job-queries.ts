@@ -1,5 +1,6 @@
 import type { Job } from '../protocol/jobs.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
+import { isoTime } from '../protocol/time.js';
 import {
   attemptNumber,
   currentAttempt,
@@ -14,7 +15,6 @@ import {
 } from './job.js';
 import type { Attempt } from './rows.js';
 import type { State } from './state.js';
-import { isoTime } from './time.js';
 import { Waits, type Obstacles } from './waiting.js';
 
 type Page = OutputOf<'listJobs'>;

@@ -1,10 +1,10 @@
 // An older member stores a field that it does not know and acts as if it were not there. So nothing may be appended
 // that is newer than the cluster's level, and the leader asks here before every append.
 import { secretOwner } from '../protocol/tokens.js';
-import { encodeEntry, type Command, type Fact } from './entries.js';
+import type { Command, Fact } from './entries.js';
 
-type Entry = Command | Fact;
-type Additions = { readonly [Type in Entry['type']]?: readonly (keyof (Entry & { type: Type }))[] };
+type Proposal = Command | Fact;
+type Additions = { readonly [Type in Proposal['type']]?: readonly (keyof (Proposal & { type: Type }))[] };
 
 /** What each level has added, by entry. The field `type` stands for a whole new entry. */
 const additions: ReadonlyMap<number, Additions> = new Map([
@@ -17,7 +17,7 @@ export interface Novelty {
 }
 
 /** The first thing in `entry` that `level` does not have. An upgrade passes: it is checked against the members. */
-export function noveltyIn(entry: Entry, level: number): Novelty | undefined {
+export function noveltyIn(entry: Proposal, level: number): Novelty | undefined {
   for (const [addedAt, added] of additions) {
     const fields: readonly string[] | undefined = addedAt > level ? added[entry.type] : undefined;
     const field = fields?.find((name) => Reflect.get(entry, name) !== undefined);
@@ -28,9 +28,4 @@ export function noveltyIn(entry: Entry, level: number): Novelty | undefined {
 
 export function upgradeTo(level: number): Command {
   return { type: 'clusterUpgrade', level, owner: secretOwner, key: `level ${level}` };
-}
-
-/** The second entry of a cluster that begins above level 1. It has no time, since every founder must derive the same. */
-export function foundingUpgrade(level: number): string {
-  return encodeEntry(upgradeTo(level), 0);
 }

@@ -1,13 +1,13 @@
 import type { InputOf, OutputOf } from '../protocol/operations.js';
 import type { Queue } from '../protocol/queues.js';
 import type { Sliced } from '../protocol/sliced.js';
+import { hourMs, isoTime } from '../protocol/time.js';
 import type { Token } from '../protocol/tokens.js';
 import type { Worker } from '../protocol/workers.js';
 import { sizesOf } from './amounts.js';
 import type { QueueLoad, WorkerLoad } from './indexes/indexes.js';
 import type { TokenRow } from './rows.js';
 import type { State } from './state.js';
-import { hourMs, isoTime } from './time.js';
 
 const usageRowsPerStep = 1000;
 

@@ -111,7 +111,7 @@ export interface DependencyRow {
 }
 
 /** Work on a job's dependants or tasks that is spread over several entries. */
-export interface ChoreRow {
+export interface CascadeRow {
   readonly kind:
     | 'tellDependants'
     | 'cancelTasks'

@@ -15,7 +15,7 @@ export function dependencyKey({ job, on }: Pick<rows.DependencyRow, 'job' | 'on'
   return `${job} ${on}`;
 }
 
-export function choreKey({ kind, job }: Pick<rows.ChoreRow, 'kind' | 'job'>): string {
+export function cascadeKey({ kind, job }: Pick<rows.CascadeRow, 'kind' | 'job'>): string {
   return `${kind} ${job}`;
 }
 
@@ -93,7 +93,7 @@ export class State {
     overheadBytes: 680,
     onChange: recount((row, sign) => this.index.countDependency(row, sign)),
   });
-  readonly chores = new Table<string, rows.ChoreRow>({ keyOf: choreKey, overheadBytes: 150 });
+  readonly cascades = new Table<string, rows.CascadeRow>({ keyOf: cascadeKey, overheadBytes: 150 });
   readonly usage = new Table<string, rows.UsageRow>({
     keyOf: usageKey,
     overheadBytes: 200,
@@ -102,24 +102,22 @@ export class State {
   readonly receipts = new Table<string, rows.ReceiptRow>({ keyOf: receiptKey, overheadBytes: 200 });
   readonly tokens = new Table<string, rows.TokenRow>({ keyOf: (token) => token.id, overheadBytes: 150 });
 
-  /** A table refers only to those before it, and snapshots keep this order. */
+  /** By their stored names. A table refers only to those before it, and snapshots keep this order. */
   readonly tables: ReadonlyMap<string, AnyTable> = new Map(
-    (
-      [
-        'cluster',
-        'queues',
-        'workers',
-        'environments',
-        'jobs',
-        'progress',
-        'tasks',
-        'dependencies',
-        'chores',
-        'usage',
-        'receipts',
-        'tokens',
-      ] as const
-    ).map((name) => [name, this[name]]),
+    Object.entries({
+      cluster: this.cluster,
+      queues: this.queues,
+      workers: this.workers,
+      environments: this.environments,
+      jobs: this.jobs,
+      progress: this.progress,
+      tasks: this.tasks,
+      dependencies: this.dependencies,
+      chores: this.cascades,
+      usage: this.usage,
+      receipts: this.receipts,
+      tokens: this.tokens,
+    }),
   );
 
   constructor() {
@@ -130,13 +128,17 @@ export class State {
     return this.clusterRow.level;
   }
 
+  get latestAt(): number | undefined {
+    return this.index.latestAt;
+  }
+
   get steppedMs(): number {
     return this.clusterRow.steppedMs;
   }
 
   /** An estimate of what it takes on the heap, which `--max-state` limits. */
   get bytes(): number {
-    let bytes = this.index.lanes.bytes;
+    let bytes = this.index.shapes.bytes;
     for (const table of this.tables.values()) bytes += table.bytes;
     return bytes;
   }

@@ -1,8 +1,8 @@
+import { isoTime } from '../protocol/time.js';
 import { amountsOf, describeAmounts, fits, type Amounts } from './amounts.js';
 import { queueOf, startable, termsOf, type JobRecord } from './job.js';
 import { hasRoomFor, queueRoom, takesJobs } from './room.js';
 import type { State } from './state.js';
-import { isoTime } from './time.js';
 
 export interface Wait {
   readonly reason: string;

@@ -10,7 +10,7 @@ export interface ChannelRules {
   /** Unsent bytes past which the other end is given up on. */
   readonly sendBufferBytes: number;
   /** What the accepting end sends while a message is slow to arrive, if a pong will not do. */
-  readonly acceptorReceipt?: string;
+  readonly acceptorKeepalive?: string;
 }
 
 const betweenDaemons = {
@@ -28,7 +28,7 @@ export const channels: Readonly<Record<Channel, ChannelRules>> = {
     toDialerBytes: clientLimits.replyFrameBytes,
     sendBufferBytes: 2 * clientLimits.replyFrameBytes,
     // A client of release 1.0 takes only a message as a sign that its calls are not lost.
-    acceptorReceipt: encodeBatch('replies', []),
+    acceptorKeepalive: encodeBatch('replies', []),
   },
 };
 

@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import WebSocket from 'ws';
+import type { Duplex } from 'node:stream';
+import WebSocket, { WebSocketServer } from 'ws';
 import type { Cancel } from '../ports/clock.js';
 import type { Channel, Connection, Network } from '../ports/network.js';
 import { failure, messageOf, type Failure } from '../protocol/errors.js';
@@ -8,6 +9,29 @@ import type { Status } from '../protocol/status.js';
 import { channels } from './channels.js';
 import { SocketConnection } from './socket-connection.js';
 import { describeDistrust, isDistrust, trustAnchors } from './trust.js';
+
+export interface Upgrade {
+  readonly request: IncomingMessage;
+  readonly socket: Duplex;
+  readonly head: Buffer;
+}
+
+/** Completes an upgrade that has been authenticated. A malformed one is answered here and never reaches `onOpen`. */
+export function acceptUpgrade(
+  { request, socket, head }: Upgrade,
+  channel: Channel,
+  onOpen: (connection: SocketConnection) => void,
+): void {
+  const { toAcceptorBytes, sendBufferBytes, acceptorKeepalive: keepalive } = channels[channel];
+  new WebSocketServer({
+    noServer: true,
+    clientTracking: false,
+    maxPayload: toAcceptorBytes,
+    perMessageDeflate: false,
+  }).handleUpgrade(request, socket, head, (opened) =>
+    onOpen(new SocketConnection(opened, socket, { sendBufferBytes, keepalive })),
+  );
+}
 
 const dialTimeoutMs = 3000;
 const maxRefusalLength = 64 * 1024;

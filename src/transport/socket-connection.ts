@@ -8,9 +8,9 @@ const maxSilentTicks = 10;
 /** How long a closing socket has to deliver what was sent. */
 const lingerMs = 1000;
 /** How often the sender of a message that is slow to arrive hears that it is getting through. */
-const receiptEveryMs = 100;
-/** Tells a receipt from the answer to a ping. */
-const receiptPayload = Buffer.from('receipt');
+const keepaliveEveryMs = 100;
+/** Tells a keepalive from the answer to a ping. */
+const keepalivePayload = Buffer.from('receipt');
 const maxReasonBytes = 123;
 const normalClosure = 1000;
 
@@ -23,8 +23,8 @@ function fitReason(reason: string): Buffer {
 export interface SocketRules {
   /** Unsent bytes past which the other end is given up on. */
   readonly sendBufferBytes: number;
-  /** A message to send as a receipt, in place of a pong. */
-  readonly receipt?: string;
+  /** A message to send as a keepalive, in place of a pong. */
+  readonly keepalive?: string;
   readonly pingEveryMs?: number;
 }
 
@@ -32,7 +32,7 @@ export interface SocketRules {
  * An open WebSocket as a `Connection`. ws has already turned Nagle's algorithm off.
  *
  * A large message holds up every ping and pong behind it. So its receiver counts each byte as life, and sends
- * receipts, from which its sender learns the same. The listener's `onBytes` hears of both, but not of routine pings
+ * keepalives, from which its sender learns the same. The listener's `onBytes` hears of both, but not of routine pings
  * and pongs, which would make an idle owner at the other end look busy.
  */
 export class SocketConnection implements Connection {
@@ -40,7 +40,7 @@ export class SocketConnection implements Connection {
   private isOpen = true;
   private silentTicks = 0;
   private timer: NodeJS.Timeout;
-  private receiptTimer: NodeJS.Timeout | undefined;
+  private keepaliveTimer: NodeJS.Timeout | undefined;
   /** Whether the latest bytes completed no message, ping or pong. */
   private isMidMessage = false;
   /** Settles when the socket is gone. */
@@ -63,7 +63,7 @@ export class SocketConnection implements Connection {
     socket.on('ping', () => (this.isMidMessage = false));
     socket.on('pong', (payload) => {
       this.isMidMessage = false;
-      if (this.isOpen && payload.equals(receiptPayload)) this.listener?.onBytes?.();
+      if (this.isOpen && payload.equals(keepalivePayload)) this.listener?.onBytes?.();
     });
     socket.on('error', (error) => this.end(error.message));
     this.closed = new Promise((resolve) => {
@@ -106,7 +106,7 @@ export class SocketConnection implements Connection {
     if (!this.isOpen) return;
     this.isOpen = false;
     clearInterval(this.timer);
-    clearTimeout(this.receiptTimer);
+    clearTimeout(this.keepaliveTimer);
     this.timer = setTimeout(() => this.socket.terminate(), lingerMs);
     this.socket.close(normalClosure, fitReason(reason));
     process.nextTick(() => this.listener?.onClose(reason));
@@ -120,15 +120,15 @@ export class SocketConnection implements Connection {
   private noteBytes(): void {
     this.silentTicks = 0;
     if (!this.isOpen || !this.isMidMessage) return;
-    this.receiptTimer ??= setTimeout(() => this.maybeSendReceipt(), receiptEveryMs);
+    this.keepaliveTimer ??= setTimeout(() => this.maybeSendKeepalive(), keepaliveEveryMs);
     this.listener?.onBytes?.();
   }
 
-  private maybeSendReceipt(): void {
-    this.receiptTimer = undefined;
+  private maybeSendKeepalive(): void {
+    this.keepaliveTimer = undefined;
     if (!this.isMidMessage) return;
-    if (this.rules.receipt === undefined) this.socket.pong(receiptPayload);
-    else this.send(this.rules.receipt);
+    if (this.rules.keepalive === undefined) this.socket.pong(keepalivePayload);
+    else this.send(this.rules.keepalive);
   }
 
   private tick(): void {

@@ -12,7 +12,7 @@ import {
   writeTail,
 } from './files.js';
 import { encodeFrame, encodeLargeFrame } from './frame.js';
-import { encodeRecord, partsOfRecord, standingOf, type LogRecord, type Standing } from './record.js';
+import { encodeRecord, metadataOf, partsOfRecord, type LogRecord, type Metadata } from './record.js';
 import type { RecoveredLog } from './recovery.js';
 
 const maxSliceMs = 4;
@@ -41,12 +41,12 @@ export class Appender {
    * Trims a torn tail and clears what a crash left over. The last frames are written again, because after a failed
    * sync the kernel may serve pages that the disk never got.
    */
-  open({ tail, standing }: RecoveredLog, done: Done): void {
+  open({ tail, metadata }: RecoveredLog, done: Done): void {
     const { disk } = this;
-    const isNeeded = (segment: number): boolean => segment >= standing.firstSegment && segment <= this.segment;
+    const isNeeded = (segment: number): boolean => segment >= metadata.firstSegment && segment <= this.segment;
     const sweep = (): void => {
       for (const segment of segmentsOn(disk)) if (!isNeeded(segment)) disk.remove(segmentName(segment));
-      for (const name of snapshotsOn(disk)) if (name !== standing.snapshot?.file) disk.remove(name);
+      for (const name of snapshotsOn(disk)) if (name !== metadata.snapshot?.file) disk.remove(name);
       this.file = disk.open(segmentName(this.segment));
     };
     const rewrites = tail.map(({ segment, offset, frame }) =>
@@ -76,9 +76,9 @@ export class Appender {
   }
 
   /** The successor exists before any segment names it, so one that is named and missing has been lost. */
-  roll(current: Standing, lastLsn: number, done: Done): void {
+  roll(current: Metadata, lastLsn: number, done: Done): void {
     const successor = this.segment + 1;
-    const header = { ...standingOf(current), from: lastLsn + 1 };
+    const header = { ...metadataOf(current), from: lastLsn + 1 };
     const closing = encodeFrame(encodeRecord({ header: { ...header, successor }, entries: [] }), this.crc);
     const opening = encodeFrame(
       encodeRecord({ header: { ...header, version: formatVersion, opens: successor }, entries: [] }),

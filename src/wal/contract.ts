@@ -13,7 +13,7 @@ export interface Vote {
 
 export interface Marks {
   readonly watermark: number;
-  /** Null leaves the recorded one standing. */
+  /** Null keeps the one that was recorded before. */
   readonly witness: Witness | null;
 }
 

@@ -15,7 +15,7 @@ import {
   type Step,
 } from './files.js';
 import { encodeFrame } from './frame.js';
-import { blankStanding, encodeRecord, type LogRecord } from './record.js';
+import { blankMetadata, encodeRecord, type LogRecord } from './record.js';
 
 export const identityFile = 'identity.json';
 /** While it exists, the directory is being made, and nothing in it has been promised to anyone. */
@@ -61,7 +61,7 @@ export function draftDirectory(disk: Disk, identity: Identity): Step[] {
 
 /** The identity appears last, so one without a log means that the log has been lost. */
 export function createDirectory(disk: Disk, identity: Identity, done: Done, first?: LogRecord): void {
-  const { header, entries } = first ?? { header: { ...blankStanding, from: 1 }, entries: [] };
+  const { header, entries } = first ?? { header: { ...blankMetadata, from: 1 }, entries: [] };
   const opening = encodeRecord({ header: { ...header, version: formatVersion, opens: header.firstSegment }, entries });
   inOrder(
     [

@@ -4,7 +4,7 @@ import { decodeEntries, encodeEntries, witnessSchema, type LogEntry } from '../p
 import { parseVersioned } from './files.js';
 
 /** All that a log holds besides its entries. Every frame repeats it, so the last sound frame has the last word. */
-const standingSchema = z.object({
+const metadataSchema = z.object({
   vote: z.object({ term: count, votedFor: z.string().nullable() }),
   watermark: count,
   witness: witnessSchema.nullable(),
@@ -15,7 +15,7 @@ const standingSchema = z.object({
   firstSegment: count,
 });
 
-const headerSchema = standingSchema.extend({
+const headerSchema = metadataSchema.extend({
   /** The frame's entries replace all that the log held from this LSN on. So a truncation, too, is only appended. */
   from: z.int().min(1),
   /** In the first frame of a segment. */
@@ -25,7 +25,7 @@ const headerSchema = standingSchema.extend({
   successor: count.optional(),
 });
 
-export type Standing = z.infer<typeof standingSchema>;
+export type Metadata = z.infer<typeof metadataSchema>;
 export type RecordHeader = z.infer<typeof headerSchema>;
 
 /** The body of one frame of a segment. */
@@ -34,7 +34,7 @@ export interface LogRecord {
   readonly entries: readonly LogEntry[];
 }
 
-export const blankStanding: Standing = {
+export const blankMetadata: Metadata = {
   vote: { term: 0, votedFor: null },
   watermark: 0,
   witness: null,
@@ -43,7 +43,7 @@ export const blankStanding: Standing = {
   firstSegment: 1,
 };
 
-export function standingOf({ vote, watermark, witness, fence, snapshot, firstSegment }: Standing): Standing {
+export function metadataOf({ vote, watermark, witness, fence, snapshot, firstSegment }: Metadata): Metadata {
   return { vote, watermark, witness, fence, snapshot, firstSegment };
 }
 

@@ -4,14 +4,14 @@ import type { LogEntry } from '../protocol/log-entry.js';
 import type { Damage, StoredSnapshot } from './contract.js';
 import { DamagedFile, segmentName } from './files.js';
 import { fileSource } from './frame.js';
-import { standingOf, type Standing } from './record.js';
+import { metadataOf, type Metadata } from './record.js';
 import { readChain, type PlacedRecord } from './segments.js';
 import { readSnapshot } from './snapshot-file.js';
 
 export interface RecoveredLog {
   /** With it the verdict is TRUNCATED, and without it CLEAN. */
   readonly torn: Damage | null;
-  readonly standing: Standing;
+  readonly metadata: Metadata;
   readonly snapshot: StoredSnapshot | null;
   /** Every entry after the snapshot. */
   readonly entries: readonly LogEntry[];
@@ -41,14 +41,14 @@ export function recoverLog(disk: Disk, onChunk: (chunk: string) => void): Recove
 
   const last = tail.at(-1);
   assert(last, 'a chain has no record');
-  const standing = standingOf(last.header);
-  const snapshot = standing.snapshot && loadSnapshot(disk, standing.snapshot, onChunk);
+  const metadata = metadataOf(last.header);
+  const snapshot = metadata.snapshot && loadSnapshot(disk, metadata.snapshot, onChunk);
   const coveredLsn = snapshot?.lsn ?? 0;
   const oldestSegment = Math.min(last.segment, ...closed.keys());
-  if (oldestSegment > standing.firstSegment || firstLsn > coveredLsn + 1) {
+  if (oldestSegment > metadata.firstSegment || firstLsn > coveredLsn + 1) {
     throw new DamagedFile({ file: segmentName(oldestSegment - 1), offset: 0, reason: 'a segment is missing' });
   }
-  return { torn: step.value, standing, snapshot, entries: entries.slice(coveredLsn + 1 - firstLsn), closed, tail };
+  return { torn: step.value, metadata, snapshot, entries: entries.slice(coveredLsn + 1 - firstLsn), closed, tail };
 }
 
 function loadSnapshot(

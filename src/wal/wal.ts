@@ -4,7 +4,7 @@ import type { LogEntry, Position } from '../protocol/log-entry.js';
 import { Appender } from './appender.js';
 import type { StoredSnapshot, Vote, WalObserver } from './contract.js';
 import { asideFolder, changeNames, inOrder, type Step } from './files.js';
-import type { Standing } from './record.js';
+import type { Metadata } from './record.js';
 import type { RecoveredLog } from './recovery.js';
 
 const maxFrameBytes = 16 * 1024 * 1024;
@@ -13,7 +13,7 @@ const maxSegmentBytes = 8 * 1024 * 1024;
 const idleMs = 200;
 
 /** What will be one frame. */
-interface Batch {
+interface GroupCommit {
   from: number;
   entries: LogEntry[];
   bytes: number;
@@ -25,8 +25,8 @@ interface Batch {
   needsSeal: boolean;
 }
 
-interface CutBatch extends Batch {
-  readonly standing: Standing;
+interface CutBatch extends GroupCommit {
+  readonly metadata: Metadata;
   /** Null once a later call has replaced that entry. */
   last: Position | null;
 }
@@ -36,9 +36,9 @@ export class Wal {
   /** How long the last write and its sync took. */
   lastSyncMs = 0;
   private readonly appender: Appender;
-  private standing: Standing;
+  private metadata: Metadata;
   private last: Position;
-  private open: Batch | undefined;
+  private open: GroupCommit | undefined;
   /** Its first is being written. There are more only when a batch outgrows a frame. */
   private readonly cut: CutBatch[] = [];
   private busySince: number | undefined;
@@ -54,7 +54,7 @@ export class Wal {
     private readonly observer: WalObserver,
   ) {
     this.appender = new Appender(ports.disk, recovered);
-    this.standing = recovered.standing;
+    this.metadata = recovered.metadata;
     this.last = recovered.entries.at(-1) ?? recovered.snapshot ?? { lsn: 0, term: 0 };
   }
 
@@ -98,7 +98,7 @@ export class Wal {
 
   /** Makes a finished snapshot the start of the log, and then deletes what it covers. */
   compact({ lsn, file }: StoredSnapshot): void {
-    if (this.standing.snapshot) this.record().obsolete.push(this.standing.snapshot.file);
+    if (this.metadata.snapshot) this.record().obsolete.push(this.metadata.snapshot.file);
     this.amend({ snapshot: { lsn, file }, firstSegment: this.appender.firstSegmentAfter(lsn) });
   }
 
@@ -108,7 +108,7 @@ export class Wal {
    */
   install(snapshot: StoredSnapshot, keepLog: boolean): void {
     const batch = this.record();
-    batch.keepsObsoleteAside ||= this.standing.fence !== null;
+    batch.keepsObsoleteAside ||= this.metadata.fence !== null;
     this.compact(snapshot);
     this.amend({ fence: null, witness: snapshot.witness, watermark: snapshot.lsn });
     if (keepLog) return;
@@ -147,18 +147,18 @@ export class Wal {
     this.appender.close();
   }
 
-  private amend(changes: Partial<Standing>): void {
+  private amend(changes: Partial<Metadata>): void {
     this.record();
-    this.standing = { ...this.standing, ...changes };
+    this.metadata = { ...this.metadata, ...changes };
   }
 
-  private record(): Batch {
+  private record(): GroupCommit {
     const batch = this.batch();
     batch.needsSeal = true;
     return batch;
   }
 
-  private batch(): Batch {
+  private batch(): GroupCommit {
     if (this.open) return this.open;
     if (this.cut.length === 0) this.ports.clock.defer(() => this.writeNext());
     const from = this.last.lsn + 1;
@@ -169,14 +169,14 @@ export class Wal {
   /** Every entry so far is in this batch or an earlier one, so the marks cannot name one of a later frame. */
   private cutOpenBatch(): void {
     if (!this.open) return;
-    const { standing } = this;
+    const { metadata } = this;
     const { watermark, witness } = this.observer.marks();
-    this.standing = {
-      ...standing,
-      watermark: Math.max(standing.watermark, watermark),
-      witness: witness ?? standing.witness,
+    this.metadata = {
+      ...metadata,
+      watermark: Math.max(metadata.watermark, watermark),
+      witness: witness ?? metadata.witness,
     };
-    this.cut.push({ ...this.open, standing: this.standing, last: this.last });
+    this.cut.push({ ...this.open, metadata: this.metadata, last: this.last });
     this.open = undefined;
   }
 
@@ -185,10 +185,10 @@ export class Wal {
     if (this.cut.length === 0) this.cutOpenBatch();
     const [batch] = this.cut;
     if (!batch) return;
-    const { from, entries, standing } = batch;
+    const { from, entries, metadata } = batch;
     const startedAt = this.ports.clock.monotonic();
     this.busySince = startedAt;
-    const record = { header: { ...standing, from }, entries };
+    const record = { header: { ...metadata, from }, entries };
     const steps: Step[] = [
       (done) =>
         batch.bytes < largeFrameBytes
@@ -212,9 +212,9 @@ export class Wal {
   }
 
   /** A new snapshot ends its segment too, so that the next one can delete it. */
-  private upkeep({ from, entries, bytes, standing, obsolete, keepsObsoleteAside }: CutBatch): Step[] {
+  private upkeep({ from, entries, bytes, metadata, obsolete, keepsObsoleteAside }: CutBatch): Step[] {
     const { disk, clock } = this.ports;
-    const names = [...obsolete, ...this.appender.release(standing.firstSegment)];
+    const names = [...obsolete, ...this.appender.release(metadata.firstSegment)];
     const steps: Step[] = [];
     if (names.length > 0) {
       const folder = asideFolder(clock.now());
@@ -224,7 +224,7 @@ export class Wal {
       if (keepsObsoleteAside) this.observer.onSetAside?.(folder);
     }
     if (names.length > 0 || this.appender.size + bytes >= maxSegmentBytes) {
-      steps.push((done) => this.appender.roll(standing, from + entries.length - 1, done));
+      steps.push((done) => this.appender.roll(metadata, from + entries.length - 1, done));
     }
     return steps;
   }
@@ -233,7 +233,7 @@ export class Wal {
   private checkIdle(): void {
     this.cancelIdleCheck = this.ports.clock.after(idleMs, () => {
       const { watermark, witness } = this.observer.marks();
-      const hasNews = watermark > this.standing.watermark || (witness && witness.lsn !== this.standing.witness?.lsn);
+      const hasNews = watermark > this.metadata.watermark || (witness && witness.lsn !== this.metadata.witness?.lsn);
       if (this.wasIdle && this.cut.length === 0 && (hasNews || !this.isSealed)) this.batch();
       this.wasIdle = true;
       this.checkIdle();

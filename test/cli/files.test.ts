@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { readLines, readScript } from '../../src/cli/input/job-files.js';
-import { readTokenFile } from '../../src/cli/input/token.js';
+import { readTokenFile } from '../../src/cli/input/access.js';
+import { readLines, readScript } from '../../src/cli/input/job-spec.js';
 import { suite, type TestContext } from '../support/suite.js';
 import { temporaryFolder } from '../support/temporary.js';
 

@@ -3,7 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { formatDuration, parseDuration } from '../../src/cli/input/duration.js';
 import { moment } from '../../src/cli/input/moment.js';
 import { formatSize, parseSize } from '../../src/cli/input/size.js';
-import { printable, quoted } from '../../src/cli/terminal/printable.js';
+import { printable, quoted } from '../../src/cli/terminal/output.js';
 import { table } from '../../src/cli/terminal/table.js';
 import { suite } from '../support/suite.js';
 

@@ -1,5 +1,5 @@
 import assert from 'node:assert/strict';
-import { deriveToken, hashToken } from '../../src/api/tokens.js';
+import { deriveToken, hashToken } from '../../src/api/authentication.js';
 import { statusSchema } from '../../src/protocol/status.js';
 import { ProcessCluster } from '../support/process-cluster.js';
 import { suite } from '../support/suite.js';

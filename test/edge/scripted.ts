@@ -1,6 +1,6 @@
 // Real servers on loopback, in front of a controller and a service that tests script.
 import { connect as connectTcp, createServer, type AddressInfo, type Socket } from 'node:net';
-import type { Controller } from '../../src/actors/contract.js';
+import type { Controller } from '../../src/actors/controller.js';
 import type { Answer, Call } from '../../src/api/contract.js';
 import { startServer } from '../../src/api/server.js';
 import { Turns } from '../../src/api/turns.js';
@@ -46,11 +46,13 @@ export async function scriptedNode(
   const controller = {
     status: () => ({ id: address, ready: node.isLeading || !!node.leader, members: node.members, fenced: node.fenced }),
     state: { tokens },
-    isCurrent: () => node.isLeading,
     onApplied: ignore,
-    isLeading: () => node.isLeading,
-    leaderAddress: () => node.leader,
-    acceptPeer: (connection: Connection) => node.accepted.peer!.push(record(connection)),
+    consensus: {
+      isCurrent: () => node.isLeading,
+      isLeading: () => node.isLeading,
+      leaderAddress: () => node.leader,
+      acceptPeer: (connection: Connection) => node.accepted.peer!.push(record(connection)),
+    },
     acceptWorker: (connection: Connection) => node.accepted.worker!.push(record(connection)),
   };
   function call(made: Call, reply: Reply<Answer>) {

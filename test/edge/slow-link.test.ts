@@ -8,7 +8,7 @@ import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import type { Clock } from '../../src/ports/clock.js';
 import type { WorkerHello } from '../../src/protocol/worker-messages.js';
 import { SocketConnection } from '../../src/transport/socket-connection.js';
-import { Session, type Ending } from '../../src/worker/core/session.js';
+import { LeaderConnection, type Hangup } from '../../src/worker/core/leader-connection.js';
 import type { WorkerPorts } from '../../src/worker/core/settings.js';
 import { eventually } from '../support/eventually.js';
 import { slowLinkTo } from '../support/slow-link.js';
@@ -43,7 +43,7 @@ suite('a slow link', (test) => {
 
     near.signsOfBytes = 0;
     near.connection.send(large);
-    await eventually('a receipt', () => near.signsOfBytes);
+    await eventually('a keepalive', () => near.signsOfBytes);
     link.isStalled = true;
     assert.match(await eventually('the end', () => near.closes[0]), /pings went unanswered/);
   });
@@ -84,10 +84,10 @@ suite('a slow link', (test) => {
     const { connection } = await open(link.address, 'worker');
     const leader = node.accepted.worker![0]!.connection;
     const memory = { cluster: { clusterId: 'c', term: 1 }, controllers: [] };
-    const happened: (string | Ending)[] = [];
+    const happened: (string | Hangup)[] = [];
     const durable = { memory, append: () => happened.push('arrived'), sync() {} };
     const ports = { clock: systemClock, logger, record: durable } as unknown as WorkerPorts;
-    const session = new Session(connection, { type: 'hello' } as WorkerHello, ports, {
+    const session = new LeaderConnection(connection, { type: 'hello' } as WorkerHello, ports, {
       awaitsWelcome: () => happened.length === 0,
       onWelcome: () => happened.push('welcome'),
       onOrder: () => happened.push('order'),

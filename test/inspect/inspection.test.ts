@@ -1,8 +1,8 @@
 import assert from 'node:assert/strict';
 import { createActor, createMachine } from 'xstate';
-import { Census } from '../../src/actors/census.js';
-import { Inspection, inspectionLimits } from '../../src/actors/inspection.js';
-import { Supervisor } from '../../src/actors/supervision.js';
+import { Census } from '../../src/actors/supervision/census.js';
+import { Inspection, inspectionLimits } from '../../src/actors/supervision/inspection.js';
+import { Supervisor } from '../../src/actors/supervision/supervisor.js';
 import { commitChart } from '../../src/machines/commit.js';
 import { inspectionSchema } from '../../src/protocol/inspection.js';
 import { suite } from '../support/suite.js';

@@ -18,7 +18,7 @@ suite('races to resolve a commit', (test) => {
         const scene = commitModel.start(trace, []);
         const { rig, replies } = scene;
         let actor: AnyActorRef | undefined;
-        rig.controller.lifecycle.actor.system.inspect(({ actorRef }) => {
+        rig.controller.consensus.lifecycle.actor.system.inspect(({ actorRef }) => {
           if ((actorRef as AnyActorRef).id === `commit-${scene.lsn}`) actor = actorRef as AnyActorRef;
         });
 
@@ -29,7 +29,7 @@ suite('races to resolve a commit', (test) => {
           actor!.send({ type: causes[late]!.event });
           rig.advance();
           assert.deepEqual(trace.steps, [{ transitions: first!.transitions, state: first!.state }]);
-          assert.equal(actor!.getSnapshot().context.outcome, causes[first!.cause]!.event);
+          assert.equal(actor!.getSnapshot().output, causes[first!.cause]!.event);
           assert.deepEqual([replies.length, rig.status.pendingCommits, rig.status.fenced], [1, 0, null]);
           causes[first!.cause]!.effect!(scene);
         }

@@ -11,7 +11,7 @@ function pendingSubmit() {
   const cluster = SimCluster.formed();
   const [leader, ...followers] = cluster.roles();
   const resolutions: Resolution[] = [];
-  leader.controller.lifecycle.actor.system.inspect((event) => {
+  leader.controller.consensus.lifecycle.actor.system.inspect((event) => {
     const actor = event.actorRef as AnyActorRef;
     const isCommit = event.type === '@xstate.snapshot' && actor.id.startsWith('commit-');
     if (isCommit && event.snapshot.status === 'done') resolutions.push(event.event.type as Resolution);
@@ -55,7 +55,8 @@ const errorCodes = {
 function checkVisibility({ cluster, lsn, term }: Scene) {
   for (const node of cluster.nodes.filter(({ isUp }) => isUp)) {
     const { committedLsn, appliedLsn } = node.status;
-    const hasCommitted = committedLsn >= lsn && node.controller.lifecycle.replica!.store.log.holds({ lsn, term });
+    const hasCommitted =
+      committedLsn >= lsn && node.controller.consensus.lifecycle.replica!.store.log.holds({ lsn, term });
     assert.equal(node.jobs().length, hasCommitted && appliedLsn >= lsn ? 1 : 0, `the job's visibility on ${node.name}`);
   }
 }
@@ -106,7 +107,7 @@ suite('the commit chart, against a cluster', (test) => {
       };
       await path.test({
         events: Object.fromEntries(Object.entries(causes).map(([type, cause]) => [type, bringAbout(cause)])),
-        states: { '*': ({ value, context }) => stateChecks[value as string]!(scene, context.outcome!) },
+        states: { '*': ({ value, output }) => stateChecks[value as string]!(scene, output!) },
       });
       covered.push(...scene.resolutions);
     });

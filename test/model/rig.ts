@@ -1,18 +1,17 @@
 // One real controller between two scripted peers. It is the last member, so its waits before an election are not zero.
-import { RunningController } from '../../src/actors/controller.js';
-import { Lifecycle } from '../../src/actors/lifecycle/lifecycle.js';
+import { Controller } from '../../src/actors/controller.js';
 import { defaultSettings, type Settings } from '../../src/actors/settings.js';
 import type { JobSpec } from '../../src/protocol/jobs.js';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
 import type { Result } from '../../src/protocol/result.js';
 import { wireVersions } from '../../src/protocol/version.js';
 import type { FromWorker, ToWorker } from '../../src/protocol/worker-messages.js';
-import { firstEntry, type Charter } from '../../src/raft/membership.js';
+import { firstEntry, type Founding } from '../../src/raft/membership.js';
 import { applyCommittedEntry, type Applied } from '../../src/state/apply.js';
 import { StateView } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
 import { createDirectory } from '../../src/wal/directory.js';
-import { blankStanding, type Standing } from '../../src/wal/record.js';
+import { blankMetadata, type Metadata } from '../../src/wal/record.js';
 import { SimDisk } from '../sim/disk.js';
 import { SimProcess } from '../sim/time.js';
 import { ScriptedPeer, subject } from './scripted-peer.js';
@@ -20,7 +19,7 @@ import { addressOf, instant, Line, Stage } from './stage.js';
 import type { Trace } from './trace.js';
 
 const peers = ['c1', 'c2', subject].map((name) => ({ name, address: addressOf(name) }));
-const charter: Charter = {
+const founding: Founding = {
   id: 'model',
   founders: peers.map((peer) => ({ ...peer, incarnation: peer.name, voter: true })),
 };
@@ -37,17 +36,17 @@ export class Rig extends Stage {
   readonly disk = new SimDisk(this.time, this.random.fork());
   readonly c1 = new ScriptedPeer(this, 'c1');
   readonly c2 = new ScriptedPeer(this, 'c2');
-  controller!: RunningController;
+  controller!: Controller;
   private readonly process = new SimProcess(subject, this.time);
   private submits = 0;
 
   /** Makes the data directory of a founder or, with null, of a controller that has no cluster yet. */
-  constructor(standing: Partial<Standing> | null = {}) {
+  constructor(metadata: Partial<Metadata> | null = {}) {
     super();
     this.disk.latencyMs = instant;
     const first = {
-      header: { ...blankStanding, ...standing, from: 1 },
-      entries: standing ? [firstEntry(charter)] : [],
+      header: { ...blankMetadata, ...metadata, from: 1 },
+      entries: metadata ? [firstEntry(founding)] : [],
     };
     createDirectory(this.disk.portFor(this.process), { name: subject, incarnation: subject }, () => {}, first);
     this.advance();
@@ -56,7 +55,7 @@ export class Rig extends Stage {
   /** Starts the controller, with `trace` following the actor of that id from its first step. */
   boot(trace: Trace, id: string, settings: Partial<Settings> = {}) {
     const { process, network, logger } = this;
-    const lifecycle = new Lifecycle(
+    this.controller = new Controller(
       { ...defaultSettings, name: subject, address: addressOf(subject), vcpus: 1, peers, ...settings },
       {
         clock: process.clock,
@@ -66,9 +65,9 @@ export class Rig extends Stage {
         logger,
       },
     );
-    this.controller = new RunningController(lifecycle);
+    const { lifecycle } = this.controller.consensus;
     network.serve(addressOf(subject), process, (channel, connection) =>
-      channel === 'peer' ? this.controller.acceptPeer(connection) : this.controller.acceptWorker(connection),
+      channel === 'peer' ? this.controller.consensus.acceptPeer(connection) : this.controller.acceptWorker(connection),
     );
     trace.follow(lifecycle.actor.system, id);
     lifecycle.actor.start();
@@ -80,7 +79,7 @@ export class Rig extends Stage {
   }
 
   get replica() {
-    return this.controller.lifecycle.replica!;
+    return this.controller.consensus.lifecycle.replica!;
   }
 
   get term() {
@@ -93,7 +92,7 @@ export class Rig extends Stage {
 
   /** A peer tells a controller with an empty log that it is a founder. */
   announceCluster() {
-    this.c1.cluster = charter;
+    this.c1.cluster = founding;
     this.c1.greet();
   }
 
@@ -104,7 +103,7 @@ export class Rig extends Stage {
       const { term } = this.until(ballot, () => this.c2.all('voteRequest').find((asked) => asked.ballot === ballot));
       this.c2.answer({ type: 'voteGranted', term, preVote: ballot === 'preVote' });
     }
-    this.until('leadership', () => this.controller.isLeading());
+    this.until('leadership', () => this.controller.consensus.isLeading());
     this.advance();
     return this;
   }
@@ -138,7 +137,7 @@ export class Rig extends Stage {
   /** c1, as leader of a new term, sends the state that no-ops up to `lsn` make. */
   sendSnapshot(lsn: number) {
     const [view, term] = [new StateView(stateAt(lsn)), this.term + 1];
-    const header = { lsn, term: lsn > 1 ? 1 : 0, membership: firstEntry(charter).payload, witness: view.witness };
+    const header = { lsn, term: lsn > 1 ? 1 : 0, membership: firstEntry(founding).payload, witness: view.witness };
     this.c1.ask({ type: 'snapshotBegin', term, header });
     for (let chunk; (chunk = view.next()) !== undefined;) this.c1.ask({ type: 'snapshotChunk', term, chunk });
     this.c1.ask({ type: 'snapshotEnd', term });

@@ -1,6 +1,6 @@
 import type { Connection } from '../../src/ports/network.js';
 import { wireVersions } from '../../src/protocol/version.js';
-import type { Charter } from '../../src/raft/membership.js';
+import type { Founding } from '../../src/raft/membership.js';
 import { decodeMessage, encodeMessage, type Message, type MessageOf } from '../../src/raft/messages.js';
 import { SimProcess } from '../sim/time.js';
 import { addressOf, type Stage } from './stage.js';
@@ -10,7 +10,7 @@ export const subject = 'c3';
 /** A controller that is only a voice: it says what the test tells it to, and remembers what it hears. */
 export class ScriptedPeer {
   heard: Message[] = [];
-  cluster: Charter | null = null;
+  cluster: Founding | null = null;
   isUp = true;
   greets = true;
   answersHeartbeats = true;

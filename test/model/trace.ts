@@ -27,9 +27,6 @@ export class Trace {
       if ((event.actorRef as AnyActorRef).id !== id) return;
       if (event.type === '@xstate.microstep') taken.push(...event._transitions.map(nameOfTransition));
       if (event.type !== '@xstate.snapshot') return;
-      // A commit actor's steps are worked out beforehand, so it announces only where an event has led.
-      if (id.startsWith('commit-') && event.snapshot.status === 'done')
-        taken.push(`commit.pending: ${event.event.type}`);
       if (taken.length === 0) return;
       this.steps.push({ transitions: taken.splice(0), state: innermost((event.snapshot as AnyMachineSnapshot).value) });
     });

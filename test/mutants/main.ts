@@ -38,10 +38,13 @@ function firstFailure() {
   return undefined;
 }
 
-function firstFailureWith({ name, file, from, to, imports = '' }: Mutant) {
+function firstFailureWith({ name, file, from, to }: Mutant) {
   const original = readFileSync(join(copy, file), 'utf8');
   if (original.split(from).length !== 2) throw new Error(`"${name}" no longer fits exactly one place in ${file}`);
-  writeFileSync(join(copy, file), imports + original.replace(from, () => to));
+  writeFileSync(
+    join(copy, file),
+    original.replace(from, () => to),
+  );
   const failure = firstFailure();
   writeFileSync(join(copy, file), original);
   return failure;

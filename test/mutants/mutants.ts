@@ -4,11 +4,11 @@ export interface Mutant {
   readonly file: string;
   readonly from: string;
   readonly to: string;
-  readonly imports?: string;
 }
 
-const leadership = 'src/actors/leader/leadership.ts';
-const commitEngine = 'src/actors/commit-engine.ts';
+const consensus = 'src/actors/consensus';
+const leadership = `${consensus}/leader/leadership.ts`;
+const commitEngine = `${consensus}/commit-engine.ts`;
 
 export const mutants: readonly Mutant[] = [
   {
@@ -19,9 +19,9 @@ export const mutants: readonly Mutant[] = [
   },
   {
     name: 'take zero standbys as a majority',
-    file: commitEngine,
-    from: 'reachedByMajority(durableLsns);',
-    to: 'this.replica.store.voters.some((voter) => this.replica.peers.linkTo(voter)) ? reachedByMajority(durableLsns) : this.replica.store.durableLsn;',
+    file: leadership,
+    from: 'commits.evaluate(',
+    to: 'commits.evaluate(![...standbys].some((standby) => standby.peer) ? [store.durableLsn] : ',
   },
   {
     name: 'count the leader before its fsync',
@@ -31,46 +31,45 @@ export const mutants: readonly Mutant[] = [
   },
   {
     name: 'acknowledge before fsync',
-    file: 'src/actors/role/follower.ts',
+    file: `${consensus}/role/follower.ts`,
     from: 'wal.afterSync(() => this.acknowledge());',
     to: "this.leader.send({ type: 'appended', term: this.term, lsn: this.matchedLsn });",
   },
   { name: 'drop the own-term gate', file: commitEngine, from: ' && log.holds({ lsn, term })', to: '' },
   {
     name: 'forget a vote on restart',
-    file: 'src/actors/log-store.ts',
-    from: 'this.vote = standing.vote;',
-    to: 'this.vote = { ...standing.vote, votedFor: null };',
+    file: `${consensus}/log-store.ts`,
+    from: 'this.vote = metadata.vote;',
+    to: 'this.vote = { ...metadata.vote, votedFor: null };',
   },
   {
     name: 'admit against a standby in catch-up',
-    file: 'src/actors/leader/standbys.ts',
+    file: `${consensus}/leader/standbys.ts`,
     from: "this.of(voter)?.mode === 'streaming')",
     to: "(this.of(voter)?.mode ?? 'disconnected') !== 'disconnected')",
   },
   {
     name: 'apply a fact on receipt',
     file: leadership,
-    imports: "import { applyCommittedEntry } from '../../state/apply.js';\n",
     from: 'commits.retained.add(lsn);',
     to: `commits.retained.add(lsn);
-      if (fact.type === 'jobFinish') {
-        const { state, store } = this.replica;
-        applyCommittedEntry(state, { ...store.log.entryAt(lsn), lsn: state.appliedLsn + 1 });
+      if (payload.includes('"jobFinish"')) {
+        const { state, machine } = this.pump;
+        machine.apply(state, { ...this.store.log.entryAt(lsn), lsn: state.appliedLsn + 1 });
         state.appliedLsn--;
       }`,
   },
   {
     name: 'replay past the watermark',
-    file: 'src/actors/lifecycle/replay.ts',
-    from: 'const { witness, watermark } = standing;',
-    to: 'const [witness, watermark] = [standing.witness, lastLsn];',
+    file: `${consensus}/recovery.ts`,
+    from: 'const { witness, watermark } = metadata;',
+    to: 'const [witness, watermark] = [metadata.witness, lastLsn];',
   },
   {
     name: 'resolve twice',
     file: commitEngine,
-    from: "if (value === 'failed') return answer(",
-    to: "if (value === 'failed') answer(",
+    from: "if (resolution !== 'ack') return scope.answer(",
+    to: "if (resolution !== 'ack') scope.answer(",
   },
   {
     name: 'drop the attempt guard',
@@ -81,13 +80,13 @@ export const mutants: readonly Mutant[] = [
   { name: 'drop the key check', file: 'src/state/apply.ts', from: 'findRepeat(state, entry) ?? ', to: '' },
   {
     name: "go by the leader's own clock",
-    file: 'src/actors/replica.ts',
-    from: 'voters: () => this.store.voters,',
-    to: 'voters: () => [],',
+    file: `${consensus}/replica.ts`,
+    from: 'new ClusterTime(scope.clock, store,',
+    to: 'new ClusterTime(scope.clock, Object.create(store, { voters: { value: [] } }),',
   },
   {
     name: 'wait to be replaced after a full disk',
-    file: 'src/actors/lifecycle/lifecycle.ts',
+    file: `${consensus}/lifecycle.ts`,
     from: 'mayReopenLog: () => !this.isLogDistrusted',
     to: 'mayReopenLog: () => false',
   },
@@ -99,13 +98,13 @@ export const mutants: readonly Mutant[] = [
   },
   {
     name: 'raise the level without asking the members',
-    file: 'src/actors/leader/membership-changes.ts',
+    file: `${consensus}/leader/membership-changes.ts`,
     from: 'obstacles.length > 0',
     to: 'false',
   },
   {
     name: 'let a new incarnation vote',
-    file: 'src/actors/lifecycle/lifecycle.ts',
+    file: `${consensus}/lifecycle.ts`,
     from: 'incarnation: this.newIncarnation }',
     to: 'incarnation: this.settings.name }',
   },

@@ -7,7 +7,7 @@ import type { Channel, Connection } from '../../src/ports/network.js';
 import { createNetwork } from '../../src/transport/network.js';
 import { formatVersion, segmentName } from '../../src/wal/files.js';
 import { encodeFrame, sourceOf } from '../../src/wal/frame.js';
-import { encodeRecord, standingOf } from '../../src/wal/record.js';
+import { encodeRecord, metadataOf } from '../../src/wal/record.js';
 import { readChain } from '../../src/wal/segments.js';
 import { readSnapshot, SnapshotEncoder } from '../../src/wal/snapshot-file.js';
 import { openSystemDisk } from '../../src/wal/system-disk.js';
@@ -110,7 +110,7 @@ suite('newer versions', (test) => {
     const last = [...readChain(openSystemDisk(data))].at(-1)!;
     const lsn = last.header.from + last.entries.length;
     const record = encodeRecord({
-      header: { ...standingOf(last.header), from: lsn, watermark: lsn },
+      header: { ...metadataOf(last.header), from: lsn, watermark: lsn },
       entries: [{ lsn, term: last.header.vote.term, kind: 'data', payload: '{"type":"novel"}' }],
     });
     appendFileSync(join(data, segmentName(last.segment)), encodeFrame(record, last.frame.crc).bytes);

@@ -3,7 +3,7 @@ import assert from 'node:assert/strict';
 import { existsSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { loadBackup } from '../../src/cli/offline/backup-file.js';
+import { loadBackup } from '../../src/cli/offline/backup.js';
 import { entryModes } from '../../src/state/entries.js';
 import { State } from '../../src/state/state.js';
 import { copyOf, expectedOf, fixtures, fixturesFolder, tailOf, viewOf } from '../fixtures/fixture.js';
@@ -41,7 +41,7 @@ suite('released data', (test) => {
       const tail = await tailOf(sandbox, data);
       const founded = hasFounded(fixture) ? (await tailOf(sandbox, copyOf(sandbox, fixture, 'founded'))).types : [];
       for (const type of [...tail.types, ...founded]) types.add(type);
-      for (const [name, { size }] of loadBackup(join(data, tail.standing.snapshot.file)).state.tables)
+      for (const [name, { size }] of loadBackup(join(data, tail.metadata.snapshot.file)).state.tables)
         if (size > 0) tables.add(name);
     }
     assert.deepEqual(types, new Set(Object.keys(entryModes)));

@@ -2,15 +2,15 @@ import assert from 'node:assert/strict';
 import { crc32 } from 'node:zlib';
 import fc from 'fast-check';
 import type { Disk } from '../../src/ports/disk.js';
+import { NewerFormat } from '../../src/protocol/version.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { StateLoader, StateView } from '../../src/state/snapshot.js';
-import { NewerFormat } from '../../src/protocol/version.js';
 import { DamagedFile, segmentName } from '../../src/wal/files.js';
 import { bodyOf, encodeFrame, readFrame, sourceOf } from '../../src/wal/frame.js';
-import { blankStanding, decodeRecord, encodeRecord, type LogRecord } from '../../src/wal/record.js';
+import { blankMetadata, decodeRecord, encodeRecord, type LogRecord } from '../../src/wal/record.js';
 import { recoverLog } from '../../src/wal/recovery.js';
 import { readSnapshot, SnapshotEncoder } from '../../src/wal/snapshot-file.js';
-import { Memory, type Change } from '../../src/worker/core/record.js';
+import { Memory, type JournalEntry } from '../../src/worker/core/record.js';
 import { decodeJournal, encodeJournal, encodeLine } from '../../src/worker/system/journal-format.js';
 import { copyThroughSnapshot, Ledger } from '../support/ledger.js';
 import {
@@ -72,7 +72,7 @@ const frameAt = (bytes: Buffer) => watching((watch) => readFrame(watch(bytes), 0
 const logRecord = fc
   .tuple(record({ term: count, votedFor: fc.option(text) }), fc.option(witness), fc.integer({ min: 1 }), entryBodies)
   .map(([vote, witness, from, bodies]) => ({
-    header: { ...blankStanding, vote, witness, from },
+    header: { ...blankMetadata, vote, witness, from },
     entries: numbered(bodies, from),
   }));
 
@@ -85,7 +85,7 @@ const history = few(record({ bodies: entryBodies, drop: fc.nat(2), rolls: fc.boo
     const from = held.length + 1;
     const entries = numbered(bodies, from);
     held = [...held, ...entries];
-    records.push({ header: { ...blankStanding, from, ...fields }, entries, segment, held });
+    records.push({ header: { ...blankMetadata, from, ...fields }, entries, segment, held });
   };
   write({ version: 1, opens: 1 });
   for (const { bodies, drop, rolls } of steps) {
@@ -146,17 +146,17 @@ const changes = fc.array(
       type: 'ended',
       fact: { type: 'jobFail', ...key, reason: 'worker-lost', message },
     })),
-  ) as fc.Arbitrary<Change>,
+  ) as fc.Arbitrary<JournalEntry>,
   { maxLength: 5 },
 );
 
-function memoryOf(applied: Change[]) {
+function memoryOf(applied: JournalEntry[]) {
   const memory = new Memory('incarnation');
   for (const change of applied) memory.apply(change);
   return memory;
 }
 
-const journalLines = (applied: Change[]) => [encodeJournal('w', memoryOf([])), ...applied.map(encodeLine)];
+const journalLines = (applied: JournalEntry[]) => [encodeJournal('w', memoryOf([])), ...applied.map(encodeLine)];
 
 properties('stored formats', {
   'a frame reads back, and not once it is damaged': fc.property(

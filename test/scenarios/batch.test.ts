@@ -72,7 +72,7 @@ suite('batch work through failures', (test) => {
     let last = cluster.submit();
     for (let count = 0; count < 600; count++) last = cluster.submit({ ...sleep(1), afterOk: [last] });
     cluster.reply(leader.call('cancel', { id: '1' }));
-    assert.ok(leader.controller.state.chores.size > 0);
+    assert.ok(leader.controller.state.cascades.size > 0);
     leader.kill();
     assert.equal(cluster.finished(last).reason, 'dependency-failed');
   });

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import type { AnyActorRef, AnyStateMachine } from 'xstate';
+import { commitChart } from '../../src/machines/commit.js';
 import { SimCluster } from '../sim/cluster.js';
 import { suite } from '../support/suite.js';
 
@@ -16,6 +18,24 @@ suite('the commit engine', (test) => {
       assert.deepEqual(cluster.executionsOf(id), [1]);
     });
   }
+
+  test('a commit actor runs the commit chart itself, with any action that the chart is given', () => {
+    const cluster = SimCluster.formed();
+    let chart: AnyStateMachine | undefined;
+    cluster.leader().controller.consensus.lifecycle.actor.system.inspect(({ actorRef }) => {
+      const actor = actorRef as AnyActorRef;
+      if (actor.id.startsWith('commit-')) chart ??= actor.getSnapshot()?.machine;
+    });
+    cluster.submit(job);
+    assert.equal(chart?.config, commitChart.config);
+
+    let entries = 0;
+    const { entry } = chart!.states.committed!;
+    entry.push(() => void entries++);
+    cluster.submit(job);
+    entry.pop();
+    assert.equal(entries, 1);
+  });
 
   test('a lone controller confirms only after its own sync', () => {
     const cluster = SimCluster.formed({ size: 1 });

@@ -15,7 +15,9 @@ suite('failing disks', (test) => {
     const [, follower] = cluster.roles();
     follower.disk.stall();
     cluster.submit();
-    follower.controller.lifecycle.scope.fail(Object.assign(new Error('EMFILE'), { code: 'EMFILE', syscall: 'open' }));
+    follower.controller.consensus.lifecycle.scope.fail(
+      Object.assign(new Error('EMFILE'), { code: 'EMFILE', syscall: 'open' }),
+    );
     cluster.advance(5000);
     assert.ok(!follower.disk.list().includes('probe'));
     follower.disk.repair();

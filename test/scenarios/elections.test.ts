@@ -69,7 +69,7 @@ suite('elections and partitions', (test) => {
     const leader = cluster.leader([b, c]);
     const kept = cluster.reply(leader.call('submit', { command: ['Y'] })).value;
     cluster.heal();
-    cluster.until('the overwrite', () => a.controller.lifecycle.replica!.store.log.last.term > term);
+    cluster.until('the overwrite', () => a.controller.consensus.lifecycle.replica!.store.log.last.term > term);
     const ackedByA = () => leader.status.members.find(({ id }) => id === a.name)!.ackedLsn!;
     const syncs = a.disk.syncs;
     a.disk.repair();

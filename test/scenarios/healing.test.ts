@@ -214,7 +214,9 @@ suite('verdicts, fences and healing', (test) => {
 
   test('a committed entry of an unknown type fences its nodes, which stay alive', () => {
     const cluster = SimCluster.formed();
-    cluster.leader().controller.lifecycle.replica!.role!.leadership!.append('data', '{"type":"fromTheFuture"}');
+    cluster
+      .leader()
+      .controller.consensus.lifecycle.replica!.role!.leadership!.append('data', '{"type":"fromTheFuture"}');
     cluster.advance(5000);
     for (const node of cluster.nodes.filter(({ status }) => status.committedLsn === status.lastLsn)) {
       assert.match(node.status.fenced ?? '', /fromTheFuture, is unknown/);

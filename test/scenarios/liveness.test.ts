@@ -92,7 +92,7 @@ suite('liveness under rare conditions', (test) => {
     const cluster = SimCluster.formed();
     const a = cluster.leader();
     slowDisk(a, 900);
-    const { store } = a.controller.lifecycle.replica!;
+    const { store } = a.controller.consensus.lifecycle.replica!;
     for (let count = 0; count < 100; count++) {
       if (!cluster.reply(a.call('submit', bulky(mebibyte / 1.1))).result?.ok) return;
       cluster.advance(50);
@@ -126,7 +126,7 @@ suite('liveness under rare conditions', (test) => {
     cluster.cut(a, c);
     cluster.advance(50);
     a.powerOff();
-    b.controller.lifecycle.replica!.diverge('it was altered');
+    b.controller.consensus.lifecycle.replica!.scope.diverge('it was altered');
     assert.deepEqual([isVoterAt(b), isVoterAt(c)], [true, false]);
     cluster.leader([c], 60_000);
   });

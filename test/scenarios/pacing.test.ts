@@ -1,6 +1,5 @@
 // What the leader's thread is asked to do at once. These count work; the benchmark times it.
 import assert from 'node:assert/strict';
-import { Offer } from '../../src/scheduler/offer.js';
 import { SimCluster } from '../sim/cluster.js';
 import { callsOf } from '../support/calls.js';
 import { Ledger, planAtOnce } from '../support/ledger.js';
@@ -66,7 +65,7 @@ suite('pacing', (test) => {
       cluster.submit({ command: ['sleep', '600000'], cpus: 3, timeLimitMs: 1e6 + kind });
     const [first, next] = cluster.roles();
     let passes = 0;
-    next.controller.lifecycle.actor.system.inspect((seen) => {
+    next.controller.consensus.lifecycle.actor.system.inspect((seen) => {
       if (seen.type === '@xstate.event' && seen.event.type === 'planned') passes++;
     });
     first.call('transferLeadership', { name: next.name });

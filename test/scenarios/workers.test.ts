@@ -167,7 +167,8 @@ suite('workers through failures', (test) => {
 
   test('near the limit on workers, those that were lost first are forgotten whatever their age', () => {
     const cluster = SimCluster.formed({ size: 1, workers: 1 });
-    const { state, role } = cluster.leader().controller.lifecycle.replica!;
+    const { state, consensus } = cluster.leader().controller;
+    const { role } = consensus.lifecycle.replica!;
     for (let index = 0; index < 9002; index++) {
       const identity = { worker: `gone${index}`, incarnation: 'i' };
       const facts = [

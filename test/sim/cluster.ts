@@ -178,7 +178,9 @@ export class SimCluster {
 
   /** The ready leader of the highest term. */
   findLeader(among = this.nodes) {
-    const leaders = among.filter((node) => node.isUp && !node.process?.isPaused && node.controller.isLeading());
+    const leaders = among.filter(
+      (node) => node.isUp && !node.process?.isPaused && node.controller.consensus.isLeading(),
+    );
     return leaders.length > 1 ? leaders.sort((a, b) => b.status.term - a.status.term)[0] : leaders[0];
   }
 

@@ -111,6 +111,14 @@ export class Faults {
     'worker power cut': () => this.endWorker('powerOff'),
     'wiped worker': () => this.endWorker('wipe'),
     "worker's full disk": () => this.while(this.random.pick(this.cluster.workers).machine, 'isDiskFull', true),
+    "worker's disk fills at its next launch": () => {
+      const { machine } = this.random.pick(this.cluster.workers);
+      machine.onLaunch = () => {
+        machine.onLaunch = undefined;
+        this.while(machine, 'isDiskFull', true);
+      };
+      this.endings.add(() => (machine.onLaunch = undefined));
+    },
     'dropped mount': () => this.while(this.random.pick(this.cluster.workers).machine, 'isUnmounted', true),
     'copied worker': () => {
       const [original] = this.cluster.workers;
@@ -209,7 +217,7 @@ export class Faults {
   private destroy(node: SimNode, harm: () => void) {
     if (!this.isWhole() || node.status.members.length < 3) return false;
     this.excused.add(node.name);
-    this.injured.set(node, node.controller.lifecycle.replica?.identity.incarnation);
+    this.injured.set(node, node.controller.consensus.lifecycle.replica?.store.identity.incarnation);
     return this.down(node, () => {
       node.powerOff();
       harm();
@@ -224,21 +232,21 @@ export class Faults {
 
   /** Every member is a voter, has its data, and has applied the present membership. */
   private isWhole() {
-    const leader = this.cluster.findLeader()?.controller.lifecycle.replica;
+    const leader = this.cluster.findLeader()?.controller.consensus.lifecycle.replica;
     if (!leader || this.isChangingMembers) return false;
     const isCurrent = ({ name, voter, incarnation }: (typeof leader.store.members)[number]) => {
       const node = this.cluster.nodes.find((candidate) => candidate.name === name)!;
-      const replica = node.isUp ? node.controller.lifecycle.replica : undefined;
+      const replica = node.isUp ? node.controller.consensus.lifecycle.replica : undefined;
       if (
         !voter ||
-        !replica?.isTrusted ||
-        replica.identity.incarnation !== incarnation ||
+        !replica?.pump.isTrusted ||
+        replica.store.identity.incarnation !== incarnation ||
         this.injured.get(node) === incarnation
       )
         return false;
       return (
         replica.store.membershipLsn >= leader.store.membershipLsn &&
-        replica.state.appliedLsn >= replica.store.membershipLsn &&
+        replica.pump.state.appliedLsn >= replica.store.membershipLsn &&
         replica.store.term === leader.store.term
       );
     };

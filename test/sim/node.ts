@@ -1,4 +1,4 @@
-import { startController, type RunningController } from '../../src/actors/controller.js';
+import { Controller } from '../../src/actors/controller.js';
 import type { Settings } from '../../src/actors/settings.js';
 import type { Service } from '../../src/api/contract.js';
 import type { Hooks } from '../../src/api/hooks.js';
@@ -45,7 +45,7 @@ export class SimNode {
   skew = { rate: 1, offsetMs: 0 };
   hooks: Hooks | undefined;
   process: SimProcess | undefined;
-  private running: { controller: RunningController; service: Service } | undefined;
+  private running: { controller: Controller; service: Service } | undefined;
 
   constructor(
     private readonly cluster: SimCluster,
@@ -82,11 +82,12 @@ export class SimNode {
       network: cluster.network.portFor(process),
       logger: cluster.loggerFor(this.name),
     };
-    const controller = startController(settings, ports);
+    const controller = new Controller(settings, ports);
+    controller.consensus.start();
     this.process = process;
     this.running = { controller, service: createService({ ...ports, controller, hooks, secret: 'secret' }) };
     cluster.network.serve(settings.address, process, (channel, connection) =>
-      channel === 'peer' ? controller.acceptPeer(connection) : controller.acceptWorker(connection),
+      channel === 'peer' ? controller.consensus.acceptPeer(connection) : controller.acceptWorker(connection),
     );
     cluster.onStart?.(this);
   }
@@ -131,7 +132,13 @@ export class SimNode {
     this.process?.run(() => {
       const afterCall = this.cluster.onCall?.(this);
       service?.call(
-        { operation, input, caller: { owner, role: owner === 'admin' ? 'admin' : 'user' }, line: pending, ...options },
+        {
+          operation,
+          input,
+          caller: { owner, role: owner === 'admin' ? 'admin' : 'user' },
+          connection: pending,
+          ...options,
+        },
         (result) => pending.settle(result.ok ? succeed(result.value.output as OutputOf<Name>) : result),
       );
       afterCall?.();

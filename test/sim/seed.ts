@@ -128,10 +128,9 @@ class Run {
     repeat(faultEveryMs, () => {
       // A fault tells most when it meets a commit on its way.
       for (let count = random.below(3); count > 0; count--) workload.submit();
-      cluster.time.after(
-        random.between(0, 4),
-        () => cluster.time.now < endsAt && kinds.length > 0 && faults.inject(random.pick(kinds)),
-      );
+      cluster.time.after(random.between(0, 4), () => {
+        if (cluster.time.now < endsAt && kinds.length > 0) faults.inject(random.pick(kinds));
+      });
     });
     while (cluster.time.now < endsAt && this.report.violations.length === 0) cluster.advance(100);
   }

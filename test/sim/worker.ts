@@ -5,7 +5,13 @@ import type { Logger } from '../../src/ports/logger.js';
 import type { Network } from '../../src/ports/network.js';
 import type { Random } from '../../src/ports/random.js';
 import type { AttemptKey, Launch } from '../../src/protocol/worker-messages.js';
-import { attemptName, Memory, type Change, type DurableRecord, type EndFact } from '../../src/worker/core/record.js';
+import {
+  attemptName,
+  Memory,
+  type DurableRecord,
+  type EndFact,
+  type JournalEntry,
+} from '../../src/worker/core/record.js';
 import { launchFailed, lost, type RunEvents, type Runner } from '../../src/worker/core/runner.js';
 import { startWorker } from '../../src/worker/core/worker.js';
 
@@ -36,9 +42,11 @@ export class SimWorker {
   isDiskFull = false;
   /** No job can enter a directory under /shared. */
   isUnmounted = false;
+  /** Called when a launch arrives, before it is recorded. */
+  onLaunch: (() => void) | undefined;
   private home: string;
   private incarnation: string | undefined;
-  private durable: Change[] = [];
+  private durable: JournalEntry[] = [];
   private readonly results = new Map<string, EndFact>();
   private readonly outputs = new Map<string, string>();
   private readonly processes = new Map<string, FakeProcess>();
@@ -97,7 +105,7 @@ export class SimWorker {
     const { random } = this.options;
     const memory = new Memory((this.incarnation ??= random.id()));
     for (const change of this.durable) memory.apply(change);
-    const unsynced: Change[] = [];
+    const unsynced: JournalEntry[] = [];
     const waiting: Done[] = [];
     const syncNow = () => {
       if (this.isDiskFull) throw noSpace();
@@ -106,7 +114,8 @@ export class SimWorker {
     return {
       memory,
       syncNow,
-      append(change) {
+      append: (change) => {
+        if (change.type === 'accepted') this.onLaunch?.();
         memory.apply(change);
         unsynced.push(change);
       },

@@ -124,9 +124,9 @@ export class Faults {
   /** Returns the job-end facts on the dead leader's disk that it was not known to have committed. */
   private async killLeader(leader: string, committedLsn: number) {
     await this.cluster.kill(leader);
-    const { entries, standing } = recoverLog(openSystemDisk(this.cluster.dataDir(leader)), () => {});
+    const { entries, metadata } = recoverLog(openSystemDisk(this.cluster.dataDir(leader)), () => {});
     const ends = entries
-      .filter(({ lsn, kind }) => kind === 'data' && lsn > Math.max(committedLsn, standing.watermark))
+      .filter(({ lsn, kind }) => kind === 'data' && lsn > Math.max(committedLsn, metadata.watermark))
       .filter(({ payload }) => decodeEntry(payload).type === 'jobFinish');
     this.kills.leaders++;
     if (ends.length > 0) this.kills.withEndsInFlight++;

@@ -1,14 +1,14 @@
+import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
+import type { LogEntry } from '../../src/protocol/log-entry.js';
+import { allAtOnce } from '../../src/protocol/sliced.js';
+import type { Capacity } from '../../src/protocol/workers.js';
+import { plan } from '../../src/scheduler/plan.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { encodeEntry, type Command, type Fact, type Request } from '../../src/state/entries.js';
 import { describeJob } from '../../src/state/job-queries.js';
+import { upgradeTo } from '../../src/state/levels.js';
 import { StateLoader, StateView } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
-import { upgradeTo } from '../../src/state/levels.js';
-import { allAtOnce } from '../../src/protocol/sliced.js';
-import { plan } from '../../src/scheduler/plan.js';
-import type { LogEntry } from '../../src/protocol/log-entry.js';
-import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
-import type { Capacity } from '../../src/protocol/workers.js';
 
 export function copyThroughSnapshot(state: State) {
   const [view, loader] = [new StateView(state), new StateLoader()];
@@ -78,11 +78,11 @@ export class Ledger {
     return assignments.map(({ id }) => id);
   }
 
-  /** What a leader does unasked: ends backoffs that are due, and finishes the chores. Returns how many entries it took. */
+  /** What a leader does unasked: ends backoffs that are due, and finishes the cascades. Returns how many entries it took. */
   upkeep() {
     let entries = 0;
     do this.apply({ type: 'upkeep', due: [...this.state.index.delayed.keys()] });
-    while (++entries && this.state.chores.size > 0);
+    while (++entries && this.state.cascades.size > 0);
     return entries;
   }
 

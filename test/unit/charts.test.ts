@@ -11,11 +11,11 @@ suite('charts and supervision', (test) => {
 
   test('a scheduler that fails is restarted', () => {
     const cluster = SimCluster.formed({ size: 1, workers: 1 });
-    const lanes = cluster.leader().controller.state.index.lanes.queues;
-    lanes.set('poison', {} as never);
+    const shapes = cluster.leader().controller.state.index.shapes.queues;
+    shapes.set('poison', {} as never);
     const id = cluster.submit();
     cluster.advance(500);
-    lanes.delete('poison');
+    shapes.delete('poison');
     assert.equal(cluster.finished(id).state, 'done');
     assert.ok(cluster.logged('error', /"scheduler" failed/).length >= 2);
     assert.equal(cluster.leader().status.fenced, null);
@@ -24,7 +24,7 @@ suite('charts and supervision', (test) => {
   test('a role that fails fences its node, which stays alive and says why', () => {
     const cluster = SimCluster.formed();
     const [, b] = cluster.roles();
-    b.controller.lifecycle.replica!.store.log.append = () => assert.fail('planted');
+    b.controller.consensus.lifecycle.replica!.store.log.append = () => assert.fail('planted');
     cluster.submit();
     cluster.advance(10);
     assert.match(b.status.fenced ?? '', /planted/);

@@ -1,6 +1,6 @@
 // Released logs are replayed by every later release, so the constants that apply uses are part of the format.
 import assert from 'node:assert/strict';
-import { describeDivergence } from '../../src/actors/digest-audit.js';
+import { describeDivergence } from '../../src/protocol/log-entry.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { entryModes } from '../../src/state/entries.js';

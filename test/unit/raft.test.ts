@@ -1,8 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
-import { inPieces, joinPieces } from '../../src/raft/pieces.js';
-import { maxBatchBytes } from '../../src/raft/progress.js';
 import { Log, origin } from '../../src/raft/log.js';
+import { inPieces, joinPieces, maxBatchBytes } from '../../src/raft/progress.js';
 import { reachedByMajority } from '../../src/raft/quorum.js';
 import { holds } from '../support/properties.js';
 import { suite } from '../support/suite.js';

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
-import { survey } from '../../src/actors/lifecycle/survey.js';
+import { survey } from '../../src/actors/consensus/recovery.js';
 import { fillDirectory } from '../../src/cli/offline/rewrite.js';
+import { StateLoader } from '../../src/state/snapshot.js';
 import { State } from '../../src/state/state.js';
 import { openSystemDisk } from '../../src/wal/system-disk.js';
 import { suite } from '../support/suite.js';
@@ -26,6 +27,6 @@ suite('a restore', (test) => {
       fillDirectory(full, { identity, vote, state: new State(), term: 1, membership, entries: [] }),
       /full/,
     );
-    assert.equal(survey(disk).kind, 'empty');
+    assert.equal(survey(disk, new StateLoader()).kind, 'empty');
   });
 });

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { allAtOnce } from '../../src/protocol/sliced.js';
-import { Rank } from '../../src/state/indexes/lanes.js';
+import { ShapeGroup } from '../../src/state/indexes/shapes.js';
 import { sumUsage } from '../../src/state/queries.js';
 import { callsOf } from '../support/calls.js';
 import { Ledger, planAtOnce } from '../support/ledger.js';
@@ -8,10 +8,10 @@ import { suite } from '../support/suite.js';
 
 const [minuteMs, gibibyte] = [60_000, 2 ** 30];
 
-/** How many rows and lanes one pass reads. */
+/** How many rows and shapes one pass reads. */
 function readsOfPass({ state, now }: Ledger) {
   const pass = () => planAtOnce(state, now);
-  return callsOf(state.jobs, 'get', pass) + callsOf(Rank.prototype, 'after', pass);
+  return callsOf(state.jobs, 'get', pass) + callsOf(ShapeGroup.prototype, 'after', pass);
 }
 
 suite('scheduling', (test) => {

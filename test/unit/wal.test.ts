@@ -68,8 +68,8 @@ suite('the write-ahead log', (test) => {
     wal.saveVote({ term: 2, votedFor: 'j' });
     await synced();
     assert.deepEqual(syncs, [null, 2]);
-    const { entries, standing, torn } = recover(disk);
-    assert.deepEqual([entries, standing.vote, torn], [[entry(1), entry(2, 2)], { term: 2, votedFor: 'j' }, null]);
+    const { entries, metadata, torn } = recover(disk);
+    assert.deepEqual([entries, metadata.vote, torn], [[entry(1), entry(2, 2)], { term: 2, votedFor: 'j' }, null]);
   });
 
   const frame = encodeFrame('x'.repeat(100), 0).bytes;

@@ -1,27 +1,27 @@
 import { z } from 'zod';
-import type { AnyActorRef } from 'xstate';
 import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import { messageOf } from '../../protocol/errors.js';
 import { describeProblem, greetingSchema } from '../../protocol/fields.js';
 import { limits } from '../../protocol/limits.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
-import { refuse, type Reply } from '../../protocol/result.js';
+import { refuse, type Refusal, type Reply } from '../../protocol/result.js';
 import { agreeVersion, describeVersionGap } from '../../protocol/version.js';
 import { fromWorkerSchema, type FromWorker, type WorkerHello } from '../../protocol/worker-messages.js';
 import type { Applied } from '../../state/apply.js';
+import type { Command } from '../../state/entries.js';
 import type { Obstacles } from '../../state/waiting.js';
-import type { DispatchContext } from '../contract.js';
-import { Supervisor } from '../supervision.js';
+import { Supervisor } from '../supervision/supervisor.js';
+import type { DispatchContext } from './context.js';
 import { FailedLaunches } from './failed-launches.js';
 import { LaunchWindow } from './orders.js';
 import { Retention } from './retention.js';
 import { Scheduler } from './scheduler.js';
-import { refuseWorker, Session, workerHeartbeatMs } from './session.js';
 import { Slices } from './slices.js';
 import { Space } from './space.js';
 import { Upkeep } from './upkeep.js';
-import type { LineContext } from './worker-line.js';
+import type { WorkerAffairs } from './worker-channel.js';
+import { refuseWorker, workerHeartbeatMs, WorkerSession } from './worker-session.js';
 
 const helloTimeoutMs = 5000;
 /** The longest hello and the longest report are shorter. */
@@ -36,36 +36,29 @@ export class Dispatch {
   readonly space: Space;
   readonly obstacles: Obstacles;
   private readonly supervisor: Supervisor;
-  private readonly slices: Slices;
-  private readonly lineContext: LineContext;
+  private readonly affairs: WorkerAffairs;
   private readonly scheduler: Scheduler;
   private readonly failedLaunches: FailedLaunches;
   private readonly retention: Retention;
   private readonly upkeep: Upkeep;
-  private readonly sessions = new Map<string, Session>();
+  private readonly sessions = new Map<string, WorkerSession>();
   private readonly faults = new Map<string, string>();
   /** Connections that have not said hello yet, and how to stop waiting for it. */
   private readonly strangers = new Map<Connection, Cancel>();
-  private readonly stopListening: Cancel;
   private level: number;
   private cancelTick: Cancel | undefined;
   private isTicking = false;
 
-  constructor(
-    private readonly context: DispatchContext,
-    parent: AnyActorRef,
-  ) {
+  constructor(private readonly context: DispatchContext) {
     const { faults } = this;
-    const slices = (this.slices = new Slices(context.clock, context.settings.sliceMs));
     const space = (this.space = new Space(context));
     this.level = context.state.level;
-    this.supervisor = new Supervisor(parent, 'dispatch');
+    this.supervisor = new Supervisor(context.term.parent, 'dispatch');
     this.failedLaunches = new FailedLaunches(context, {
-      slices,
       faults,
       check: (worker, launch, reply) => {
-        const line = this.sessions.get(worker)?.activeLine;
-        if (line) line.check(launch, reply);
+        const channel = this.sessions.get(worker)?.activeChannel;
+        if (channel) channel.check(launch, reply);
         else reply(refuse('worker_unreachable', `the worker ${worker} is not connected`));
       },
       onChange: () => this.scheduler.wake(),
@@ -75,33 +68,37 @@ export class Dispatch {
       unableToLaunch: (job) => this.failedLaunches.unableToLaunch(job),
       lackOfSpace: (job) => space.lackOfSpace(job),
     };
-    this.lineContext = {
-      ...context,
-      slices,
+    this.affairs = {
       window: new LaunchWindow(),
       noteFault: (worker, fault) => this.noteFault(worker, fault),
       judge: (worker, failure, decide) => this.failedLaunches.judge(worker, failure, decide),
     };
     const availableWorkers = (): Iterable<string> => this.availableWorkers();
-    this.scheduler = new Scheduler(context, this.supervisor, { ...this.obstacles, slices, space, availableWorkers });
+    this.scheduler = new Scheduler(context, this.supervisor, { ...this.obstacles, space, availableWorkers });
     this.upkeep = new Upkeep(context);
     this.retention = new Retention(context, space);
     for (const name of context.state.index.workers.keys()) this.expect(name);
-    this.stopListening = context.onApplied((batch) => this.react(batch));
     this.scheduleTick();
   }
 
   hears(worker: string): boolean {
-    return this.sessions.get(worker)?.activeLine !== undefined;
+    return this.sessions.get(worker)?.activeChannel !== undefined;
   }
 
-  acceptWorker(connection: Connection): void {
-    let session: Session | undefined;
+  /** The payload of a command that is to be appended at `lsn`, unless the level or the lack of space forbids it. */
+  admit(command: Command, lsn: number): string | Refusal {
+    const payload = this.context.encode(command);
+    return (typeof payload === 'string' && this.space.admit(command, payload, lsn)) || payload;
+  }
+
+  acceptWorker(accepted: Connection): void {
+    const connection = this.context.term.scope.lendConnection(accepted);
+    let session: WorkerSession | undefined;
     let [waitingCharacters, isClosed] = [0, false];
     const closed = (): void => {
       isClosed = true;
       this.forgetStranger(connection);
-      this.slices.add(() => session?.closed(connection));
+      this.context.slices.add(() => session?.closed(connection));
     };
     const drop = (reason: string): void => {
       refuseWorker(connection, reason);
@@ -130,7 +127,7 @@ export class Dispatch {
         session?.heard(connection);
         waitingCharacters += characters;
         if (waitingCharacters > maxWaitingCharacters) return drop('it sends faster than the leader can read');
-        this.slices.add(() => {
+        this.context.slices.add(() => {
           waitingCharacters -= characters;
           if (!isClosed) receive(text);
         });
@@ -140,19 +137,18 @@ export class Dispatch {
   }
 
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
-    const line = this.sessions.get(worker)?.activeLine;
-    if (line) line.readOutput(request, reply);
+    const channel = this.sessions.get(worker)?.activeChannel;
+    if (channel) channel.readOutput(request, reply);
     else reply(refuse('worker_unreachable', `the worker ${worker}, which has the output, is not connected`));
   }
 
   /** Thousands of sessions take a while to end, and this controller has an election to take part in. */
   stop(): void {
-    const { lastingClock, settings } = this.context;
-    this.stopListening();
+    const { term, settings } = this.context;
     this.cancelTick?.();
-    this.slices.stop();
+    this.context.slices.stop();
     this.scheduler.stop();
-    const ending = new Slices(lastingClock, settings.sliceMs);
+    const ending = new Slices(term.scope.lasting.clock, settings.sliceMs);
     for (const session of this.sessions.values()) ending.add(() => session.stop());
     for (const connection of this.strangers.keys()) {
       this.forgetStranger(connection);
@@ -162,7 +158,7 @@ export class Dispatch {
   }
 
   /** Launches and kills follow from what has been applied, and from nothing else. */
-  private react(batch: readonly Applied[]): void {
+  react(batch: readonly Applied[]): void {
     const concerned = new Set<string>();
     for (const { events } of batch) {
       for (const event of events) {
@@ -172,9 +168,9 @@ export class Dispatch {
         else if ('worker' in event && event.worker !== null) concerned.add(event.worker);
       }
     }
-    for (const worker of concerned) this.sessions.get(worker)?.activeLine?.orders.wake();
+    for (const worker of concerned) this.sessions.get(worker)?.activeChannel?.orders.wake();
     if (this.context.state.level > this.level) this.rejoinAll();
-    this.upkeep.maybeDoChores();
+    this.upkeep.maybeAdvanceCascades();
     if (this.sessions.size > 0) this.scheduler.wake();
   }
 
@@ -182,7 +178,7 @@ export class Dispatch {
   private rejoinAll(): void {
     this.level = this.context.state.level;
     for (const session of this.sessions.values())
-      this.slices.add(() => session.reconnect('the cluster has been upgraded'));
+      this.context.slices.add(() => session.reconnect('the cluster has been upgraded'));
   }
 
   private noteFault(worker: string, fault: string | null): void {
@@ -192,8 +188,8 @@ export class Dispatch {
   }
 
   private objectionTo({ name, clusterId }: WorkerHello): string | undefined {
-    if (clusterId !== null && clusterId !== this.context.clusterId) {
-      return `the worker ${name} belongs to cluster ${clusterId}, and this is cluster ${this.context.clusterId}; give it a new --data directory to move it`;
+    if (clusterId !== null && clusterId !== this.context.term.clusterId) {
+      return `the worker ${name} belongs to cluster ${clusterId}, and this is cluster ${this.context.term.clusterId}; give it a new --data directory to move it`;
     }
     const { workers } = this.context.state;
     const isFull =
@@ -202,17 +198,20 @@ export class Dispatch {
   }
 
   private *availableWorkers(): Generator<string> {
-    for (const [name, session] of this.sessions) if (session.activeLine && !this.faults.has(name)) yield name;
+    for (const [name, session] of this.sessions) if (session.activeChannel && !this.faults.has(name)) yield name;
   }
 
   /** Starts the grace of a worker that is not lost. */
   private expect(name: string): void {
-    this.slices.add(() => this.context.state.index.workers.get(name)?.row.lostAt === null && this.sessionOf(name));
+    this.context.slices.add(
+      () => this.context.state.index.workers.get(name)?.row.lostAt === null && this.sessionOf(name),
+    );
   }
 
-  private sessionOf(name: string): Session {
+  private sessionOf(name: string): WorkerSession {
     const session =
-      this.sessions.get(name) ?? new Session(this.lineContext, this.supervisor, name, () => this.scheduler.wake());
+      this.sessions.get(name) ??
+      new WorkerSession(this.context, this.affairs, this.supervisor, name, () => this.scheduler.wake());
     this.sessions.set(name, session);
     return session;
   }
@@ -232,11 +231,11 @@ export class Dispatch {
       this.scheduleTick();
       if (this.isTicking) return;
       this.isTicking = true;
-      for (const session of this.sessions.values()) this.slices.add(() => session.tick());
-      this.slices.add(() => this.upkeep.maybeEndBackoffs());
-      this.slices.add(() => this.retention.maybePurge());
-      this.slices.add(() => this.failedLaunches.askAgain());
-      this.slices.add(() => (this.isTicking = false));
+      for (const session of this.sessions.values()) this.context.slices.add(() => session.tick());
+      this.context.slices.add(() => this.upkeep.maybeEndBackoffs());
+      this.context.slices.add(() => this.retention.maybePurge());
+      this.context.slices.add(() => this.failedLaunches.askAgain());
+      this.context.slices.add(() => (this.isTicking = false));
     });
   }
 }

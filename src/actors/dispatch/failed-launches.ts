@@ -3,16 +3,15 @@ import type { Launch, WorkerFact } from '../../protocol/worker-messages.js';
 import { amountsOf, fits } from '../../state/amounts.js';
 import { liveAttempt, taskCounts, type JobRecord } from '../../state/job.js';
 import { takesJobs } from '../../state/room.js';
-import type { DispatchContext } from '../contract.js';
+import type { DispatchContext } from './context.js';
 import { launchOf, textOf } from './orders.js';
-import type { Slices } from './slices.js';
 
 /** How many launches in a row may fail at no cost: in all, and on workers whose own check finds nothing wrong. */
 const maxMoves = 32;
 const maxUnexplainedMoves = 4;
 const maxWorkersAsked = 32;
-const maxFindings = 1024;
-const findingFreshMs = 1000;
+const maxPolls = 1024;
+const pollFreshMs = 1000;
 const askAgainMs = 10_000;
 /** No path is longer, and the kernel reads less than this of a script. */
 const maxCheckedCharacters = 4097;
@@ -20,18 +19,17 @@ const maxCheckedCharacters = 4097;
 export type FailedLaunch = Extract<WorkerFact, { type: 'jobFail' }>;
 
 /** Where one job, or the tasks of one array, can be launched. A worker that could not be asked is taken to be able. */
-interface Finding {
+interface Poll {
   /** The job or task that the workers were asked about. */
   readonly id: string;
   readonly able: Set<string>;
   readonly unable: Map<string, string>;
-  foundAt: number;
+  answeredAt: number;
   /** Set until all have answered. */
   waiting: (() => void)[] | undefined;
 }
 
-interface Surroundings {
-  readonly slices: Slices;
+interface Fleet {
   readonly faults: ReadonlyMap<string, string>;
   check(worker: string, launch: Launch, reply: Reply<string | null>): void;
   /** A job may be able to start somewhere new. */
@@ -48,18 +46,16 @@ interface Surroundings {
  */
 export class FailedLaunches {
   /** By job, the oldest first. */
-  private readonly findings = new Map<number, Finding>();
+  private readonly polls = new Map<number, Poll>();
 
   constructor(
     private readonly context: DispatchContext,
-    private readonly surroundings: Surroundings,
+    private readonly fleet: Fleet,
   ) {}
 
   unableToLaunch(job: number): ReadonlyMap<string, string> | undefined {
-    const finding = this.findings.get(job);
-    return finding && (finding.able.size > 0 || finding.waiting) && finding.unable.size > 0
-      ? finding.unable
-      : undefined;
+    const poll = this.polls.get(job);
+    return poll && (poll.able.size > 0 || poll.waiting) && poll.unable.size > 0 ? poll.unable : undefined;
   }
 
   judge(worker: string, failure: FailedLaunch, decide: (moves: boolean) => void): void {
@@ -68,36 +64,37 @@ export class FailedLaunches {
     if (!job || job.progress.end || liveAttempt(job.progress)?.number !== failure.attempt) return decide(false);
     const moves = movesOf(job);
     if (moves >= maxMoves || failure.isHopeless) return decide(false);
-    if (this.surroundings.faults.has(worker)) return decide(true);
+    if (this.fleet.faults.has(worker)) return decide(true);
 
-    const decideBy = ({ able, unable }: Finding): void =>
+    const decideBy = ({ able, unable }: Poll): void =>
       decide(able.size > 0 && (unable.has(worker) || moves < maxUnexplainedMoves));
-    const known = this.findings.get(job.row.id);
+    const known = this.polls.get(job.row.id);
     if (known?.waiting) return void known.waiting.push(() => this.judge(worker, failure, decide));
-    const isFresh = known && clock.monotonic() - known.foundAt < findingFreshMs;
+    const isFresh = known && clock.monotonic() - known.answeredAt < pollFreshMs;
     if (isFresh && (known.able.size === 0 || known.able.has(worker) || known.unable.has(worker)))
       return decideBy(known);
-    this.inquire(job, new Map([[worker, failure.message], ...(known?.unable ?? [])]), decideBy);
+    this.poll(job, new Map([[worker, failure.message], ...(known?.unable ?? [])]), decideBy);
   }
 
   /** A mount may have come back, or the workers that were able may have gone. */
   askAgain(): void {
     const { state, clock } = this.context;
-    for (const [id, finding] of [...this.findings]) {
-      if (finding.waiting || clock.monotonic() - finding.foundAt < askAgainMs) continue;
-      const job = state.job(finding.id);
-      if (job && isWaiting(job) && this.unableToLaunch(id)) this.inquire(job, finding.unable, () => {});
-      else this.findings.delete(id);
+    for (const [id, poll] of [...this.polls]) {
+      if (poll.waiting || clock.monotonic() - poll.answeredAt < askAgainMs) continue;
+      const job = state.job(poll.id);
+      if (job && isWaiting(job) && this.unableToLaunch(id)) this.poll(job, poll.unable, () => {});
+      else this.polls.delete(id);
     }
   }
 
   /** The `suspects` count as unable unless they say otherwise. */
-  private inquire(job: JobRecord, suspects: ReadonlyMap<string, string>, then: (finding: Finding) => void): void {
-    const { slices, check, onChange } = this.surroundings;
+  private poll(job: JobRecord, suspects: ReadonlyMap<string, string>, then: (poll: Poll) => void): void {
+    const { slices } = this.context;
+    const { check, onChange } = this.fleet;
     const unable = new Map([...suspects].slice(0, maxWorkersAsked));
-    const waiting = [(): void => then(finding)];
-    const finding: Finding = { id: job.progress.id, able: new Set(), unable, foundAt: 0, waiting };
-    this.remember(job.row.id, finding);
+    const waiting = [(): void => then(poll)];
+    const poll: Poll = { id: job.progress.id, able: new Set(), unable, answeredAt: 0, waiting };
+    this.remember(job.row.id, poll);
     slices.add(() => {
       const asked = [...unable.keys(), ...this.othersFor(job, unable)];
       const launch = this.sampleOf(job);
@@ -106,9 +103,9 @@ export class FailedLaunches {
         check(worker, launch, (answer) => {
           if (answer.ok && answer.value !== null) unable.set(worker, answer.value);
           else if (answer.ok || !unable.has(worker)) unable.delete(worker);
-          if (!unable.has(worker)) finding.able.add(worker);
+          if (!unable.has(worker)) poll.able.add(worker);
           if (--unanswered > 0) return;
-          [finding.foundAt, finding.waiting] = [this.context.clock.monotonic(), undefined];
+          [poll.answeredAt, poll.waiting] = [this.context.clock.monotonic(), undefined];
           for (const resume of waiting) slices.add(resume);
           onChange();
         });
@@ -116,11 +113,11 @@ export class FailedLaunches {
     });
   }
 
-  private remember(job: number, finding: Finding): void {
-    const { findings } = this;
-    const [oldest = job] = findings.keys();
-    if (!findings.delete(job) && findings.size === maxFindings) findings.delete(oldest);
-    findings.set(job, finding);
+  private remember(job: number, poll: Poll): void {
+    const { polls } = this;
+    const [oldest = job] = polls.keys();
+    if (!polls.delete(job) && polls.size === maxPolls) polls.delete(oldest);
+    polls.set(job, poll);
   }
 
   /** Spread over all that could take the job, busy or not, since neighbours tend to share a fault. */
@@ -129,7 +126,7 @@ export class FailedLaunches {
     const names = [...this.context.state.index.workers.values()]
       .filter((load) => takesJobs(load) && fits(need, load.capacity))
       .map((load) => load.row.name)
-      .filter((name) => !suspects.has(name) && !this.surroundings.faults.has(name));
+      .filter((name) => !suspects.has(name) && !this.fleet.faults.has(name));
     const stride = Math.ceil(names.length / maxWorkersAsked);
     return names.filter((_, index) => index % stride === 0);
   }

@@ -3,7 +3,7 @@ import type { HeldAttempt } from '../../state/indexes/indexes.js';
 import { lineOf, nameOf, splitId, type JobRecord } from '../../state/job.js';
 import type { Attempt, JobRow } from '../../state/rows.js';
 import type { State } from '../../state/state.js';
-import type { Slices } from './slices.js';
+import type { DispatchContext } from './context.js';
 
 const mebibyte = 1024 * 1024;
 /** What one task of the slices may send. */
@@ -75,12 +75,6 @@ export function launchOf(job: JobRecord, attempt: Pick<Attempt, 'number' | 'gpus
   };
 }
 
-interface Surroundings {
-  readonly state: State;
-  readonly slices: Slices;
-  readonly window: LaunchWindow;
-}
-
 /** Brings one worker into line with the applied state, over one connection, at a pace that both ends can keep. */
 export class Orders {
   /** By the id of each job or task that the worker holds. */
@@ -94,7 +88,8 @@ export class Orders {
   private sentCharacters = 0;
 
   constructor(
-    private readonly surroundings: Surroundings,
+    private readonly context: DispatchContext,
+    private readonly window: LaunchWindow,
     private readonly hello: WorkerHello,
     private readonly transmit: (text: string) => void,
   ) {}
@@ -104,7 +99,7 @@ export class Orders {
     const held = this.held();
     for (const { id, attempt } of this.hello.attempts) {
       if (held.get(id)?.attempt.number === attempt) this.told.set(id, { attempt });
-      else this.surroundings.slices.add(() => this.send({ type: 'kill', id, attempt }));
+      else this.context.slices.add(() => this.send({ type: 'kill', id, attempt }));
     }
     this.phase = 'idle';
     this.wake();
@@ -113,18 +108,18 @@ export class Orders {
   wake(): void {
     if (this.phase !== 'idle') return;
     this.phase = 'due';
-    this.surroundings.slices.add(() => {
+    this.context.slices.add(() => {
       if (this.phase === 'due') {
         this.phase = 'idle';
         this.forgetAnswered();
         if (!this.sendSome()) this.wake();
       }
-      this.surroundings.window.wakeNext();
+      this.window.wakeNext();
     });
   }
 
   close(): void {
-    const { window } = this.surroundings;
+    const { window } = this;
     this.phase = 'closed';
     window.count(-this.openCharacters);
     window.forget(this);
@@ -160,7 +155,8 @@ export class Orders {
   }
 
   private maybeLaunch(id: string, attempt: Attempt): void {
-    const { state, window } = this.surroundings;
+    const { window } = this;
+    const { state } = this.context;
     if (this.open.size >= maxOpenLaunches || this.openCharacters >= maxOpenCharacters) return;
     const job = state.job(id);
     if (!job || (this.isLarge(job.row) && !window.hasRoomFor(this))) return;
@@ -180,7 +176,7 @@ export class Orders {
 
   /** It errs towards yes: an array's lines count, and so does a difference from a large environment. */
   private isLarge({ id, environment = '' }: JobRow): boolean {
-    const { jobs, environments } = this.surroundings.state;
+    const { jobs, environments } = this.context.state;
     if (this.keptTexts.has(id)) return false;
     const own = jobs.lengthOf(id) + environments.lengthOf(environment);
     return (
@@ -201,10 +197,7 @@ export class Orders {
       keptCharacters -= characters;
       forget.push(job);
     }
-    keptTexts.set(
-      row.id,
-      this.send({ type: 'jobText', job: row.id, text: textOf(this.surroundings.state, row), forget }),
-    );
+    keptTexts.set(row.id, this.send({ type: 'jobText', job: row.id, text: textOf(this.context.state, row), forget }));
   }
 
   private limit(id: string, { number: attempt, timeLimitMs }: Attempt): void {
@@ -219,11 +212,11 @@ export class Orders {
 
   private countOpen(characters: number): void {
     this.openCharacters += characters;
-    this.surroundings.window.count(characters);
+    this.window.count(characters);
   }
 
   private held(): ReadonlyMap<string, HeldAttempt> {
-    return this.surroundings.state.index.workers.get(this.hello.name)?.attempts ?? new Map();
+    return this.context.state.index.workers.get(this.hello.name)?.attempts ?? new Map();
   }
 
   /** Returns its length. */

@@ -2,8 +2,8 @@ import { limits } from '../../protocol/limits.js';
 import { mayBePurged, minKeyLifeMs } from '../../state/apply/purge.js';
 import type { JobRow } from '../../state/rows.js';
 import { receiptKey } from '../../state/state.js';
-import type { DispatchContext } from '../contract.js';
-import { toleratedSkewMs } from '../peers/cluster-time.js';
+import { toleratedSkewMs } from '../consensus/peers/cluster-time.js';
+import type { DispatchContext } from './context.js';
 import { rowBytes, type Space } from './space.js';
 
 /** These two bound what applying a purge costs. */
@@ -28,8 +28,8 @@ export class Retention {
   ) {}
 
   maybePurge(): void {
-    const { state, time, propose } = this.context;
-    if (this.isPurging || state.chores.size > 0) return;
+    const { state } = this.context;
+    if (this.isPurging || state.cascades.size > 0) return;
     const { jobs, at } = this.dueJobs();
     const { receipts, expiresAt } = this.dueReceipts();
     const workers = this.dueWorkers();
@@ -39,11 +39,15 @@ export class Retention {
       this.maybePurge();
     };
     // Apart, since each may need a date of its own.
-    if (jobs.length > 0) propose({ ...nothing, jobs }, onApplied, at);
-    else if (workers.length > 0) propose({ ...nothing, workers }, onApplied);
+    if (jobs.length > 0) this.context.propose({ ...nothing, jobs }, onApplied, at);
+    else if (workers.length > 0) this.context.propose({ ...nothing, workers }, onApplied);
     if (receipts.length > 0) {
       const isOnlyEntry = jobs.length + workers.length === 0;
-      propose({ ...nothing, receipts }, isOnlyEntry ? onApplied : undefined, Math.max(time.now(), expiresAt));
+      this.context.propose(
+        { ...nothing, receipts },
+        isOnlyEntry ? onApplied : undefined,
+        Math.max(this.context.now(), expiresAt),
+      );
     }
     this.isPurging = jobs.length + workers.length + receipts.length > 0;
   }
@@ -53,8 +57,8 @@ export class Retention {
    * look older than that, so they go in entries that are dated back to their own time.
    */
   private dueJobs(): { jobs: number[]; at: number } {
-    const { state, settings, time } = this.context;
-    const [now, endedBy, keysBy] = [time.now(), time.ago(settings.retentionMs), this.keysMadeBy()];
+    const { state, settings } = this.context;
+    const [now, endedBy, keysBy] = [this.context.now(), this.context.ago(settings.retentionMs), this.keysMadeBy()];
     let { records, bytes } = this.space.excess;
     let [scanned, characters, at] = [0, 0, now];
     const jobs: number[] = [];
@@ -79,7 +83,7 @@ export class Retention {
 
   /** A key that goes too soon runs a job twice, and one that stays an hour too long costs little. */
   private keysMadeBy(): number {
-    return this.context.time.ago(keyLifeMs, { doubtsAll: true });
+    return this.context.ago(keyLifeMs, { doubtsAll: true });
   }
 
   /** Of the rows that go with the job at once. */
@@ -90,9 +94,9 @@ export class Retention {
   }
 
   private dueWorkers(): string[] {
-    const { state, settings, time } = this.context;
+    const { state, settings } = this.context;
     const excess = state.workers.size - limits.workers * crowdedShare;
-    const lostBy = time.ago(settings.retentionMs);
+    const lostBy = this.context.ago(settings.retentionMs);
     return [...state.index.workers.values()]
       .map(({ row }) => row)
       .filter(mayBePurged)
@@ -104,8 +108,8 @@ export class Retention {
 
   /** `expiresAt` is the date by which apply takes them all for expired. */
   private dueReceipts(): { receipts: string[]; expiresAt: number } {
-    const { state, time, clock } = this.context;
-    const [now, madeBy] = [time.now(), this.keysMadeBy()];
+    const { state, clock } = this.context;
+    const [now, madeBy] = [this.context.now(), this.keysMadeBy()];
     const oldThroughLsn = this.known && clock.monotonic() - this.known.since >= keyLifeMs ? this.known.lsn : 0;
     const receipts: string[] = [];
     let [expiresAt, scanned] = [0, 0];

@@ -2,14 +2,11 @@ import type { AnyActorRef } from 'xstate';
 import { implement } from '../../machines/implement.js';
 import { schedulerChart } from '../../machines/scheduler.js';
 import { plan, type Conditions } from '../../scheduler/plan.js';
-import type { DispatchContext } from '../contract.js';
-import { Restarter } from '../restarter.js';
-import type { Supervisor } from '../supervision.js';
-import type { Slices } from './slices.js';
+import { Restarter, type Supervisor } from '../supervision/supervisor.js';
+import type { DispatchContext } from './context.js';
 import type { Space } from './space.js';
 
-interface Surroundings extends Pick<Conditions, 'unableToLaunch'> {
-  readonly slices: Slices;
+interface Supplies extends Pick<Conditions, 'unableToLaunch'> {
   readonly space: Space;
   availableWorkers(): Iterable<string>;
 }
@@ -18,8 +15,9 @@ interface Surroundings extends Pick<Conditions, 'unableToLaunch'> {
 export class Scheduler {
   private readonly chart: Restarter<typeof schedulerChart>;
 
-  constructor(context: DispatchContext, supervisor: Supervisor, surroundings: Surroundings) {
-    const { slices, space, availableWorkers, unableToLaunch } = surroundings;
+  constructor(context: DispatchContext, supervisor: Supervisor, supplies: Supplies) {
+    const { slices } = context;
+    const { space, availableWorkers, unableToLaunch } = supplies;
     let pass: ReturnType<typeof plan>;
     const awaitTurn = ({ self }: { self: AnyActorRef }): void =>
       context.clock.defer(() => slices.add(() => self.send({ type: 'turn' })));
@@ -30,7 +28,7 @@ export class Scheduler {
         beginPass: () => {
           space.releaseClaims();
           pass = plan(context.state, {
-            now: context.time.now(),
+            now: context.now(),
             available: availableWorkers(),
             unableToLaunch,
             claimSpace: (job) => space.claim(job),

@@ -5,7 +5,7 @@ import type { Command } from '../../state/entries.js';
 import { indexesOfArray, type JobRecord } from '../../state/job.js';
 import type { State } from '../../state/state.js';
 import { bytesOf } from '../../state/table.js';
-import type { DispatchContext } from '../contract.js';
+import type { DispatchContext } from './context.js';
 
 /** What rows take on the heap: a task's with one attempt, a job's besides its text, and a dependency's. */
 export const rowBytes = { task: 560, job: 3000, dependency: 760 } as const;
@@ -71,7 +71,7 @@ export class Space {
     const { state, settings, clock } = this.context;
     const wanted = this.wanted && clock.monotonic() < this.wanted.until ? this.wanted : undefined;
     const records = Math.min(Math.floor(settings.maxJobs * crowded.records), wanted?.records ?? Infinity);
-    const bytes = Math.min(this.context.maxStateBytes() * crowded.bytes, wanted?.bytes ?? Infinity);
+    const bytes = Math.min(this.context.term.maxStateBytes() * crowded.bytes, wanted?.bytes ?? Infinity);
     return { records: state.recordCount - records, bytes: state.bytes - bytes };
   }
 
@@ -86,14 +86,14 @@ export class Space {
   /** Why the job cannot be given another attempt now, or the array cannot begin. */
   lackOfSpace(job: JobRecord): string | undefined {
     const { records, bytes } = this.shortfallFor(job);
-    const { settings, maxStateBytes } = this.context;
+    const { settings, term } = this.context;
     const tasks = this.unpromisedTasks(job);
-    if (tasks * rowBytes.task > maxStateBytes())
+    if (tasks * rowBytes.task > term.maxStateBytes())
       return `its tasks need ${mebibytes(tasks * rowBytes.task)} of state, more than all that --max-state allows; split it, or raise that`;
     if (records > 0)
       return `it waits until its ${tasks} tasks fit in the ${settings.maxJobs} records that --max-jobs allows`;
     return bytes > 0
-      ? `it waits for room in the ${mebibytes(maxStateBytes())} of state that --max-state allows`
+      ? `it waits for room in the ${mebibytes(term.maxStateBytes())} of state that --max-state allows`
       : undefined;
   }
 
@@ -155,19 +155,19 @@ export class Space {
 
   /** Every command leaves its key behind for an hour. What an operator does, and a cancel that ends a job, always pass. */
   private admitKey(command: Command): Refusal | undefined {
-    const { state, maxStateBytes } = this.context;
-    if (!('isAdmin' in command) || state.receipts.bytes <= overdraftShare * maxStateBytes()) return undefined;
+    const { state, term } = this.context;
+    if (!('isAdmin' in command) || state.receipts.bytes <= overdraftShare * term.maxStateBytes()) return undefined;
     const use = this.use();
     const endsJob = command.type === 'jobCancel' && state.job(command.id)?.progress.end === null;
     return use.bytes <= use.maxBytes || endsJob ? undefined : fullOfBytes(use);
   }
 
   private use(): SpaceUse {
-    const { state, settings, maxStateBytes } = this.context;
+    const { state, settings, term } = this.context;
     const { inFlight, claimedTasks } = this;
     while (inFlight[0] && inFlight[0].lsn <= state.appliedLsn) this.bytesInFlight -= inFlight.shift()?.bytes ?? 0;
     if (inFlight.length === 0) this.largestArrayInFlight = 0;
-    const use = spaceOf(state, settings.maxJobs, maxStateBytes());
+    const use = spaceOf(state, settings.maxJobs, term.maxStateBytes());
     use.records += inFlight.length + claimedTasks;
     use.bytes += this.bytesInFlight + claimedTasks * rowBytes.task;
     return use;

@@ -1,27 +1,27 @@
-import type { DispatchContext } from '../contract.js';
-import { toleratedSkewMs } from '../peers/cluster-time.js';
+import { toleratedSkewMs } from '../consensus/peers/cluster-time.js';
+import type { DispatchContext } from './context.js';
 
 /** These two bound what applying an entry costs. */
 const maxDuePerEntry = 400;
 const maxCharactersPerEntry = 1024 * 1024;
 
-/** Ends backoffs, and keeps entries coming while the state has chores. One entry is in the log at a time. */
+/** Ends backoffs, and keeps entries coming while the state has cascades. One entry is in the log at a time. */
 export class Upkeep {
   private isBusy = false;
 
   constructor(private readonly context: DispatchContext) {}
 
-  maybeDoChores(): void {
-    if (this.context.state.chores.size > 0) this.propose([]);
+  maybeAdvanceCascades(): void {
+    if (this.context.state.cascades.size > 0) this.propose([]);
   }
 
   /** A backoff that begins in the future was stamped by a fast clock. Its true age is unknown, so it ends now. */
   maybeEndBackoffs(): void {
-    const { state, time } = this.context;
+    const { state } = this.context;
     if (this.isBusy) return;
-    const now = time.now();
-    // The entry has to be dated ahead for it, and chores would take that date too.
-    const futureFrom = state.chores.size === 0 ? now + toleratedSkewMs : Infinity;
+    const now = this.context.now();
+    // The entry has to be dated ahead for it, and cascades would take that date too.
+    const futureFrom = state.cascades.size === 0 ? now + toleratedSkewMs : Infinity;
     const due: string[] = [];
     let [latest, characters] = [now, 0];
     for (const [id, { since, notBefore }] of state.index.delayed) {
@@ -31,7 +31,7 @@ export class Upkeep {
       if (due.push(id) === maxDuePerEntry || characters > maxCharactersPerEntry) break;
     }
     if (due.length > 0) this.propose(due, latest);
-    else this.maybeDoChores();
+    else this.maybeAdvanceCascades();
   }
 
   private propose(due: readonly string[], at?: number): void {

@@ -1,6 +1,6 @@
 import type { IncomingMessage } from 'node:http';
+import type { Controller } from '../../actors/controller.js';
 import type { Clock } from '../../ports/clock.js';
-import type { Controller } from '../../actors/contract.js';
 import type { Logger } from '../../ports/logger.js';
 import type { Failure } from '../../protocol/errors.js';
 import type { Result } from '../../protocol/result.js';

@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import type { FastifyInstance } from 'fastify';
-import type { Controller } from '../../actors/contract.js';
+import type { Controller } from '../../actors/controller.js';
 
 /** The build puts the page beside the bundle that holds this code. */
 const folder = new URL('dashboard/', import.meta.url);

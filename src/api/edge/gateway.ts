@@ -12,7 +12,7 @@ const forwardDeadlineMs = 5000;
 /** The leader reads a large body in slices, between its other work. */
 const forwardMsPerByte = 1 / 1024;
 
-export interface Exchange {
+export interface HttpCall {
   readonly backend: Backend;
   readonly call: Call & { readonly input: Readonly<Record<string, unknown>> };
   /** How to ask the leader the same; absent if the request has been forwarded already. */
@@ -28,7 +28,7 @@ function callHere(service: Service, call: Call, signal: AbortSignal): Promise<Re
   return answer.finally(() => signal.removeEventListener('abort', cancel));
 }
 
-function longPollMs({ input: { waitMs } }: Exchange['call']): number {
+function longPollMs({ input: { waitMs } }: HttpCall['call']): number {
   return typeof waitMs === 'number' && waitMs > 0 ? Math.min(waitMs, limits.longPollMs) : 0;
 }
 
@@ -42,14 +42,14 @@ export class Gateway {
     this.forwarder = new Forwarder(clock, tls);
   }
 
-  async perform({ backend, call, forward, signal }: Exchange): Promise<Result<Answer>> {
+  async perform({ backend, call, forward, signal }: HttpCall): Promise<Result<Answer>> {
     const giveUpAt = this.clock.monotonic() + leaderWaitMs;
     const isCommand = operations[call.operation].kind === 'command';
     for (;;) {
       let result = await callHere(backend.service, call, signal);
       if (result.ok || result.error.code !== 'no_leader' || !forward) return result;
 
-      const leader = backend.controller.leaderAddress();
+      const leader = backend.controller.consensus.leaderAddress();
       if (leader !== undefined) {
         // A command is seen through, since cutting it short would only make its outcome unknown.
         const deadlineMs = forwardDeadlineMs + longPollMs(call) + Math.floor(forward.body.bytes * forwardMsPerByte);

@@ -1,8 +1,29 @@
 import type { IncomingMessage } from 'node:http';
+import type { Clock } from '../../ports/clock.js';
 import { sizeLimit } from '../../protocol/limits.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
 import type { Service } from '../contract.js';
 import { intakeFull, intakeOf, type Holding } from './intake.js';
+
+export const bodySilenceMs = 60_000;
+const checkEveryMs = 5000;
+
+/** Calls `onSilence` if a request's body stops arriving. A body that keeps coming may take as long as it needs. */
+export function watchBody(request: IncomingMessage, clock: Clock, onSilence: () => void): void {
+  const { headers, socket } = request;
+  if (headers['content-length'] === undefined && headers['transfer-encoding'] === undefined) return;
+  let { bytesRead } = socket;
+  let silentMs = 0;
+  let cancel = clock.after(checkEveryMs, check);
+  function check(): void {
+    if (request.complete || socket.destroyed) return;
+    silentMs = socket.bytesRead === bytesRead ? silentMs + checkEveryMs : 0;
+    bytesRead = socket.bytesRead;
+    if (silentMs >= bodySilenceMs) onSilence();
+    else cancel = clock.after(checkEveryMs, check);
+  }
+  request.once('close', () => cancel());
+}
 
 /** Chunks are joined into blocks of about this size, since a chunk may be a single byte that costs a hundred. */
 const blockBytes = 16 * 1024;
@@ -28,7 +49,7 @@ export function receiveBody(
   holding: Holding,
 ): Promise<Result<Body>> {
   const { turns } = service;
-  const party = { owner: holding.owner, line: request.socket };
+  const party = { owner: holding.owner, connection: request.socket };
   let blocks: Buffer[] = [];
   let loose: Buffer[] = [];
   let [bytes, bytesInBlocks, isSettled] = [0, 0, false];

@@ -1,4 +1,4 @@
-import { createServer, type IncomingMessage } from 'node:http';
+import { createServer, IncomingMessage } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { Socket } from 'node:net';
 import cors from '@fastify/cors';
@@ -8,14 +8,31 @@ import { limits, sizeLimit } from '../../protocol/limits.js';
 import { suffices } from '../../protocol/tokens.js';
 import { Metrics } from '../metrics.js';
 import { openApiDocument } from '../openapi.js';
-import { bodySilenceMs, watchBody } from './body-silence.js';
 import type { EdgeContext } from './context.js';
 import { isDashboardPath, serveDashboard } from './dashboard.js';
-import { endWithFailure, sendFailure } from './failure-response.js';
-import { fencedMetrics } from './fenced-view.js';
+import { endWithFailure, fencedMetrics, sendFailure } from './failures.js';
 import { Gateway } from './gateway.js';
-import { IncomingRequest } from './incoming-request.js';
+import { bodySilenceMs, watchBody } from './http-body.js';
 import { addRoutes } from './routes.js';
+
+/**
+ * A request that counts as an upgrade only if it asks for WebSocket. Node hands every request whose `upgrade` is true
+ * to the upgrade listener, with its body unread, and curl and Java offer HTTP/2 that way on ordinary requests.
+ * Node 20 has no option for declining an offer.
+ */
+export class IncomingRequest extends IncomingMessage {
+  /** Only declared: Node's constructor sets `upgrade` before a field of ours would exist. */
+  declare private offersUpgrade: boolean | null;
+
+  get upgrade(): boolean {
+    if (!this.offersUpgrade) return false;
+    return this.method === 'CONNECT' || this.headers.upgrade?.toLowerCase() === 'websocket';
+  }
+
+  set upgrade(offersUpgrade: boolean | null) {
+    this.offersUpgrade = offersUpgrade;
+  }
+}
 
 const idleConnectionMs = 72_000;
 const headersTimeoutMs = 60_000;
@@ -23,7 +40,7 @@ const headersTimeoutMs = 60_000;
 const maxParamLength = 2048;
 const openPaths = new Set(['/healthz', '/readyz']);
 
-function forViewers({ admission }: FastifyRequest, reply: FastifyReply, done: () => void): void {
+function forViewers({ authenticated: admission }: FastifyRequest, reply: FastifyReply, done: () => void): void {
   if (suffices(admission.caller.role, 'viewer')) done();
   else sendFailure(reply, failure('forbidden', 'metrics need the role viewer'));
 }
@@ -92,7 +109,7 @@ export class Http {
       if (backend.ok && backend.value.controller.status().ready) return reply.send({ ready: true });
       return sendFailure(reply, failure('not_ready', 'this controller cannot serve requests now'));
     });
-    app.get('/metrics', { onRequest: forViewers }, async ({ admission }, reply) =>
+    app.get('/metrics', { onRequest: forViewers }, async ({ authenticated: admission }, reply) =>
       reply.type(this.metrics.contentType).send(await this.metrics.render(admission.backend.controller)),
     );
     app.get('/openapi.json', (_request, reply) => reply.send(openApiDocument()));
@@ -131,7 +148,7 @@ export class Http {
       this.inFlight.delete(reply);
       if (!reply.raw.writableFinished) interrupt.abort();
     });
-    request.admission = { caller: caller.value, backend: backend.value, signal: interrupt.signal };
+    request.authenticated = { caller: caller.value, backend: backend.value, signal: interrupt.signal };
     return undefined;
   }
 

@@ -30,7 +30,7 @@ export interface FramedCall extends WireCall {
 /** Reads some of a frame's calls. They are kept as text until their turn, since parsed they can be 30 times the size. */
 export type CallsReader = () => Sliced<readonly FramedCall[]> | readonly FramedCall[];
 
-export type Frame =
+export type ClientFrame =
   Exclude<ClientMessage, { type: 'calls' }> | { readonly type: 'calls'; readonly readers: readonly CallsReader[] };
 
 /** The lines, or else what `linesSchema` would find wrong with them. */
@@ -99,7 +99,7 @@ function* readLargeCall(text: string, call: WireCall, inputOffset: number, sentB
 }
 
 /** Undefined for a malformed frame. The whole of it is checked first, since then none of its calls may start. */
-export function* readLargeFrame(text: string, sentBytes: number): Sliced<Frame | undefined> {
+export function* readLargeFrame(text: string, sentBytes: number): Sliced<ClientFrame | undefined> {
   const reader = new JsonReader(text);
   let readers: CallsReader[] = [];
   let count = 0;

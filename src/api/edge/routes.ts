@@ -9,15 +9,15 @@ import { maxUnslicedLength } from '../json-reader.js';
 import { longReadsOf, type Party } from '../turns.js';
 import { printInPieces } from './answer-text.js';
 import type { Backend } from './context.js';
-import { sendFailure } from './failure-response.js';
+import { sendFailure } from './failures.js';
 import { forwardedHeader, RelayedOutput } from './forwarder.js';
-import type { Exchange, Gateway } from './gateway.js';
+import type { Gateway, HttpCall } from './gateway.js';
 import { noBody, receiveBody, type Body } from './http-body.js';
 import { readInput, type HttpInput } from './http-input.js';
 import { intakeOf, type Holding } from './intake.js';
 
 /** What a request is given once it has been let in. */
-export interface Admission {
+export interface Authenticated {
   readonly caller: Caller;
   readonly backend: Backend;
   readonly signal: AbortSignal;
@@ -25,7 +25,7 @@ export interface Admission {
 
 declare module 'fastify' {
   interface FastifyRequest {
-    admission: Admission;
+    authenticated: Authenticated;
   }
 }
 
@@ -37,8 +37,8 @@ function exchangeFor(
   given: HttpInput,
   url: string,
   body: Body,
-): Exchange {
-  const { caller, backend, signal } = request.admission;
+): HttpCall {
+  const { caller, backend, signal } = request.authenticated;
   const { authorization, [forwardedHeader]: isForwarded } = request.headers;
   const key = request.headers['idempotency-key'] as string | undefined;
   const method = request.method === 'POST' ? 'POST' : 'GET';
@@ -46,13 +46,13 @@ function exchangeFor(
   return {
     backend,
     signal,
-    call: { operation, caller, line: request.raw.socket, key, ...given },
+    call: { operation, caller, connection: request.raw.socket, key, ...given },
     forward: isForwarded ? undefined : forward,
   };
 }
 
-function partyOf({ admission, raw }: FastifyRequest): Party {
-  return { owner: admission.caller.owner, line: raw.socket };
+function partyOf({ authenticated, raw }: FastifyRequest): Party {
+  return { owner: authenticated.caller.owner, connection: raw.socket };
 }
 
 async function perform(
@@ -61,7 +61,7 @@ async function perform(
   request: FastifyRequest,
   holding: Holding,
 ): Promise<Result<Answer>> {
-  const { service } = request.admission.backend;
+  const { service } = request.authenticated.backend;
   const maxBytes = operation === 'submit' ? limits.linesRequestBytes : limits.requestBytes;
   const body = request.method === 'POST' ? await receiveBody(request.raw, maxBytes, service, holding) : succeed(noBody);
   if (!body.ok) return body;
@@ -80,7 +80,7 @@ function sendOutput(request: FastifyRequest, reply: FastifyReply, output: unknow
   if (first.done) return reply.send(first.value);
   const stream: Readable = new Readable({
     read: () =>
-      request.admission.backend.service.turns.take(partyOf(request), () => {
+      request.authenticated.backend.service.turns.take(partyOf(request), () => {
         const { value, done } = pieces.next();
         stream.push(value);
         if (done) stream.push(null);
@@ -96,7 +96,7 @@ async function answer(
   request: FastifyRequest,
   reply: FastifyReply,
 ): Promise<FastifyReply> {
-  const { caller, backend } = request.admission;
+  const { caller, backend } = request.authenticated;
   const holding = { owner: caller.owner };
   let result: Result<Answer>;
   try {

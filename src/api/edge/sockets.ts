@@ -1,13 +1,13 @@
 import type { IncomingMessage } from 'node:http';
 import type { Channel } from '../../ports/network.js';
 import { failure } from '../../protocol/errors.js';
-import { acceptUpgrade, type Upgrade } from '../../transport/acceptor.js';
 import { channelAt } from '../../transport/channels.js';
+import { acceptUpgrade, type Upgrade } from '../../transport/network.js';
 import type { SocketConnection } from '../../transport/socket-connection.js';
 import type { Caller } from '../contract.js';
-import { ClientSession } from './client-session.js';
+import { ClientConnection } from './client-connection.js';
 import type { EdgeContext } from './context.js';
-import { endWithFailure } from './failure-response.js';
+import { endWithFailure } from './failures.js';
 
 const stopping = 'the controller is stopping';
 
@@ -24,7 +24,7 @@ function isOwnOrigin({ headers: { origin, host } }: IncomingMessage): boolean {
 
 /** The WebSocket half of a server: authenticates each upgrade and hands the connection to its owner. */
 export class Sockets {
-  private readonly open = new Map<SocketConnection, ClientSession | undefined>();
+  private readonly open = new Map<SocketConnection, ClientConnection | undefined>();
 
   constructor(private readonly context: EdgeContext) {}
 
@@ -43,19 +43,19 @@ export class Sockets {
     if (!backend.ok) return endWithFailure(socket, backend.error);
 
     acceptUpgrade(upgrade, channel, (connection) => {
-      let session;
-      if (channel === 'peer') backend.value.controller.acceptPeer(connection);
+      let client;
+      if (channel === 'peer') backend.value.controller.consensus.acceptPeer(connection);
       else if (channel === 'worker') backend.value.controller.acceptWorker(connection);
-      else session = new ClientSession(connection, caller.value, backend.value, this.context.clock);
-      this.open.set(connection, session);
+      else client = new ClientConnection(connection, caller.value, backend.value, this.context.clock);
+      this.open.set(connection, client);
       void connection.closed.then(() => this.open.delete(connection));
     });
   }
 
   /** Settles when every client has had its replies and is gone. Peers stay, since those replies may need them. */
   async drainClients(): Promise<void> {
-    const clients = [...this.open].filter(([, session]) => session);
-    for (const [, session] of clients) session?.drain();
+    const clients = [...this.open].filter(([, client]) => client);
+    for (const [, client] of clients) client?.drain();
     await Promise.all(clients.map(([connection]) => connection.closed));
   }
 

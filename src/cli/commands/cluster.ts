@@ -1,17 +1,16 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { InvalidArgumentError, type Command } from 'commander';
-import type { PeerAddress } from '../../actors/settings.js';
+import type { PeerAddress } from '../../actors/consensus/contract.js';
 import type { Client } from '../../client/index.js';
 import type { MemberStatus, Status } from '../../protocol/status.js';
 import { newestLevel } from '../../protocol/version.js';
 import { clientCommand, writeCommand, type ClientFlags } from '../client-command.js';
+import { isUnknownToCluster, withCluster, type CommandContext } from '../context.js';
 import { peers } from '../input/values.js';
-import { isUnknownToCluster, withSession, type Session } from '../session.js';
-import { memberTable } from '../terminal/member-table.js';
 import { note } from '../terminal/output.js';
 import { outlasting } from '../waiting.js';
 import { addDisasterCommands } from './disaster.js';
-import { statusAt } from './status.js';
+import { memberTable, statusAt } from './status.js';
 
 const pollMs = 100;
 const progressEveryMs = 2000;
@@ -47,20 +46,23 @@ async function whenVoting(client: Client, name: string): Promise<{ members: Memb
   }
 }
 
+async function obstacleAt({ id, address }: MemberStatus, access: CommandContext['access']): Promise<string[]> {
+  const view = await statusAt(address, access);
+  if (!view) return [`${id} cannot be reached`];
+  return view.members.some(({ knownLevel }) => knownLevel) ? [] : [`${id} is too old, and knows only level 1`];
+}
+
 /** A leader of release 1.0.0 has no such operation, and so cannot name the members that are too old. */
-async function upgrade({ client, access }: Session): Promise<{ level: number }> {
+async function upgrade({ client, access }: CommandContext): Promise<{ level: number }> {
   try {
     return await client.upgradeCluster();
   } catch (error) {
     if (!isUnknownToCluster(error)) throw error;
-    const views = await Promise.all((await client.status()).members.map(({ address }) => statusAt(address, access)));
-    const tooOld = views.flatMap((view) =>
-      view?.members.some(({ knownLevel }) => knownLevel) ? [] : (view?.id ?? []),
-    );
-    const verb = tooOld.length === 1 ? 'is' : 'are';
-    throw new Error(`every member must know level ${newestLevel}, but ${tooOld.join(', ')} ${verb} too old`, {
-      cause: error,
-    });
+    const { members } = await client.status();
+    const obstacles = (await Promise.all(members.map((member) => obstacleAt(member, access)))).flat();
+    // The old leader may have been replaced meanwhile.
+    if (obstacles.length === 0) return client.upgradeCluster();
+    throw new Error(`every member must know level ${newestLevel}, but ${obstacles.join(', and ')}`, { cause: error });
   }
 }
 
@@ -71,28 +73,28 @@ export function register(program: Command): void {
     .argument('<name=host:port>', "the newcomer's --id and address", newcomer)
     .option('--no-wait', 'return once it is a learner, without waiting for it to vote')
     .action(({ name, address }: PeerAddress, flags: ClientFlags & { wait: boolean }) =>
-      withSession(flags, async (session) => {
-        const added = await session.change((key) => session.client.addMember(name, address, { key }));
-        if (!flags.wait) return session.show(added, memberTable);
+      withCluster(flags, async (context) => {
+        const added = await context.change((key) => context.client.addMember(name, address, { key }));
+        if (!flags.wait) return context.show(added, memberTable);
         note(`added ${name}; it will vote once it has caught up`);
-        session.parting = `Stopped waiting; ${name} stays a member. To remove it: xce cluster remove ${name}`;
-        session.show(await whenVoting(session.client, name), memberTable);
+        context.parting = `Stopped waiting; ${name} stays a member. To remove it: xce cluster remove ${name}`;
+        context.show(await whenVoting(context.client, name), memberTable);
       }),
     );
 
   writeCommand(cluster, 'remove <name>', 'Remove a controller; a leader hands over first').action(
     (name: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        const remaining = await session.change((key) => session.client.removeMember(name, { key }));
+      withCluster(flags, async (context) => {
+        const remaining = await context.change((key) => context.client.removeMember(name, { key }));
         note(`removed ${name}; stop its process if it still runs`);
-        session.show(remaining, memberTable);
+        context.show(remaining, memberTable);
       }),
   );
 
   clientCommand(cluster, 'transfer [name]', 'Hand leadership to that voter, or to the one furthest along').action(
     (name: string | undefined, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        session.show(await session.client.transferLeadership(name), ({ leader }) => [`${leader} leads`]);
+      withCluster(flags, async (context) => {
+        context.show(await context.client.transferLeadership(name), ({ leader }) => [`${leader} leads`]);
       }),
   );
 
@@ -101,8 +103,8 @@ export function register(program: Command): void {
     'upgrade',
     'Raise the feature level once every controller runs this release; there is no way back',
   ).action((flags: ClientFlags) =>
-    withSession(flags, async (session) => {
-      session.show(await upgrade(session), ({ level }) => [`the cluster is at level ${level}`]);
+    withCluster(flags, async (context) => {
+      context.show(await upgrade(context), ({ level }) => [`the cluster is at level ${level}`]);
     }),
   );
 

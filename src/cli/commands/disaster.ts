@@ -1,16 +1,16 @@
 import type { Command } from 'commander';
 import { clientCommand, type ClientFlags } from '../client-command.js';
+import { withCluster } from '../context.js';
 import { UsageError } from '../failure.js';
 import { pathName } from '../input/values.js';
-import type { OfflineFlags } from '../offline/dialogue.js';
-import { withSession } from '../session.js';
+import type { OfflineFlags } from '../offline/procedure.js';
 
 export function addDisasterCommands(cluster: Command): void {
   clientCommand(cluster, 'backup <file>', "Save the running cluster's state to a file, and verify it").action(
     async (file: string, flags: ClientFlags) => {
       if (file === '-') throw new UsageError('a backup is verified on disk, so it cannot go to stdout; name a file');
       const { backUp } = await import('../offline/backup.js');
-      await withSession(flags, (session) => backUp(session, file));
+      await withCluster(flags, (context) => backUp(context, file));
     },
   );
 

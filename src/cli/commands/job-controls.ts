@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { Client, Job } from '../../client/index.js';
 import { writeCommand, type ClientFlags } from '../client-command.js';
+import { reportCallFailure, withCluster } from '../context.js';
 import { UsageError } from '../failure.js';
 import { integer, lifted, orNone, positiveDuration, priority } from '../input/values.js';
-import { reportCallFailure, withSession } from '../session.js';
 import { jobLine, termsLine } from '../terminal/job-views.js';
 
 interface UpdateFlags extends ClientFlags {
@@ -26,13 +26,13 @@ function changeEach(
   send: (client: Client, id: string, options: { key: string }) => Promise<Job>,
   render: (job: Job) => string[],
 ): Promise<void> {
-  return withSession(flags, async (session) => {
-    const results = await session.change((key) =>
-      Promise.allSettled(ids.map((id) => send(session.client, id, { key: `${key}/${id}` }))),
+  return withCluster(flags, async (context) => {
+    const results = await context.change((key) =>
+      Promise.allSettled(ids.map((id) => send(context.client, id, { key: `${key}/${id}` }))),
     );
     for (const result of results) {
-      if (result.status === 'fulfilled') session.show(result.value, render);
-      else process.exitCode = reportCallFailure(result.reason, session.key);
+      if (result.status === 'fulfilled') context.show(result.value, render);
+      else process.exitCode = reportCallFailure(result.reason, context.key);
     }
   });
 }

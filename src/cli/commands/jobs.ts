@@ -3,10 +3,10 @@ import { jobStates } from '../../protocol/job-states.js';
 import { limits } from '../../protocol/limits.js';
 import type { InputOf, OutputOf } from '../../protocol/operations.js';
 import { clientCommand, readCommand, type ClientFlags } from '../client-command.js';
+import { withCluster, type CommandContext } from '../context.js';
 import { exitCodes } from '../failure.js';
 import { integer, once } from '../input/values.js';
 import { copyArrayOutput, copyJobOutput, type OutputFlags } from '../job-output.js';
-import { withSession, type Session } from '../session.js';
 import { jobDetails, jobLine, jobTable, taskTable } from '../terminal/job-views.js';
 import { note } from '../terminal/output.js';
 import { exitCodeOf, howToCancel, outlasting, waitFor } from '../waiting.js';
@@ -29,7 +29,7 @@ function listCommand(program: Command, usage: string, summary: string): Command 
 }
 
 async function list(
-  session: Session,
+  context: CommandContext,
   flags: PageFlags,
   read: (query: Pick<PageFlags, 'state' | 'after' | 'limit'>) => Promise<Page>,
   render: (jobs: Page['jobs']) => string[],
@@ -41,34 +41,34 @@ async function list(
     all.jobs.push(...page.jobs);
     all.next = page.next;
   } while (all.next !== null && all.jobs.length < flags.limit);
-  session.show(all, ({ jobs }) => render(jobs));
+  context.show(all, ({ jobs }) => render(jobs));
   if (all.next !== null && !flags.json) note(`There may be more: add --after ${all.next}`);
 }
 
-async function listJobs(session: Session, flags: JobsFlags): Promise<void> {
-  const { client } = session;
+async function listJobs(context: CommandContext, flags: JobsFlags): Promise<void> {
+  const { client } = context;
   const { queue, owner, stale } = flags;
   const filter = { queue, owner, order: flags.newest ? 'newest' : 'oldest' } as const;
-  await list(session, flags, (query) => client.listJobs({ ...filter, ...query }, { stale }), jobTable);
+  await list(context, flags, (query) => client.listJobs({ ...filter, ...query }, { stale }), jobTable);
   // It is no error, since a deleted queue's jobs can still be listed.
   if (queue !== undefined && !(await client.listQueues({ stale })).queues.some(({ name }) => name === queue))
     note(`There is no queue ${queue} now; \`xce queues list\` shows those that exist.`);
 }
 
-async function wait(session: Session, ids: string[]): Promise<void> {
-  session.parting = howToCancel(ids);
+async function wait(context: CommandContext, ids: string[]): Promise<void> {
+  context.parting = howToCancel(ids);
   // A mistyped id must not wait to be found behind a long job.
-  await Promise.all(ids.slice(1).map((id) => outlasting(() => session.client.call('awaitJob', { id }))));
+  await Promise.all(ids.slice(1).map((id) => outlasting(() => context.client.call('awaitJob', { id }))));
   let firstFailure = 0;
   for (const [ended, id] of ids.entries()) {
-    const job = await waitFor(session.client, id, { ended, total: ids.length });
-    session.show(job, jobLine);
+    const job = await waitFor(context.client, id, { ended, total: ids.length });
+    context.show(job, jobLine);
     firstFailure ||= exitCodeOf(job);
   }
   process.exitCode = firstFailure;
 }
 
-async function logs({ client }: Session, id: string, flags: OutputFlags): Promise<void> {
+async function logs({ client }: CommandContext, id: string, flags: OutputFlags): Promise<void> {
   const { follow } = flags;
   const { array, startedAt } = await (follow ? outlasting(() => client.getJob(id)) : client.getJob(id));
   if (array && !follow && startedAt === null) return;
@@ -81,23 +81,23 @@ export function register(program: Command): void {
     .option('--queue <queue>', 'only jobs of this queue', once())
     .option('--owner <owner>', 'only jobs of this owner', once())
     .option('--newest', 'list the newest first')
-    .action((flags: JobsFlags) => withSession(flags, (session) => listJobs(session, flags)));
+    .action((flags: JobsFlags) => withCluster(flags, (context) => listJobs(context, flags)));
 
   listCommand(program, 'tasks <id>', "List an array's tasks").action((id: string, flags: PageFlags) =>
-    withSession(flags, (session) =>
-      list(session, flags, (query) => session.client.listTasks(id, query, { stale: flags.stale }), taskTable),
+    withCluster(flags, (context) =>
+      list(context, flags, (query) => context.client.listTasks(id, query, { stale: flags.stale }), taskTable),
     ),
   );
 
   readCommand(program, 'show <id>', 'Show a job, or a task such as 12_3, and why it waits or ended').action(
     (id: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        session.show(await session.client.getJob(id, { stale: flags.stale }), jobDetails);
+      withCluster(flags, async (context) => {
+        context.show(await context.client.getJob(id, { stale: flags.stale }), jobDetails);
       }),
   );
 
   clientCommand(program, 'wait <ids...>', "Wait for jobs or tasks, and exit with the first failure's code").action(
-    (ids: string[], flags: ClientFlags) => withSession(flags, (session) => wait(session, ids), { waits: true }),
+    (ids: string[], flags: ClientFlags) => withCluster(flags, (context) => wait(context, ids), { waits: true }),
   );
 
   clientCommand(program, 'logs <id>', "Print the output of a job, a task, or an array's tasks in order")
@@ -105,6 +105,6 @@ export function register(program: Command): void {
     .option('--attempt <n>', 'of this attempt (default: the latest)', integer(1))
     .option('-q, --quiet', "do not name each of an array's tasks on stderr")
     .action((id: string, flags: ClientFlags & OutputFlags) =>
-      withSession(flags, (session) => logs(session, id, flags)),
+      withCluster(flags, (context) => logs(context, id, flags)),
     );
 }

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { Queue } from '../../protocol/queues.js';
 import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
+import { withCluster } from '../context.js';
 import { UsageError } from '../failure.js';
 import { integer, lifted, orNone, priority } from '../input/values.js';
-import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 
 interface SettingFlags extends ClientFlags {
@@ -38,9 +38,9 @@ export function register(program: Command): void {
   const queues = program.command('queues').description('List and control queues');
 
   readCommand(queues, 'list', 'List queues').action((flags: ClientFlags) =>
-    withSession(flags, async (session) => {
-      const answer = await session.client.call('listQueues', {}, { stale: flags.stale });
-      session.show(answer, () => queueTable(...answer.queues));
+    withCluster(flags, async (context) => {
+      const answer = await context.client.call('listQueues', {}, { stale: flags.stale });
+      context.show(answer, () => queueTable(...answer.queues));
     }),
   );
 
@@ -52,26 +52,26 @@ export function register(program: Command): void {
         if (verb === 'update' && flags.priority === undefined && flags.maxRunning === undefined) {
           throw new UsageError('there is nothing to change; give --priority or --max-running');
         }
-        return withSession(flags, async (session) => {
+        return withCluster(flags, async (context) => {
           const input = { name, priority: flags.priority, maxRunning: lifted(flags.maxRunning) };
-          session.show(await session.change((key) => session.client.call(`${verb}Queue`, input, { key })), queueTable);
+          context.show(await context.change((key) => context.client.call(`${verb}Queue`, input, { key })), queueTable);
         });
       });
   }
 
   for (const [verb, summary] of switches) {
     writeCommand(queues, `${verb} <name>`, summary).action((name: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        session.show(await session.change((key) => session.client.call(`${verb}Queue`, { name }, { key })), queueTable);
+      withCluster(flags, async (context) => {
+        context.show(await context.change((key) => context.client.call(`${verb}Queue`, { name }, { key })), queueTable);
       }),
     );
   }
 
   writeCommand(queues, 'delete <name>', 'Delete a queue that has no unfinished job').action(
     (name: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        const answer = await session.change((key) => session.client.call('deleteQueue', { name }, { key }));
-        session.show(answer, () => [`deleted queue ${name}`]);
+      withCluster(flags, async (context) => {
+        const answer = await context.change((key) => context.client.call('deleteQueue', { name }, { key }));
+        context.show(answer, () => [`deleted queue ${name}`]);
       }),
   );
 }

@@ -1,12 +1,11 @@
 import type { Command } from 'commander';
 import { connect } from '../../client/index.js';
-import type { Status } from '../../protocol/status.js';
+import type { MemberStatus, Status } from '../../protocol/status.js';
 import { clientCommand, type ClientFlags } from '../client-command.js';
+import { withCluster } from '../context.js';
 import type { Access } from '../input/access.js';
 import { address } from '../input/values.js';
-import { withSession } from '../session.js';
-import { memberTable } from '../terminal/member-table.js';
-import { fields } from '../terminal/table.js';
+import { fields, table } from '../terminal/table.js';
 
 /** Whoever asks after one controller wants to hear that it is down, not to wait for it. */
 const nodeRetryForMs = 1000;
@@ -55,9 +54,20 @@ export function register(program: Command): void {
   clientCommand(program, 'status', 'Show the cluster, as its leader sees it if there is one')
     .option('--node <host:port>', 'ask this controller, whatever its role', address)
     .action(({ node, ...flags }: ClientFlags & { node?: string }) =>
-      withSession(node ? { retryFor: nodeRetryForMs, ...flags, controllers: [node] } : flags, async (session) => {
-        const view = await session.client.status();
-        session.show(node ? view : await leaderView(view, session.access), statusView);
+      withCluster(node ? { retryFor: nodeRetryForMs, ...flags, controllers: [node] } : flags, async (context) => {
+        const view = await context.client.status();
+        context.show(node ? view : await leaderView(view, context.access), statusView);
       }),
     );
+}
+
+export function memberTable({ members }: { readonly members: readonly MemberStatus[] }): string[] {
+  return table(members, {
+    MEMBER: (member) => member.id,
+    ADDRESS: (member) => member.address,
+    VOTER: (member) => (member.voter ? 'yes' : 'no'),
+    MODE: (member) => member.mode,
+    ACKED: (member) => member.ackedLsn,
+    'KNOWS-LEVEL': (member) => member.knownLevel,
+  });
 }

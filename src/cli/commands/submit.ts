@@ -2,6 +2,7 @@ import { Option, type Command } from 'commander';
 import { XceError } from '../../client/index.js';
 import { limits } from '../../protocol/limits.js';
 import { writeCommand, type ClientFlags } from '../client-command.js';
+import { withCluster, type CommandContext } from '../context.js';
 import { specOf, type SpecFlags } from '../input/job-spec.js';
 import { arrayRange, jobIds } from '../input/job-values.js';
 import {
@@ -16,7 +17,6 @@ import {
   variables,
 } from '../input/values.js';
 import { copyArrayOutput, copyJobOutput } from '../job-output.js';
-import { withSession, type Session } from '../session.js';
 import { jobLine } from '../terminal/job-views.js';
 import { note, print, printJson } from '../terminal/output.js';
 import { exitCodeOf, howToCancel, waitFor } from '../waiting.js';
@@ -28,7 +28,7 @@ interface Flags extends ClientFlags, SpecFlags {
 }
 
 /** Output that cannot be had, as when its worker is lost, does not change how the job ended. */
-async function follow({ client }: Session, id: string, { array, eachLine, quiet, json }: Flags): Promise<void> {
+async function follow({ client }: CommandContext, id: string, { array, eachLine, quiet, json }: Flags): Promise<void> {
   try {
     if (array ?? eachLine) await copyArrayOutput(client, id, { follow: true, quiet, toStderr: json });
     else await copyJobOutput(client, id, { follow: true, toStderr: json });
@@ -38,12 +38,12 @@ async function follow({ client }: Session, id: string, { array, eachLine, quiet,
   }
 }
 
-async function seeThrough(session: Session, id: string, flags: Flags): Promise<void> {
-  session.parting = howToCancel([id]);
+async function seeThrough(context: CommandContext, id: string, flags: Flags): Promise<void> {
+  context.parting = howToCancel([id]);
   if (!flags.quiet) note(`submitted job ${id}`);
   else if (!flags.follow && !flags.json) print([id]);
-  if (flags.follow) await follow(session, id, flags);
-  const job = await (flags.quiet ? session.client.wait(id) : waitFor(session.client, id));
+  if (flags.follow) await follow(context, id, flags);
+  const job = await (flags.quiet ? context.client.wait(id) : waitFor(context.client, id));
   process.exitCode = exitCodeOf(job);
   if (flags.json) printJson(job);
   else if (!flags.quiet) jobLine(job).forEach(flags.follow ? note : (line) => print([line]));
@@ -91,12 +91,12 @@ export function register(program: Command): void {
     .action(async (operands: string[], flags: Flags) => {
       const spec = specOf(operands, flags);
       const waits = flags.wait || flags.follow;
-      await withSession(
+      await withCluster(
         flags,
-        async (session) => {
-          const receipt = await session.change((key) => session.client.submit(spec, { key }));
-          if (waits) await seeThrough(session, receipt.id, flags);
-          else session.show(receipt, ({ id }) => [flags.quiet ? id : `submitted job ${id}`]);
+        async (context) => {
+          const receipt = await context.change((key) => context.client.submit(spec, { key }));
+          if (waits) await seeThrough(context, receipt.id, flags);
+          else context.show(receipt, ({ id }) => [flags.quiet ? id : `submitted job ${id}`]);
         },
         { waits },
       );

@@ -1,10 +1,10 @@
 import { Option, type Command } from 'commander';
 import type { InputOf, Role } from '../../client/index.js';
 import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
+import { withCluster } from '../context.js';
 import { freshSecret } from '../daemon/secret.js';
 import { exitCodes } from '../failure.js';
 import { nonEmpty } from '../input/values.js';
-import { withSession } from '../session.js';
 import { exitWhenOutputFails, note, print, printJson } from '../terminal/output.js';
 import { table } from '../terminal/table.js';
 
@@ -18,17 +18,17 @@ export function register(program: Command): void {
     .requiredOption('--owner <name>', 'whose it is; a root worker runs their jobs under this Unix account', nonEmpty)
     .addOption(new Option('--role <role>', 'what it may do').choices(roles).makeOptionMandatory())
     .action(({ owner, role, ...flags }: ClientFlags & InputOf<'createToken'>) =>
-      withSession(flags, async (session) => {
-        const created = await session.change((key) => session.client.createToken({ owner, role }, { key }));
-        session.show(created, () => [created.token]);
+      withCluster(flags, async (context) => {
+        const created = await context.change((key) => context.client.createToken({ owner, role }, { key }));
+        context.show(created, () => [created.token]);
         if (!flags.json)
           note(`Made ${role} token ${created.id} for ${owner}. Keep it: \`xce token list\` will not show it.`);
       }),
     );
 
   readCommand(token, 'list', 'List tokens by id, owner and role').action((flags: ClientFlags) =>
-    withSession(flags, async (session) => {
-      session.show(await session.client.listTokens({ stale: flags.stale }), ({ tokens }) =>
+    withCluster(flags, async (context) => {
+      context.show(await context.client.listTokens({ stale: flags.stale }), ({ tokens }) =>
         table(tokens, {
           ID: ({ id }) => id,
           OWNER: ({ owner }) => owner,
@@ -41,9 +41,9 @@ export function register(program: Command): void {
 
   writeCommand(token, 'revoke <id>', 'End a token, and close its connections').action(
     (id: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        const answer = await session.change((key) => session.client.revokeToken(id, { key }));
-        session.show(answer, () => [`revoked token ${id}`]);
+      withCluster(flags, async (context) => {
+        const answer = await context.change((key) => context.client.revokeToken(id, { key }));
+        context.show(answer, () => [`revoked token ${id}`]);
       }),
   );
 

@@ -1,10 +1,10 @@
 import type { Command } from 'commander';
 import type { InputOf, OutputOf } from '../../protocol/operations.js';
 import { readCommand, type ClientFlags } from '../client-command.js';
+import { withCluster } from '../context.js';
 import { UsageError } from '../failure.js';
 import { moment } from '../input/moment.js';
 import { once } from '../input/values.js';
-import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 
 function usageTable({ usage }: OutputOf<'usage'>): string[] {
@@ -30,8 +30,8 @@ export function register(program: Command): void {
     .option('--queue <queue>', 'only this queue', once())
     .action(({ since, until, owner, queue, ...flags }: ClientFlags & InputOf<'usage'>) => {
       if (since && until && since >= until) throw new UsageError(`--since ${since} is not before --until ${until}`);
-      return withSession(flags, async (session) => {
-        session.show(await session.client.usage({ since, until, owner, queue }, { stale: flags.stale }), usageTable);
+      return withCluster(flags, async (context) => {
+        context.show(await context.client.usage({ since, until, owner, queue }, { stale: flags.stale }), usageTable);
       });
     });
 }

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { UsageError } from '../failure.js';
 import { pathName } from '../input/values.js';
-import type { OfflineFlags } from '../offline/dialogue.js';
+import type { OfflineFlags } from '../offline/procedure.js';
 
 interface WalFlags extends OfflineFlags {
   readonly data?: string;

@@ -3,8 +3,8 @@ import type { Command } from 'commander';
 import type { Client } from '../../client/index.js';
 import type { Worker } from '../../protocol/workers.js';
 import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
+import { withCluster } from '../context.js';
 import { formatSize } from '../input/size.js';
-import { withSession } from '../session.js';
 import { table } from '../terminal/table.js';
 import { outlasting } from '../waiting.js';
 
@@ -46,9 +46,9 @@ export function register(program: Command): void {
   const workers = program.command('workers').description('List and control workers');
 
   readCommand(workers, 'list', 'List workers').action((flags: ClientFlags) =>
-    withSession(flags, async (session) => {
-      const answer = await session.client.call('listWorkers', {}, { stale: flags.stale });
-      session.show(answer, () => workerTable(...answer.workers));
+    withCluster(flags, async (context) => {
+      const answer = await context.client.call('listWorkers', {}, { stale: flags.stale });
+      context.show(answer, () => workerTable(...answer.workers));
     }),
   );
 
@@ -56,18 +56,18 @@ export function register(program: Command): void {
     .option('--reason <text>', 'why, for `xce workers list` to show')
     .option('--wait', 'wait until its running jobs have ended')
     .action((name: string, flags: ClientFlags & { wait?: boolean; reason?: string }) =>
-      withSession(flags, async (session) => {
-        const worker = await session.change((key) => session.client.drainWorker(name, { key, reason: flags.reason }));
-        session.parting = `Stopped waiting; the drain goes on. To end it: xce workers resume ${name}`;
-        session.show(flags.wait ? await whenDrained(session.client, name) : worker, workerTable);
+      withCluster(flags, async (context) => {
+        const worker = await context.change((key) => context.client.drainWorker(name, { key, reason: flags.reason }));
+        context.parting = `Stopped waiting; the drain goes on. To end it: xce workers resume ${name}`;
+        context.show(flags.wait ? await whenDrained(context.client, name) : worker, workerTable);
       }),
     );
 
   writeCommand(workers, 'resume <name>', 'Give a drained worker jobs again').action(
     (name: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        session.show(
-          await session.change((key) => session.client.call('resumeWorker', { name }, { key })),
+      withCluster(flags, async (context) => {
+        context.show(
+          await context.change((key) => context.client.call('resumeWorker', { name }, { key })),
           workerTable,
         );
       }),
@@ -75,9 +75,9 @@ export function register(program: Command): void {
 
   writeCommand(workers, 'remove <name>', 'Forget a worker that has been stopped').action(
     (name: string, flags: ClientFlags) =>
-      withSession(flags, async (session) => {
-        const answer = await session.change((key) => session.client.call('removeWorker', { name }, { key }));
-        session.show(answer, () => [`removed worker ${name}`]);
+      withCluster(flags, async (context) => {
+        const answer = await context.change((key) => context.client.call('removeWorker', { name }, { key }));
+        context.show(answer, () => [`removed worker ${name}`]);
       }),
   );
 }

@@ -1,5 +1,6 @@
 import { availableParallelism, hostname } from 'node:os';
-import { defaultSettings, type PeerAddress, type Settings } from '../../actors/settings.js';
+import type { PeerAddress } from '../../actors/consensus/contract.js';
+import { defaultSettings, type Settings } from '../../actors/settings.js';
 import type { Endpoint } from '../../protocol/address.js';
 import { UsageError } from '../failure.js';
 import { endpoint } from '../input/values.js';

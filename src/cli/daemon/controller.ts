@@ -1,5 +1,5 @@
 import { join, resolve } from 'node:path';
-import { startController } from '../../actors/controller.js';
+import { Controller } from '../../actors/controller.js';
 import { loadHooks } from '../../api/hooks.js';
 import { startServer } from '../../api/server.js';
 import { createService } from '../../api/service.js';
@@ -8,14 +8,13 @@ import { createNetwork } from '../../transport/network.js';
 import { lockDirectory } from '../../wal/lock.js';
 import { openSystemDisk } from '../../wal/system-disk.js';
 import { UsageError } from '../failure.js';
-import { givenToken } from '../input/token.js';
+import { givenToken } from '../input/access.js';
 import { endpoint } from '../input/values.js';
 import { settingsFrom, type ControllerFlags } from './controller-settings.js';
 import { keepHeapTight } from './heap.js';
 import { runDaemon, type Stop } from './lifetime.js';
-import { createLogger } from './logger.js';
 import { freshSecret, savedSecret, saveSecret, secretFile } from './secret.js';
-import { systemClock as clock, systemRandom as random } from './system-ports.js';
+import { systemClock as clock, createLogger, systemRandom as random } from './system-ports.js';
 import { tlsFrom } from './tls.js';
 
 async function start(flags: ControllerFlags): Promise<Stop> {
@@ -42,7 +41,8 @@ async function start(flags: ControllerFlags): Promise<Stop> {
   lockDirectory(dataDir, `controller ${settings.name}`);
   const server = await startServer({ ...listen, tls, secret, logger, clock });
   const network = createNetwork({ token: secret, ca: tls?.ca });
-  const controller = startController(settings, { clock, random, disk: openSystemDisk(dataDir), network, logger });
+  const controller = new Controller(settings, { clock, random, disk: openSystemDisk(dataDir), network, logger });
+  controller.consensus.start();
   // Only now is the directory known to be ours.
   if (known === undefined) saveSecret(secretPath, secret);
   if (given === undefined) logger.info({ tokenFile: secretPath }, `the cluster secret is in ${secretPath}`);

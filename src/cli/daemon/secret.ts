@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, writeFileSync } from 'node:fs';
-import { readTokenFile } from '../input/token.js';
+import { readTokenFile } from '../input/access.js';
 
 export const secretFile = 'secret';
 

@@ -6,7 +6,7 @@ import { messageOf } from '../../protocol/errors.js';
 import { trialHandshake } from '../../transport/trial-handshake.js';
 import { describeDistrust, isForServers, isInDate, isUnknownIssuer, trustAnchors } from '../../transport/trust.js';
 import { UsageError } from '../failure.js';
-import { givenAuthority, readCertificateFile } from '../input/certificate.js';
+import { givenAuthority, readCertificateFile } from '../input/access.js';
 import { readTextFile } from '../input/text-file.js';
 
 export interface TlsFlags {
@@ -16,7 +16,7 @@ export interface TlsFlags {
   readonly insecure?: boolean;
 }
 
-interface Place {
+interface Exposure {
   readonly listenHost: string;
   readonly advertisedHost: string;
   readonly hasPeers: boolean;
@@ -55,7 +55,7 @@ function checkValidity(certificate: X509Certificate, path: string, host: string)
 }
 
 /** What a controller serves and dials with, or nothing for plain text. Refuses what others would refuse later. */
-export function tlsFrom({ tlsCert, tlsKey, tlsCa, insecure }: TlsFlags, place: Place): Tls | undefined {
+export function tlsFrom({ tlsCert, tlsKey, tlsCa, insecure }: TlsFlags, place: Exposure): Tls | undefined {
   if ((tlsCert ?? tlsKey ?? tlsCa) === undefined) {
     if (insecure || isLoopback(place.listenHost)) return undefined;
     throw new UsageError(

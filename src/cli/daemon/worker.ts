@@ -6,9 +6,8 @@ import { startWorkerDaemon } from '../../worker/daemon.js';
 import { killJobs } from '../../worker/kill-jobs.js';
 import { givenAccess, type AccessFlags } from '../input/access.js';
 import { runDaemon, type DaemonFlags, type Stop } from './lifetime.js';
-import { createLogger } from './logger.js';
 import { checkedName } from './names.js';
-import { systemClock as clock, systemRandom as random } from './system-ports.js';
+import { systemClock as clock, createLogger, systemRandom as random } from './system-ports.js';
 
 export interface WorkerFlags extends DaemonFlags, AccessFlags {
   readonly data: string;
@@ -26,11 +25,11 @@ async function start(flags: WorkerFlags): Promise<Stop> {
   const { controllers, token, ca } = discover(givenAccess(flags));
   const dataDir = resolve(flags.data);
   const { cpus, memory: memoryBytes, gpus, resource: resources, keepOutput: keepOutputBytes } = flags;
-  const offer = { cpus, memoryBytes, gpus, resources, keepOutputBytes };
+  const capacity = { cpus, memoryBytes, gpus, resources, keepOutputBytes };
   const logger = createLogger(name);
 
   const network = createNetwork({ token, ca });
-  const worker = startWorkerDaemon({ ...offer, dataDir, name, controllers, network, clock, random, logger });
+  const worker = startWorkerDaemon({ ...capacity, dataDir, name, controllers, network, clock, random, logger });
 
   return async (cause) => {
     logger.info({ cause }, 'stopping');

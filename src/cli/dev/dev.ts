@@ -7,12 +7,18 @@ import type { OutputOf } from '../../protocol/operations.js';
 import { lockDirectory } from '../../wal/lock.js';
 import { killJobs } from '../../worker/kill-jobs.js';
 import { runDaemon, type DaemonFlags, type Stop } from '../daemon/lifetime.js';
-import { createLogger } from '../daemon/logger.js';
 import { freshSecret, savedSecret, saveSecret, secretFile } from '../daemon/secret.js';
-import { Child } from './child.js';
-import { addressesOf, checkPortsAreFree, chooseLayout, saveLayout, type Layout } from './layout.js';
-import { publishPointer } from './pointer.js';
-import { signInLink } from './sign-in-link.js';
+import { createLogger } from '../daemon/system-ports.js';
+import { Daemon } from './daemon.js';
+import {
+  addressesOf,
+  checkPortsAreFree,
+  chooseLayout,
+  publishPointer,
+  saveLayout,
+  signInLink,
+  type Layout,
+} from './layout.js';
 
 export interface DevFlags extends DaemonFlags, Partial<Layout> {
   readonly cpus?: number;
@@ -45,17 +51,17 @@ async function upgrade([address]: readonly string[], secret: string, logger: Log
 }
 
 /** A daemon that dies before the cluster is up would only die again. */
-function checkAlive(children: readonly Child[]): void {
+function checkAlive(children: readonly Daemon[]): void {
   const dead = children.find((child) => child.deaths > 0);
   if (!dead) return;
   const lastWords = readFileSync(dead.logFile, 'utf8').trimEnd().split('\n').at(-1);
   throw new Error(`${dead.name} could not start. ${dead.logFile} ends with: ${lastWords}`);
 }
 
-function startChildren(dataDir: string, controllers: string[], { cpus }: DevFlags, logger: Logger): Child[] {
-  function child(role: string, name: string, flags: string[]): Child {
+function startChildren(dataDir: string, controllers: string[], { cpus }: DevFlags, logger: Logger): Daemon[] {
+  function child(role: string, name: string, flags: string[]): Daemon {
     const shared = ['--data', join(dataDir, name), '--token-file', join(dataDir, secretFile)];
-    return new Child(name, [role, ...shared, ...flags], join(dataDir, `${name}.log`), logger);
+    return new Daemon(name, [role, ...shared, ...flags], join(dataDir, `${name}.log`), logger);
   }
   const names = controllers.map((_, index) => `c${index + 1}`);
   const peers = names.map((name, index) => `${name}=${controllers[index]}`).join();

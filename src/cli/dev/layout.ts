@@ -1,13 +1,32 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { once } from 'node:events';
+import { existsSync, mkdirSync, readFileSync, renameSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { z } from 'zod';
+import { devHome, devPointerPath } from '../../client/discovery.js';
 import { maxPort } from '../../protocol/address.js';
 import { messageOf } from '../../protocol/errors.js';
 import { NewerFormat } from '../../protocol/version.js';
 import { parseVersioned } from '../../wal/files.js';
 import { UsageError } from '../failure.js';
+
+/** The token rides in the fragment, which a browser sends to no server. */
+export function signInLink([address]: readonly string[], token: string): string {
+  return `http://${address}/#token=${encodeURIComponent(token)}`;
+}
+
+/** Tells clients with nothing set where the dev cluster is. Returns how to take that back. */
+export function publishPointer(controllers: readonly string[], tokenFile: string): () => void {
+  const path = devPointerPath();
+  const text = `${JSON.stringify({ version: 1, controllers, tokenFile })}\n`;
+  mkdirSync(devHome(), { recursive: true, mode: 0o700 });
+  writeFileSync(`${path}.${process.pid}`, text);
+  renameSync(`${path}.${process.pid}`, path);
+  return () => {
+    // A later dev cluster, on other data, may have taken the pointer over.
+    if (existsSync(path) && readFileSync(path, 'utf8') === text) rmSync(path);
+  };
+}
 
 const version = 1;
 const layoutSchema = z.object({ size: z.int().min(1), port: z.int().min(1) });

@@ -1,6 +1,6 @@
 // Parsers for the values of flags. Commander names the flag and the value; each message says what was wanted.
 import { InvalidArgumentError } from 'commander';
-import type { PeerAddress } from '../../actors/settings.js';
+import type { PeerAddress } from '../../actors/consensus/contract.js';
 import { maxPort, parseAddress, type Endpoint } from '../../protocol/address.js';
 import { limits } from '../../protocol/limits.js';
 import { durationAdvice, parseDuration } from './duration.js';

@@ -1,13 +1,29 @@
 import { randomUUID } from 'node:crypto';
 import { renameSync, rmSync, statSync } from 'node:fs';
 import { writeFile } from 'node:fs/promises';
-import { dirname, join, resolve } from 'node:path';
-import { syncPath } from '../../wal/system-disk.js';
+import { basename, dirname, join, resolve } from 'node:path';
 import { XceError, type Client } from '../../client/index.js';
+import { describeDivergence } from '../../protocol/log-entry.js';
 import { witnessOf } from '../../state/digest.js';
-import type { Session } from '../session.js';
+import { DamagedFile } from '../../wal/files.js';
+import { fileSource } from '../../wal/frame.js';
+import { openSystemDisk, syncPath } from '../../wal/system-disk.js';
+import type { CommandContext } from '../context.js';
 import { note } from '../terminal/output.js';
-import { loadBackup } from './backup-file.js';
+import { History } from './history.js';
+
+/** Throws unless the file is whole, and its rows add up to its witness. */
+export function loadBackup(path: string): History {
+  try {
+    const history = History.ofSnapshot(path, fileSource(openSystemDisk(dirname(path)), basename(path)));
+    const divergence = history.snapshot && describeDivergence(witnessOf(history.state), history.snapshot.witness);
+    if (divergence) throw new Error(`${path} is not a sound backup: ${divergence}`);
+    return history;
+  } catch (error) {
+    if (error instanceof DamagedFile) throw new Error(`not a sound backup: ${error.message}`, { cause: error });
+    throw error;
+  }
+}
 
 const maxTries = 5;
 
@@ -33,7 +49,7 @@ async function download(client: Client, path: string): Promise<void> {
 }
 
 /** An earlier file of that name is replaced only by one that has been verified. */
-export async function backUp(session: Session, name: string): Promise<void> {
+export async function backUp(context: CommandContext, name: string): Promise<void> {
   const file = resolve(name);
   const folder = dirname(file);
   if (!statSync(folder, { throwIfNoEntry: false })?.isDirectory()) throw new Error(`${folder} is not a directory`);
@@ -42,7 +58,7 @@ export async function backUp(session: Session, name: string): Promise<void> {
   // On exit, so that Ctrl-C leaves nothing either.
   process.once('exit', () => rmSync(draft, { force: true }));
 
-  await download(session.client, draft);
+  await download(context.client, draft);
   syncPath(draft);
   const history = loadBackup(draft);
   renameSync(draft, file);
@@ -54,7 +70,7 @@ export async function backUp(session: Session, name: string): Promise<void> {
     history.state.jobs.size,
     statSync(file).size,
   ];
-  session.show({ file, clusterId, lsn, digest, jobs, bytes }, () => [
+  context.show({ file, clusterId, lsn, digest, jobs, bytes }, () => [
     `Saved and verified ${file}: cluster ${clusterId} at LSN ${lsn}, jobs ${jobs}, bytes ${bytes}.`,
   ]);
 }

@@ -1,13 +1,12 @@
 import { describeDamage } from '../../wal/files.js';
-import { standingOf, type Standing } from '../../wal/record.js';
+import { metadataOf, type Metadata } from '../../wal/record.js';
 import { exitCodes } from '../failure.js';
 import { drained, print } from '../terminal/output.js';
 import { fields } from '../terminal/table.js';
-import type { OfflineFlags } from './dialogue.js';
-import { withLockedLog } from './locked.js';
+import { withLockedLog, type OfflineFlags } from './procedure.js';
 import { scanLog } from './scan.js';
 
-function standingView({ vote, watermark, witness, fence, snapshot }: Standing): string[] {
+function metadataView({ vote, watermark, witness, fence, snapshot }: Metadata): string[] {
   return fields({
     term: vote.term,
     'voted for': vote.votedFor,
@@ -22,7 +21,7 @@ function standingView({ vote, watermark, witness, fence, snapshot }: Standing): 
 export function dump(path: string, { json }: OfflineFlags): Promise<void> {
   const show = (value: object, ...lines: string[]): void => print(json ? [JSON.stringify(value)] : lines);
   return withLockedLog(path, 'xce wal dump', async (disk) => {
-    let standing: Standing | undefined;
+    let metadata: Metadata | undefined;
     let nextLsn = 0;
     for (const finding of scanLog(disk)) {
       if ('damage' in finding) {
@@ -36,9 +35,9 @@ export function dump(path: string, { json }: OfflineFlags): Promise<void> {
       for (const entry of entries) {
         show({ type: 'entry', ...entry }, `${entry.lsn} ${entry.term} ${entry.kind} ${entry.payload}`);
       }
-      [standing, nextLsn] = [standingOf(header), from + entries.length];
+      [metadata, nextLsn] = [metadataOf(header), from + entries.length];
       await drained();
     }
-    if (standing) show({ type: 'standing', ...standing }, '', ...standingView(standing));
+    if (metadata) show({ type: 'standing', ...metadata }, '', ...metadataView(metadata));
   });
 }

@@ -1,12 +1,16 @@
-import type { FoundLog } from '../../actors/lifecycle/survey.js';
+import { checkReplay, survey, type FoundLog } from '../../actors/consensus/recovery.js';
+import { jobMachine } from '../../actors/controller.js';
+import type { Disk } from '../../ports/disk.js';
 import { messageOf } from '../../protocol/errors.js';
-import type { LogEntry, SnapshotHeader } from '../../protocol/log-entry.js';
+import type { LogEntry, SnapshotHeader, Witness } from '../../protocol/log-entry.js';
 import { decodeMembership, type Membership } from '../../raft/membership.js';
 import { applyCommittedEntry } from '../../state/apply.js';
-import { StateLoader } from '../../state/snapshot.js';
+import { StateLoader, StateView } from '../../state/snapshot.js';
 import type { State } from '../../state/state.js';
-import { readSnapshot } from '../../wal/snapshot-file.js';
+import type { Damage } from '../../wal/contract.js';
 import type { Source } from '../../wal/frame.js';
+import type { Metadata } from '../../wal/record.js';
+import { readSnapshot } from '../../wal/snapshot-file.js';
 
 export class UnappliableEntry extends Error {}
 
@@ -18,7 +22,7 @@ export class History {
     readonly entries: readonly LogEntry[] = [],
   ) {}
 
-  static ofLog({ state, recovered }: FoundLog): History {
+  static ofLog({ state, recovered }: FoundLog<State>): History {
     return new History(state, recovered.snapshot, recovered.entries);
   }
 
@@ -52,5 +56,34 @@ export class History {
         throw new UnappliableEntry(`entry ${entry.lsn} cannot be applied: ${messageOf(error)}`);
       }
     }
+  }
+}
+
+export function surveyLog(disk: Disk): FoundLog<State> | { readonly kind: 'corrupt'; readonly damage: Damage } {
+  const found = survey(disk, new StateLoader());
+  if (found.kind === 'empty') throw new Error(`${disk.path} was never finished, and holds no state`);
+  return found;
+}
+
+/** From the rows themselves, not from the running digest. */
+export function recomputedWitness(state: State): Witness {
+  const view = new StateView(state);
+  while (view.next() !== undefined);
+  return view.recomputed();
+}
+
+/** Why a start would call the state DIVERGENT, if it would. Replays `history` no further than a start does. */
+export function findDivergence(history: History, metadata: Metadata): string | undefined {
+  if (metadata.fence !== null) return metadata.fence;
+  const steps = checkReplay(jobMachine, history.state, { snapshot: history.snapshot, metadata }, history.lastLsn);
+  try {
+    for (;;) {
+      const { done, value } = steps.next();
+      if (done) return value;
+      if (value !== 'pause') history.replayTo(value);
+    }
+  } catch (error) {
+    if (error instanceof UnappliableEntry) return error.message;
+    throw error;
   }
 }

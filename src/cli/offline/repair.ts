@@ -1,17 +1,16 @@
-import type { FoundLog } from '../../actors/lifecycle/survey.js';
+import type { FoundLog } from '../../actors/consensus/recovery.js';
 import type { Disk } from '../../ports/disk.js';
+import type { State } from '../../state/state.js';
 import type { Damage } from '../../wal/contract.js';
 import { readIdentity } from '../../wal/directory.js';
 import { DamagedFile, describeDamage } from '../../wal/files.js';
 import { checkedName } from '../daemon/names.js';
 import { UsageError } from '../failure.js';
-import { confirm, report, type OfflineFlags } from './dialogue.js';
-import { History } from './history.js';
-import { withLockedLog } from './locked.js';
+import { findDivergence, History, surveyLog } from './history.js';
+import { confirm, report, withLockedLog, type OfflineFlags } from './procedure.js';
 import { replaceDirectory } from './rewrite.js';
 import { salvage, type Salvage } from './salvage.js';
 import { consequencesOf, planSuccessor, reportSuccessor } from './successor.js';
-import { findDivergence, surveyLog } from './verdicts.js';
 
 interface RepairFlags extends OfflineFlags {
   readonly id?: string;
@@ -25,11 +24,11 @@ export function repair(path: string, flags: RepairFlags): Promise<void> {
 }
 
 /** It stays the same member, so its vote and every entry that it may have acknowledged stay too. */
-async function acceptState(disk: Disk, found: FoundLog, flags: OfflineFlags): Promise<void> {
+async function acceptState(disk: Disk, found: FoundLog<State>, flags: OfflineFlags): Promise<void> {
   const { identity, recovered } = found;
-  const { vote, watermark, witness } = recovered.standing;
+  const { vote, watermark, witness } = recovered.metadata;
   const history = History.ofLog(found);
-  const divergence = findDivergence(history, recovered.standing);
+  const divergence = findDivergence(history, recovered.metadata);
   if (divergence === undefined) return report(flags, { repaired: false }, ['There is nothing to repair.']);
 
   const { state, lastLsn } = history;

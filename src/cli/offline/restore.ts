@@ -1,15 +1,15 @@
 import { existsSync } from 'node:fs';
-import { survey } from '../../actors/lifecycle/survey.js';
+import { survey } from '../../actors/consensus/recovery.js';
+import { StateLoader } from '../../state/snapshot.js';
 import { openSystemDisk } from '../../wal/system-disk.js';
 import { checkedName } from '../daemon/names.js';
-import { loadBackup } from './backup-file.js';
-import { confirm, type OfflineFlags } from './dialogue.js';
-import { withLock } from './locked.js';
+import { loadBackup } from './backup.js';
+import { confirm, withLock, type OfflineFlags } from './procedure.js';
 import { fillDirectory } from './rewrite.js';
 import { consequencesOf, planSuccessor, reportSuccessor } from './successor.js';
 
 function requireEmpty(path: string): void {
-  if (existsSync(path) && survey(openSystemDisk(path)).kind !== 'empty') {
+  if (existsSync(path) && survey(openSystemDisk(path), new StateLoader()).kind !== 'empty') {
     throw new Error(`${path} holds a controller's files; restore into an empty directory`);
   }
 }

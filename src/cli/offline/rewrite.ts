@@ -22,7 +22,7 @@ import { encodeRecord, type LogRecord } from '../../wal/record.js';
 import { SnapshotWriter } from '../../wal/snapshot-file.js';
 import { syncPath } from '../../wal/system-disk.js';
 import { systemRandom as random } from '../daemon/system-ports.js';
-import { recomputedWitness } from './verdicts.js';
+import { recomputedWitness } from './history.js';
 
 /** A start takes no notice of a name with a dot in front. */
 const draftFile = '.draft';
@@ -93,6 +93,6 @@ function writeSnapshot(disk: Disk, { state, term, membership }: Contents): Promi
 }
 
 function firstRecord({ vote, entries }: Contents, { lsn, file, witness }: StoredSnapshot, segment: number): LogRecord {
-  const standing = { vote, watermark: lsn, witness, fence: null, snapshot: { lsn, file }, firstSegment: segment };
-  return { header: { ...standing, from: lsn + 1, version: formatVersion, opens: segment }, entries };
+  const metadata = { vote, watermark: lsn, witness, fence: null, snapshot: { lsn, file }, firstSegment: segment };
+  return { header: { ...metadata, from: lsn + 1, version: formatVersion, opens: segment }, entries };
 }

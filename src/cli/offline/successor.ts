@@ -3,9 +3,9 @@ import { hasEnded, jobStates } from '../../protocol/job-states.js';
 import { applyCommittedEntry } from '../../state/apply.js';
 import { encodeEntry } from '../../state/entries.js';
 import { systemRandom as random } from '../daemon/system-ports.js';
-import { quoted } from '../terminal/printable.js';
-import { report, type OfflineFlags } from './dialogue.js';
+import { quoted } from '../terminal/output.js';
 import type { History } from './history.js';
+import { report, type OfflineFlags } from './procedure.js';
 import type { Contents } from './rewrite.js';
 
 const minIdGap = 1_000_000_000;

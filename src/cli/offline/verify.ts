@@ -1,10 +1,8 @@
 import { describeDamage } from '../../wal/files.js';
 import { exitCodes } from '../failure.js';
 import { fields } from '../terminal/table.js';
-import { report, type OfflineFlags } from './dialogue.js';
-import { History } from './history.js';
-import { withLockedLog } from './locked.js';
-import { findDivergence, surveyLog } from './verdicts.js';
+import { findDivergence, History, surveyLog } from './history.js';
+import { report, withLockedLog, type OfflineFlags } from './procedure.js';
 
 export function verify(path: string, flags: OfflineFlags): Promise<void> {
   return withLockedLog(path, 'xce wal verify', (disk) => {
@@ -15,9 +13,9 @@ export function verify(path: string, flags: OfflineFlags): Promise<void> {
       const lines = fields({ log: `CORRUPT: ${describeDamage(damage)}`, state: 'not judged' });
       return report(flags, { log: 'CORRUPT', state: null, damage, divergence: null }, lines);
     }
-    const { torn, standing } = found.recovered;
+    const { torn, metadata } = found.recovered;
     const history = History.ofLog(found);
-    const divergence = findDivergence(history, standing) ?? null;
+    const divergence = findDivergence(history, metadata) ?? null;
     if (divergence !== null) process.exitCode = exitCodes.failed;
     const result = {
       log: torn ? 'TRUNCATED' : 'CLEAN',
@@ -28,7 +26,7 @@ export function verify(path: string, flags: OfflineFlags): Promise<void> {
       clusterId: history.membershipAt(history.lastLsn)?.cluster.id ?? null,
       lastLsn: history.lastLsn,
       lastTerm: history.termAt(history.lastLsn),
-      committedLsn: standing.watermark,
+      committedLsn: metadata.watermark,
     };
     const lines = fields({
       log: torn ? `TRUNCATED: a start trims the torn write (${describeDamage(torn)})` : result.log,

@@ -2,7 +2,7 @@ import { jobStates } from '../../protocol/job-states.js';
 import type { Job } from '../../protocol/jobs.js';
 import { formatDuration } from '../input/duration.js';
 import { formatSize } from '../input/size.js';
-import { quoted } from './printable.js';
+import { quoted } from './output.js';
 import { fields, table } from './table.js';
 
 type Attempt = Job['attempts'][number];

@@ -1,4 +1,4 @@
-import { printable } from './printable.js';
+import { printable } from './output.js';
 
 type Cell = string | number | null | undefined;
 

@@ -3,8 +3,8 @@ import type { OperationName } from '../../protocol/operations.js';
 import type { Result } from '../../protocol/result.js';
 import type { MemberStatus, Status } from '../../protocol/status.js';
 import type { Telemetry } from '../../protocol/telemetry.js';
-import { History } from './history.js';
 import { request, type Answer } from './request.js';
+import { Samples } from './samples.js';
 
 const probeIntervalMs = 1000;
 
@@ -26,7 +26,7 @@ const originOf = (address: string): string => `${location.protocol}//${address}`
 
 /** Asks every member for its own view, so the page outlives the controller that served it. */
 export class Cluster {
-  readonly history = new History();
+  readonly history = new Samples();
   private roster: readonly MemberStatus[] = [];
   private readonly probes = new Map<string, Result<Report>>();
   private readonly inFlight = new Set<string>();

@@ -1,5 +1,5 @@
 import type { JSX } from 'preact';
-import { historyMs, type Sample } from '../data/history.js';
+import { historyMs, type Sample } from '../data/samples.js';
 import { absent, rounded } from '../format.js';
 
 /** A longer silence is drawn as a gap. */

@@ -1,10 +1,9 @@
 import type { JSX } from 'preact';
 import type { Telemetry } from '../../protocol/telemetry.js';
 import type { Cluster, Report } from '../data/cluster.js';
-import { diagrams } from '../diagrams.js';
 import { count, timeOfDay, words } from '../format.js';
 import { Card, Empty, Problem } from '../parts/basics.js';
-import { Diagram } from '../parts/diagram.js';
+import { Diagram, diagrams } from '../parts/diagram.js';
 import { withQuery, type Query } from '../route.js';
 
 const maxListedOccupants = 40;

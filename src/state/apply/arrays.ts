@@ -1,52 +1,52 @@
 import assert from 'node:assert/strict';
 import type { JobMove } from '../../machines/job.js';
-import { liveAttempt, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
+import { liveAttempt, stateAfter, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
 import type { ArrayProgress, Ending, ProgressRow } from '../rows.js';
-import { choreKey } from '../state.js';
-import type { Change } from './change.js';
+import { cascadeKey, type State } from '../state.js';
 
-export const retryChores = ['retryFailed', 'retryAll', 'revive'] as const;
+export const retryCascades = ['retryFailed', 'retryAll', 'revive'] as const;
 
-/** Brings an array up to date with one of its tasks, which has no `before` if it has only now been given a row. */
-export function followTask(change: Change, job: JobRecord, before: ProgressRow | undefined, after: ProgressRow): void {
-  const { row, progress } = job;
+/** An array's progress once one of its tasks has changed. The task has no `before` if it only now gets a row. */
+export function arrayAfter(
+  state: State,
+  job: JobRecord,
+  before: ProgressRow | undefined,
+  after: ProgressRow,
+): ArrayProgress {
+  const { progress } = job;
   assert(progress.array, 'a task has no array');
-  const array = counted(before ? counted(progress.array, before, -1) : expanded(change, job, progress.array), after, 1);
-  const startedAt = array.startedAt ?? after.attempts.at(-1)?.startedAt ?? null;
-  const changes = { array: { ...array, startedAt } };
-  const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
-  if (!move || !change.move(job, move, changes)) change.amend(job, changes);
-  // Asked here first, which spares all but the last task a second reading of the array's row.
-  if (after.end && !hasTasksLeft(array)) maybeConclude(change, row.id);
+  const array = counted(before ? counted(progress.array, before, -1) : expanded(state, job, progress.array), after, 1);
+  return { ...array, startedAt: array.startedAt ?? after.attempts.at(-1)?.startedAt ?? null };
 }
 
-/** An array ends with its last task, and is done only if every task is. */
-export function maybeConclude(change: Change, id: number): void {
-  const { state } = change;
-  const job = state.job(id);
-  const array = job?.progress.array;
-  if (!job || !array || job.progress.end || hasTasksLeft(array)) return;
-  if (retryChores.some((kind) => state.chores.has(choreKey({ kind, job: id })))) return;
-  const end = (move: JobMove, ending: Ending): boolean => change.move(job, move, { isHeld: false, end: ending });
-  const [firstFailed] = state.index.failedTasks.of(id);
-  const failure = state.tasks.get(`${id}_${firstFailed}`);
-  const hasEnded = failure?.end
-    ? end(job.progress.state === 'pending' ? 'failAgain' : 'fail', failedLike(change, failure.id, failure.end))
-    : taskCounts(array).cancelled === 0 && end('succeed', { ...change.ending(null), exitCode: 0 });
-  if (!hasEnded) end('cancel', change.ending('cancelled'));
+/** An array ends with its last task, and is done only if every task is. Undefined if it does not end now. */
+export function conclusionOf(
+  state: State,
+  { row, progress }: JobRecord,
+): { move: JobMove; end: Partial<Ending> } | undefined {
+  const { array } = progress;
+  if (!array || progress.end || hasTasksLeft(array)) return undefined;
+  if (retryCascades.some((kind) => state.cascades.has(cascadeKey({ kind, job: row.id })))) return undefined;
+  const [firstFailed] = state.index.failedTasks.of(row.id);
+  const failure = state.tasks.get(`${row.id}_${firstFailed}`);
+  if (failure?.end) {
+    const { reason, exitCode, signal } = failure.end;
+    const move = progress.state === 'pending' ? 'failAgain' : 'fail';
+    const message = `its lowest failed task is ${failure.id}`;
+    if (stateAfter(progress.state, move)) return { move, end: { reason, message, exitCode, signal } };
+  } else if (taskCounts(array).cancelled === 0 && stateAfter(progress.state, 'succeed')) {
+    return { move: 'succeed', end: { exitCode: 0 } };
+  }
+  return { move: 'cancel', end: { reason: 'cancelled' } };
 }
 
-function hasTasksLeft(array: ArrayProgress): boolean {
+export function hasTasksLeft(array: ArrayProgress): boolean {
   const { pending, starting, running } = taskCounts(array);
   return pending + starting + running > 0;
 }
 
-function failedLike(change: Change, task: string, { reason, exitCode, signal }: Ending): Ending {
-  return { ...change.ending(reason, `its lowest failed task is ${task}`), exitCode, signal };
-}
-
 /** Tasks can be given rows out of turn, by a cancel. */
-function expanded({ state }: Change, { row }: JobRecord, array: ArrayProgress): ArrayProgress {
+function expanded(state: State, { row }: JobRecord, array: ArrayProgress): ArrayProgress {
   let { next } = array;
   while (next !== null && state.tasks.has(`${row.id}_${next}`)) next = taskIndexesOf(row).after(next) ?? null;
   return { ...array, next, unexpanded: array.unexpanded - 1 };

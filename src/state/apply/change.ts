@@ -1,10 +1,10 @@
 import type { JobMove } from '../../machines/job.js';
 import type { ClusterEvent, JobEvent } from '../../protocol/events.js';
+import { isoTime } from '../../protocol/time.js';
 import { attemptNumber, currentAttempt, isOver, queueOf, stateAfter, type JobRecord } from '../job.js';
-import type { ChoreRow, Ending, ProgressRow, UsageRow } from '../rows.js';
+import type { CascadeRow, Ending, ProgressRow, UsageRow } from '../rows.js';
 import type { State } from '../state.js';
-import { isoTime } from '../time.js';
-import { followTask } from './arrays.js';
+import { arrayAfter, conclusionOf, hasTasksLeft } from './arrays.js';
 
 export type ProgressChanges = Partial<Omit<ProgressRow, 'id' | 'state'>>;
 
@@ -24,7 +24,7 @@ const eventOfMove: Record<JobMove, JobEvent['type']> = {
 /** The application of one entry. A record is out of date once it, or a task of its array, has been changed. */
 export class Change {
   readonly events: ClusterEvent[] = [];
-  hasAddedChore = false;
+  hasAddedCascade = false;
   /** Rows of usage, written once when the entry is through, however many attempts it ends. */
   charges: Map<string, UsageRow> | undefined;
 
@@ -47,10 +47,18 @@ export class Change {
     this.save(job, { ...job.progress, ...changes }, event);
   }
 
-  /** One that is under way starts over. */
-  addChore(kind: ChoreRow['kind'], job: number): void {
-    this.state.chores.put({ kind, job, lsn: this.lsn, after: -1 });
-    this.hasAddedChore = true;
+  /** Ends an array, if its tasks have all ended. */
+  maybeConclude(id: number): void {
+    const job = this.state.job(id);
+    const conclusion = job && conclusionOf(this.state, job);
+    if (conclusion)
+      this.move(job, conclusion.move, { isHeld: false, end: { ...this.ending(null), ...conclusion.end } });
+  }
+
+  /** If the job already has a cascade of this kind, that one begins again from its first row. */
+  addCascade(kind: CascadeRow['kind'], job: number): void {
+    this.state.cascades.put({ kind, job, lsn: this.lsn, after: -1 });
+    this.hasAddedCascade = true;
   }
 
   /** An end that no process gave. */
@@ -84,7 +92,16 @@ export class Change {
     (parent ? tasks : this.state.progress).put(progress);
     if (event) this.announceJob(event, { row, progress });
     if (!parent && isOver(before) !== isOver(progress) && this.state.index.dependants.sizeOf(row.id) > 0)
-      this.addChore('tellDependants', row.id);
-    if (parent) followTask(this, { row, progress: parent }, wasExpanded ? before : undefined, progress);
+      this.addCascade('tellDependants', row.id);
+    if (parent) this.followTask({ row, progress: parent }, wasExpanded ? before : undefined, progress);
+  }
+
+  /** Brings an array up to date with one of its tasks. */
+  private followTask(job: JobRecord, before: ProgressRow | undefined, after: ProgressRow): void {
+    const array = arrayAfter(this.state, job, before, after);
+    const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
+    if (!move || !this.move(job, move, { array })) this.amend(job, { array });
+    // Asked here first, which spares all but the last task a second reading of the array's row.
+    if (after.end && !hasTasksLeft(array)) this.maybeConclude(job.row.id);
   }
 }

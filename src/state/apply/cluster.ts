@@ -1,5 +1,8 @@
 import { newestLevel } from '../../protocol/version.js';
+import { forEachHeld } from './attempts.js';
+import { advanceCascades } from './cascades.js';
 import type { Change } from './change.js';
+import { hold } from './jobs.js';
 
 const maxKeptSteps = 16;
 
@@ -14,4 +17,26 @@ export function upgradeCluster({ state }: Change, level: number): undefined {
 export function stepClock({ state, at }: Change, byMs: number): void {
   const { level, steppedMs, steps } = state.clusterRow;
   state.cluster.put({ level, steppedMs: steppedMs + byMs, steps: [...steps, { at, byMs }].slice(-maxKeptSteps) });
+}
+
+/**
+ * The first entry of a cluster made from a backup or a survivor. The old cluster may have gone on from there, so any
+ * unfinished job may have run, and any id just ahead may have been issued. It is applied offline, and may take long.
+ */
+export function restore(change: Change, idGap: number): void {
+  const { state } = change;
+  const end = change.ending('worker-lost', 'the cluster was restored');
+  while (state.cascades.size > 0) advanceCascades(change);
+  for (const name of [...state.index.workers.keys()]) {
+    forEachHeld(change, name, (job, attempt) => {
+      const attempts = job.progress.attempts.with(-1, { ...attempt, end });
+      if (!change.move(job, 'requeue', { attempts })) change.amend(job, { attempts });
+    });
+    state.workers.delete(name);
+  }
+  for (let id = state.index.jobs.after(0); id !== undefined; id = state.index.jobs.after(id)) {
+    const job = state.job(id);
+    if (job && !job.progress.end) hold(change, job);
+  }
+  state.nextJobId += idGap;
 }

@@ -1,10 +1,10 @@
 import type { JobRecord } from '../job.js';
 import type { Ending } from '../rows.js';
-import { choreKey } from '../state.js';
-import { retryChores } from './arrays.js';
+import { cascadeKey } from '../state.js';
+import { retryCascades } from './arrays.js';
 import type { Change, ProgressChanges } from './change.js';
 
-/** Those of an array's tasks that have no row are cancelled by one flag, and the rest as a chore. */
+/** Those of an array's tasks that have no row are cancelled by one flag, and the rest as a cascade. */
 export function cancelJob(
   change: Change,
   job: JobRecord,
@@ -14,8 +14,8 @@ export function cancelJob(
   const { row, progress } = job;
   const array = progress.array && { ...progress.array, areUnexpandedCancelled: true };
   if (!change.move(job, 'cancel', { ...kept, notBefore: undefined, end, array }) || !array) return;
-  for (const kind of retryChores) change.state.chores.delete(choreKey({ kind, job: row.id }));
-  change.addChore('cancelTasks', row.id);
+  for (const kind of retryCascades) change.state.cascades.delete(cascadeKey({ kind, job: row.id }));
+  change.addCascade('cancelTasks', row.id);
 }
 
 /** Back to pending, with all its retries ahead of it. */
@@ -25,11 +25,11 @@ export function reopen(change: Change, job: JobRecord): boolean {
 }
 
 /** `kind` says which of an array's tasks run again. */
-export function retryJob(change: Change, job: JobRecord, kind: (typeof retryChores)[number]): void {
+export function retryJob(change: Change, job: JobRecord, kind: (typeof retryCascades)[number]): void {
   const { row, progress } = job;
   if (!progress.array) return void reopen(change, job);
   const array = { ...progress.array, areUnexpandedCancelled: false };
-  change.state.chores.delete(choreKey({ kind: 'cancelTasks', job: row.id }));
+  change.state.cascades.delete(cascadeKey({ kind: 'cancelTasks', job: row.id }));
   if (!reopen(change, { row, progress: { ...progress, array } })) change.amend(job, {}, 'job.retried');
-  change.addChore(kind, row.id);
+  change.addCascade(kind, row.id);
 }

@@ -8,8 +8,8 @@ import type { State } from '../state.js';
 import { renewTimeLimit } from './attempts.js';
 import type { Change } from './change.js';
 import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
-import { keepEnvironment } from './environments.js';
 import { cancelJob } from './endings.js';
+import { keepEnvironment } from './environments.js';
 
 export type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
 
@@ -86,7 +86,7 @@ export function update(updates: JobUpdate): JobChange {
       return refuse('invalid', `job ${row.id} is not an array, so it has no throttle`);
     change.amend(job, { updates: { ...progress.updates, ...updates } }, 'job.updated');
     if (updates.timeLimitMs === undefined) return undefined;
-    if (progress.array) change.addChore('limitTasks', row.id);
+    if (progress.array) change.addCascade('limitTasks', row.id);
     else renewTimeLimit(change, change.state.job(row.id) ?? job);
     return undefined;
   };

@@ -18,15 +18,15 @@ export function purge(change: Change, { jobs, receipts, workers = [] }: Fact & {
   const { state, at } = change;
   for (const key of receipts) if ((state.receipts.get(key)?.at ?? at) + minKeyLifeMs <= at) state.receipts.delete(key);
   for (const name of workers) if (mayBePurged(state.workers.get(name))) removeWorker(change, name);
-  // A chore may still need to know how one of them ended.
-  for (const id of state.chores.size > 0 ? [] : jobs) {
+  // A cascade may still need to know how one of them ended.
+  for (const id of state.cascades.size > 0 ? [] : jobs) {
     const row = state.index.ended.has(id) ? state.jobs.get(id) : undefined;
     if (!row) continue;
     const { owner, key, spec, lsn, environment } = row;
     state.progress.delete(String(id));
     state.jobs.delete(id);
-    if (state.index.prerequisites.sizeOf(id) > 0) change.addChore('forgetDependencies', id);
-    if (state.index.tasks.sizeOf(id) > 0) change.addChore('forgetTasks', id);
+    if (state.index.prerequisites.sizeOf(id) > 0) change.addCascade('forgetDependencies', id);
+    if (state.index.tasks.sizeOf(id) > 0) change.addCascade('forgetTasks', id);
     releaseEnvironment(state, environment);
     if (row.at + minKeyLifeMs <= at) continue;
     state.receipts.put({

@@ -1,7 +1,7 @@
+import { hourMs } from '../../protocol/time.js';
 import { queueOf, stepsDuring } from '../job.js';
 import type { Attempt, JobRow, UsageRow } from '../rows.js';
 import { usageKey } from '../state.js';
-import { hourMs } from '../time.js';
 import type { Change } from './change.js';
 
 /** Only a clock that has jumped makes an attempt longer. */

@@ -3,8 +3,8 @@ import { addTo, amountsOf, fits, raiseTo, type Amounts } from '../amounts.js';
 import { isOver, liveAttempt, queueOf, splitId, startable, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
 import type { Attempt, DependencyRow, JobRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
 import { IdSet, IdSets, Tally, type Sign } from './id-set.js';
-import { Lanes } from './lanes.js';
 import { RecentUse } from './recent-use.js';
+import { Shapes } from './shapes.js';
 
 export interface QueueLoad {
   row: QueueRow;
@@ -38,7 +38,7 @@ export interface WorkerLoad {
 export class Indexes {
   readonly jobs = new IdSet();
   readonly jobsByState = Object.fromEntries(jobStates.map((state) => [state, new IdSet()])) as Record<JobState, IdSet>;
-  readonly lanes = new Lanes((need) => this.isSatisfiable(need));
+  readonly shapes = new Shapes((need) => this.isSatisfiable(need));
   readonly queues = new Map<string, QueueLoad>();
   readonly workers = new Map<string, WorkerLoad>();
   readonly recentUse = new RecentUse();
@@ -95,7 +95,7 @@ export class Indexes {
     this.workers.set(name, { used: new Map(), attempts: new Map(), ...this.workers.get(name), row, capacity });
     this.noteTime(row.joinedAt);
     raiseTo(this.largestCapacity, capacity);
-    this.lanes.hasNewWorker = true;
+    this.shapes.hasNewWorker = true;
   }
 
   countDependency({ job, on }: DependencyRow, sign: Sign): void {
@@ -128,8 +128,8 @@ export class Indexes {
     const queue = this.queues.get(queueOf(row));
     if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
     if (queue && !isOver(progress)) queue.unfinished += sign;
-    if (startable(job) > 0) this.lanes.count(job, sign);
-    else if (!end && (progress.isHeld || progress.isBlocked)) this.lanes.expect(job, sign);
+    if (startable(job) > 0) this.shapes.count(job, sign);
+    else if (!end && (progress.isHeld || progress.isBlocked)) this.shapes.expect(job, sign);
     if (array && !end && state === 'pending') this.waitingArraySizes.count(array.unexpanded, sign);
     else if (array && !end) this.promisedTasks += sign * array.unexpanded;
     if (end && isOver(progress)) {

@@ -1,11 +1,11 @@
+import { hourMs } from '../../protocol/time.js';
 import type { UsageRow } from '../rows.js';
-import { hourMs } from '../time.js';
 import type { Sign } from './id-set.js';
 
 const rememberedHours = 24;
 const halfLifeHours = 6;
 
-interface Account {
+interface OwnerUse {
   /** CPU time that ended attempts held, by hour. */
   readonly past: Map<number, number>;
   cpus: number;
@@ -15,7 +15,7 @@ interface Account {
 
 /** What each owner has had of the cluster lately, for fair shares. Its times have the clock's steps taken out. */
 export class RecentUse {
-  private readonly accounts = new Map<string, Account>();
+  private readonly accounts = new Map<string, OwnerUse>();
 
   countPast({ owner, hour, steppedHours = 0, cpuMs }: UsageRow, sign: Sign): void {
     const { past } = this.accountOf(owner);
@@ -40,7 +40,7 @@ export class RecentUse {
     return cpuMs;
   }
 
-  private accountOf(owner: string): Account {
+  private accountOf(owner: string): OwnerUse {
     const account = this.accounts.get(owner) ?? { past: new Map(), cpus: 0, sinceSeconds: 0 };
     this.accounts.set(owner, account);
     return account;

@@ -3,8 +3,7 @@ import type { AttemptKey, Excess, Launch, WorkerFact } from '../../protocol/work
 import type { Outbox } from './outbox.js';
 import { attemptName, isEnd, type EndFact, type RecordedAttempt } from './record.js';
 import { launchFailed, lost, type RunEvents } from './runner.js';
-import type { WorkerPorts, WorkerSettings } from './settings.js';
-import { syncOrWarn } from './sync.js';
+import { syncOrWarn, type WorkerPorts, type WorkerSettings } from './settings.js';
 
 const defaultKillGraceMs = 10_000;
 const defaultUsageEveryMs = 30_000;

@@ -3,8 +3,8 @@ import { implement, timersOn } from '../../machines/implement.js';
 import { workerLinkChart } from '../../machines/worker-link.js';
 import type { Cancel } from '../../ports/clock.js';
 import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
-import { Route } from './route.js';
-import { Session, type Ending, type Order } from './session.js';
+import { LeaderConnection, type Hangup, type Order } from './leader-connection.js';
+import { LeaderSearch } from './leader-search.js';
 import type { WorkerPorts } from './settings.js';
 
 const firstBackoffMs = 25;
@@ -19,17 +19,17 @@ export interface LinkHandlers {
   /** With the wire version that the leader speaks. */
   onJoin(version: number): void;
   onOrder(order: Order): void;
-  /** There is no session any more, whether or not there was one. */
+  /** There is no connection any more, whether or not there was one. */
   onLeave(): void;
 }
 
 /** Finds the leader, and finds the next one when that is gone. */
 export class LeaderLink {
-  private readonly route: Route;
+  private readonly route: LeaderSearch;
   private readonly actor: Actor<typeof workerLinkChart>;
   /** What has been logged since the last welcome. */
   private readonly complaints = new Set<string>();
-  private session: Session | undefined;
+  private leader: LeaderConnection | undefined;
   private cancelDial: Cancel | undefined;
   private address = '';
 
@@ -38,7 +38,7 @@ export class LeaderLink {
     private readonly ports: WorkerPorts,
     private readonly handlers: LinkHandlers,
   ) {
-    this.route = new Route(() => [...controllers, ...ports.record.memory.controllers]);
+    this.route = new LeaderSearch(() => [...controllers, ...ports.record.memory.controllers]);
     let backoffMs = firstBackoffMs;
     const logic = implement(workerLinkChart, {
       delays: { backoff: () => backoffMs, helloTimeout: helloTimeoutMs, refusalPause: refusalPauseMs },
@@ -58,7 +58,7 @@ export class LeaderLink {
   }
 
   send(message: FromWorker): void {
-    this.session?.send(message);
+    this.leader?.send(message);
   }
 
   stop(): void {
@@ -75,7 +75,7 @@ export class LeaderLink {
         const isRefusal = code === 'unauthenticated' || code === 'forbidden';
         return this.ended({ type: isRefusal ? 'refused' : 'closed', reason: message });
       }
-      this.session = new Session(result.value, this.handlers.hello(), this.ports, {
+      this.leader = new LeaderConnection(result.value, this.handlers.hello(), this.ports, {
         awaitsWelcome: () => this.actor.getSnapshot().matches('greeting'),
         onWelcome: (term, version) => this.welcomed(term, version),
         onOrder: this.handlers.onOrder,
@@ -92,7 +92,7 @@ export class LeaderLink {
     this.handlers.onJoin(version);
   }
 
-  private ended(ending: Ending): void {
+  private ended(ending: Hangup): void {
     if (ending.type === 'redirected') {
       return this.actor.send({ type: this.route.follow(ending.leader) ? 'redirected' : 'closed' });
     }
@@ -110,8 +110,8 @@ export class LeaderLink {
 
   private hangUp(reason: string): void {
     this.cancelDial?.();
-    this.session?.close(reason);
-    this.cancelDial = this.session = undefined;
+    this.leader?.close(reason);
+    this.cancelDial = this.leader = undefined;
     this.handlers.onLeave();
   }
 }

@@ -25,7 +25,7 @@ const limitsSchema = launchSchema.pick({ timeLimitMs: true, memoryBytes: true })
 
 type Limits = z.infer<typeof limitsSchema>;
 
-export const changeSchema = z.discriminatedUnion('type', [
+export const journalEntrySchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('joined'), clusterId: z.string(), term: z.int() }),
   z.object({ type: z.literal('controllers'), addresses: z.array(z.string()) }),
   z.object({ type: z.literal('accepted'), key: attemptKeySchema }),
@@ -35,7 +35,7 @@ export const changeSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('forgotten'), key: attemptKeySchema }),
 ]);
 
-export type Change = z.infer<typeof changeSchema>;
+export type JournalEntry = z.infer<typeof journalEntrySchema>;
 
 export interface RecordedAttempt {
   readonly key: AttemptKey;
@@ -54,7 +54,7 @@ export class Memory {
 
   constructor(readonly incarnation: string) {}
 
-  apply(change: Change): void {
+  apply(change: JournalEntry): void {
     switch (change.type) {
       case 'joined':
         this.cluster = { clusterId: change.clusterId, term: change.term };
@@ -80,7 +80,7 @@ export class Memory {
   }
 
   /** The fewest changes that rebuild it. */
-  *changes(): Iterable<Change> {
+  *changes(): Iterable<JournalEntry> {
     if (this.cluster) yield { type: 'joined', ...this.cluster };
     if (this.controllers.length > 0) yield { type: 'controllers', addresses: this.controllers };
     for (const { key, limits, exceeded, end } of this.attempts.values()) {
@@ -101,7 +101,7 @@ export class Memory {
 export interface DurableRecord {
   /** Includes the changes that are not yet durable. */
   readonly memory: Memory;
-  append(change: Change): void;
+  append(change: JournalEntry): void;
   /** Makes every change so far durable. Calls made together share one sync, and are answered in order. */
   sync(done: Done): void;
   /** The same, but it blocks, and throws on failure. */

@@ -11,10 +11,10 @@ import {
 } from '../../protocol/worker-messages.js';
 import { Attempts } from './attempts.js';
 import { Health } from './health.js';
+import type { Order } from './leader-connection.js';
 import { LeaderLink } from './link.js';
 import { Outbox } from './outbox.js';
 import { shortened } from './runner.js';
-import type { Order } from './session.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
 
 /** Runs a worker over the given ports, from whatever its record holds. Stopping it leaves its jobs running. */

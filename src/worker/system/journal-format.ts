@@ -2,7 +2,7 @@
 import { crc32 } from 'node:zlib';
 import { z } from 'zod';
 import { requireKnownFormat } from '../../protocol/version.js';
-import { changeSchema, Memory } from '../core/record.js';
+import { journalEntrySchema, Memory } from '../core/record.js';
 
 const version = 1;
 const versionSchema = z.object({ version: z.int() });
@@ -56,7 +56,7 @@ export function decodeJournal(path: string, text: string): { name: string; memor
   const last = rest.findLastIndex((value, index) => value !== undefined || hasLostBreak(lines[index + 1] ?? ''));
   const whole = rest.slice(0, last + 1);
   for (const [index, value] of whole.entries()) {
-    const change = changeSchema.safeParse(value).data;
+    const change = journalEntrySchema.safeParse(value).data;
     if (!change) throw damaged(index + 2);
     memory.apply(change);
   }

@@ -1,8 +1,8 @@
-import { closeSync, fdatasync, fdatasyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
+import { closeSync, existsSync, fdatasync, fdatasyncSync, openSync, renameSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Done } from '../../ports/disk.js';
 import { syncPath } from '../../wal/system-disk.js';
-import type { Change, DurableRecord, Memory } from '../core/record.js';
+import type { DurableRecord, JournalEntry, Memory } from '../core/record.js';
 import { encodeJournal, encodeLine } from './journal-format.js';
 
 const rewriteAfterBytes = 1024 * 1024;
@@ -24,10 +24,12 @@ export class Journal implements DurableRecord {
     private readonly name: string,
     readonly memory: Memory,
   ) {
-    this.descriptor = this.writeAfresh();
+    // On a full disk, a worker with a record still starts, to follow its jobs and say why it is out.
+    this.descriptor = existsSync(path) ? openSync(path, 'r') : this.writeAfresh();
+    this.rewrite();
   }
 
-  append(change: Change): void {
+  append(change: JournalEntry): void {
     this.memory.apply(change);
     if (this.failure) return;
     const line = encodeLine(change);

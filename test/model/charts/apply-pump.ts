@@ -34,7 +34,7 @@ export default modelTest<Rig>({
       effect: (rig) => assert(backlog(rig) < moreThanASlice),
     },
     'a slice takes all': { event: 'sliceApplied' },
-    'the state diverges': { event: 'halt', run: (rig) => rig.replica.diverge('the test says so') },
+    'the state diverges': { event: 'halt', run: (rig) => rig.replica.scope.diverge('the test says so') },
     'a snapshot of all arrives': { event: 'stateReplaced', run: (rig) => rig.sendSnapshot(rig.last.lsn) },
     'a snapshot of some arrives': {
       event: 'stateReplaced',

@@ -7,7 +7,7 @@ import { settleMs } from '../stage.js';
 import type { Trace } from '../trace.js';
 
 function start(trace: Trace) {
-  // After the charter and the leader's no-op.
+  // After the founding and the leader's no-op.
   const lsn = 3;
   const rig = new Rig().boot(trace, `commit-${lsn}`).lead();
   rig.c2.acknowledges = false;
@@ -45,7 +45,7 @@ export const commitModel: Model<Scene> = {
     },
     'the deadline': {
       event: 'timeout',
-      run: ({ rig }) => rig.advance(rig.replica.settings.commitTimeoutMs + 1),
+      run: ({ rig }) => rig.advance(rig.replica.scope.settings.commitTimeoutMs + 1),
       effect: answered('commit_timeout'),
     },
     'a demotion': {

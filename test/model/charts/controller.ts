@@ -14,7 +14,7 @@ class Scene extends Rig {
 
   /** Both peers report another digest for the no-op of its own term. */
   contradict() {
-    if (!this.controller.isLeading()) this.lead();
+    if (!this.controller.consensus.isLeading()) this.lead();
     const { lsn, digest } = this.c2.last('digest')!;
     for (const peer of [this.c1, this.c2]) peer.answer({ type: 'digest', lsn, digest: `${digest}0` });
   }
@@ -28,10 +28,10 @@ const fencedFor = (reason: RegExp) => (rig: Scene) => assert.match(rig.status.fe
 
 /** What a stale read is told, and whether a peer that calls is greeted, and as whom. */
 const shows = (read: string, greeting: 'itself' | 'a newcomer' | 'nobody') => (rig: Scene) => {
-  const answer = rig.answerTo((reply) => rig.controller.whenReadable(true, reply));
+  const answer = rig.answerTo((reply) => rig.controller.consensus.whenReadable(true, reply));
   assert.deepEqual([answer, rig.hasStopped], [read, false]);
   const said: string[] = [];
-  rig.controller.acceptPeer({ listen: () => {}, send: (text) => void said.push(text), close: () => {} });
+  rig.controller.consensus.acceptPeer({ listen: () => {}, send: (text) => void said.push(text), close: () => {} });
   const speaker = said[0]?.includes('"incarnation":"c3"') ? 'itself' : 'a newcomer';
   assert.equal(said.length === 0 ? 'nobody' : speaker, greeting);
 };
@@ -46,7 +46,7 @@ export default modelTest<Scene>({
     if (plan.includes('the log is damaged')) rig.disk.overwrite('identity.json', Buffer.from('rot'));
     rig.boot(trace, 'controller');
     if (plan.includes('the disk works, and the log is not trusted'))
-      Object.assign(rig.controller.lifecycle, { isLogDistrusted: true });
+      Object.assign(rig.controller.consensus.lifecycle, { isLogDistrusted: true });
     return rig;
   },
   causes: {
@@ -70,14 +70,14 @@ export default modelTest<Scene>({
       from: ['reading', 'serving', 'divergent', 'probingDisk', 'stopping'],
       run(rig) {
         rig.disk.failsNextSync = true;
-        if (rig.controller.lifecycle.replica?.role) rig.rewriteVote();
+        if (rig.controller.consensus.lifecycle.replica?.role) rig.rewriteVote();
       },
       effect: (rig) => rig.status.fenced !== null || assert(rig.hasStopped),
     },
     'an invariant breaks': {
       event: 'failed',
       isLast: true,
-      run: (rig) => rig.controller.lifecycle.scope.fail(new Error('the test says so')),
+      run: (rig) => rig.controller.consensus.lifecycle.scope.fail(new Error('the test says so')),
       effect: (rig) => rig.assertLogged(/an invariant is broken/),
     },
     'it is time to try the disk': { event: 'after diskRetry' },
@@ -91,7 +91,7 @@ export default modelTest<Scene>({
       event: 'after replacement',
       holds: ['mayReopenLog'],
       isLast: true,
-      run: (rig) => Object.assign(rig.controller.lifecycle, { isLogDistrusted: false }),
+      run: (rig) => Object.assign(rig.controller.consensus.lifecycle, { isLogDistrusted: false }),
     },
     'a leader addresses its new self': {
       event: 'replaced',
@@ -127,7 +127,7 @@ export default modelTest<Scene>({
       effect: (rig) => rig.until('an order to take over', () => rig.c2.last('takeOver')),
     },
     'its successor speaks': {
-      event: 'handedOver',
+      event: 'transferred',
       run: ({ c2, term }) => c2.ask({ type: 'heartbeat', term: term + 1, committedLsn: 0, round: 0 }),
     },
     'the log is sealed': { event: 'sealed' },
@@ -137,7 +137,7 @@ export default modelTest<Scene>({
     reading: (rig) => shows(rig.status.fenced ? 'fenced' : 'not_ready', 'nobody')(rig),
     replaying: shows('not_ready', 'nobody'),
     active: shows('ok', 'itself'),
-    handingOver: shows('ok', 'itself'),
+    transferring: shows('ok', 'itself'),
     divergent: shows('fenced', 'itself'),
     offline: shows('fenced', 'nobody'),
     probingDisk: shows('fenced', 'nobody'),

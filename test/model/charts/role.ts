@@ -216,7 +216,7 @@ const leading: Record<string, Cause<Scene>> = {
   },
   'an operator asks for a transfer': {
     event: 'transfer',
-    run: (rig) => rig.controller.transferLeadership('c1', () => {}),
+    run: (rig) => rig.controller.consensus.transferLeadership('c1', () => {}),
     effect: ({ c1, term }) => assert.deepEqual(c1.all('takeOver'), [{ type: 'takeOver', term }]),
   },
 };
@@ -236,7 +236,7 @@ function afresh({ run, ...cause }: Cause<Scene>): Cause<Scene> {
 /** The role and leader in its status, and what a write is told at once. */
 const shows = (role: string, leader: string | null, write: string | undefined) => (rig: Scene) => {
   const { status, controller } = rig;
-  const answer = rig.answerTo((reply) => controller.whenWritable(reply));
+  const answer = rig.answerTo((reply) => controller.consensus.whenWritable(reply));
   assert.deepEqual([status.role, status.leader, answer, status.fenced], [role, leader, write, null]);
 };
 

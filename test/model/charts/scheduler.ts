@@ -34,7 +34,7 @@ export default modelTest<Scene>({
         rig.c2.acknowledges = false;
         rig.submit({ cpus: rig.cpus });
         rig.acknowledge(rig.c2);
-        rig.controller.state.index.lanes.hasNewWorker = true;
+        rig.controller.state.index.shapes.hasNewWorker = true;
       },
       effect: ({ controller }) => assert.equal(controller.state.jobs.size, 1),
     },
@@ -42,7 +42,7 @@ export default modelTest<Scene>({
     'something changes during the pass': {
       event: 'changed',
       from: ['current'],
-      run: (rig) => rig.replica.notify([]),
+      run: (rig) => rig.controller.consensus.lifecycle.observer.onAnswered([]),
     },
     'nothing can start': { event: 'planned' },
     'the job fits': { event: 'planned', holds: ['hasAssignments'] },

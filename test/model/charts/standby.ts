@@ -11,7 +11,7 @@ const moreThanAWindow = 130;
 function commit(rig: Rig, count = 1, payload = '{}') {
   for (let made = 0; made < count; made++) {
     const lsn = rig.replica.role!.leadership!.append('noop', payload);
-    rig.until('a commit', () => rig.replica.state.appliedLsn === lsn);
+    rig.until('a commit', () => rig.replica.pump.state.appliedLsn === lsn);
   }
 }
 
@@ -28,11 +28,11 @@ function mismatch({ c1, term }: Rig) {
 const alive = ({ c1, term }: Rig, wantsSnapshot = false) => c1.answer({ type: 'alive', term, round: 0, wantsSnapshot });
 const installed = ({ c1, term }: Rig) =>
   c1.answer({ type: 'snapshotInstalled', term, lsn: c1.last('snapshotBegin')!.header.lsn });
-const standing = ({ status }: Rig) => status.members.find(({ id }) => id === 'c1')!;
+const memberC1 = ({ status }: Rig) => status.members.find(({ id }) => id === 'c1')!;
 
 /** The mode that operators see, and whether a new entry is sent on at once. */
 const shows = (mode: string, isSentEntries?: boolean) => (rig: Rig) => {
-  assert.equal(standing(rig).mode, mode);
+  assert.equal(memberC1(rig).mode, mode);
   if (isSentEntries === undefined) return;
   const before = rig.c1.all('append').length;
   commit(rig);
@@ -63,14 +63,14 @@ export default modelTest<Rig>({
       event: 'appended',
       from: ['catchingUp', 'silent'],
       run: (rig) => rig.acknowledge(rig.c1, 1),
-      effect: (rig) => assert(standing(rig).ackedLsn! >= 1 && standing(rig).ackedLsn! < rig.last.lsn),
+      effect: (rig) => assert(memberC1(rig).ackedLsn! >= 1 && memberC1(rig).ackedLsn! < rig.last.lsn),
     },
     'it has all': {
       event: 'appended',
       holds: ['isCurrent'],
       from: ['catchingUp', 'silent'],
       run: (rig) => rig.acknowledge(rig.c1),
-      effect: (rig) => assert.equal(standing(rig).ackedLsn, rig.last.lsn - 1),
+      effect: (rig) => assert.equal(memberC1(rig).ackedLsn, rig.last.lsn - 1),
     },
     'it makes room in a full window': {
       event: 'appended',
@@ -117,7 +117,7 @@ export default modelTest<Rig>({
     'it installs a snapshot that is behind': {
       event: 'snapshotInstalled',
       run: installed,
-      effect: (rig) => assert.equal(standing(rig).ackedLsn, rig.c1.last('snapshotBegin')!.header.lsn),
+      effect: (rig) => assert.equal(memberC1(rig).ackedLsn, rig.c1.last('snapshotBegin')!.header.lsn),
     },
     'it rejects the snapshot': {
       event: 'snapshotRejected',

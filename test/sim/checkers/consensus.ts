@@ -1,7 +1,8 @@
 // Looks at each controller after every task that it runs, and at every message between controllers.
 import { crc32 } from 'node:zlib';
-import type { Replica } from '../../../src/actors/replica.js';
+import type { Replica } from '../../../src/actors/consensus/replica.js';
 import { applyCommittedEntry } from '../../../src/state/apply.js';
+import type { State } from '../../../src/state/state.js';
 import type { SimNode } from '../node.js';
 import { DurableLogs } from './disks.js';
 import type { History } from './history.js';
@@ -12,7 +13,10 @@ interface Seen {
   appliedLsn: number;
 }
 
-function fingerprint({ state }: Replica) {
+const stateOf = ({ pump }: Replica) => pump.state as State;
+
+function fingerprint(replica: Replica) {
+  const state = stateOf(replica);
   let sum = state.nextJobId;
   for (const table of state.tables.values()) for (const text of table.texts()) sum += crc32(text);
   return sum;
@@ -54,9 +58,10 @@ export class ConsensusChecker {
   }
 
   stepped(node: SimNode) {
-    const { replica } = node.controller.lifecycle;
+    const { replica } = node.controller.consensus.lifecycle;
     if (!replica) return;
-    const { store, commits, state, identity } = replica;
+    const { store, commits } = replica;
+    const [{ identity }, state] = [store, stateOf(replica)];
     const seen = this.seen.get(replica) ?? { committedLsn: 0, appliedLsn: 0 };
     const now = { committedLsn: commits.committedLsn, appliedLsn: state.appliedLsn };
     this.seen.set(replica, now);
@@ -75,7 +80,7 @@ export class ConsensusChecker {
       this.report.violation(`${node.name} has forgotten what it promised in term ${promise.term}`);
     }
     if (now.committedLsn !== seen.committedLsn) this.checkCommit(node, replica, seen.committedLsn);
-    if (now.appliedLsn !== seen.appliedLsn && replica.isTrusted) this.checkState(node, replica);
+    if (now.appliedLsn !== seen.appliedLsn && replica.pump.isTrusted) this.checkState(node, replica);
   }
 
   /** Called just before a command is handed to `node`; the result is called just after. */
@@ -93,9 +98,9 @@ export class ConsensusChecker {
   }
 
   sent(node: SimNode, header: { type: string; term: number; lsn: number; preVote?: boolean }) {
-    const { replica } = node.controller.lifecycle;
+    const { replica } = node.controller.consensus.lifecycle;
     if (!replica) return;
-    const { incarnation } = replica.identity;
+    const { incarnation } = replica.store.identity;
     const { vote, log } = replica.store;
     if (header.type === 'appended' && header.lsn > log.base.lsn) {
       const isHeld = this.disks.hasHeld(incarnation, header.lsn, log.entryAt(header.lsn).term);
@@ -122,7 +127,7 @@ export class ConsensusChecker {
     if (committedLsn > history.lastLsn) {
       const { term } = store.log.entryAt(committedLsn);
       report.require(
-        this.leaders.get(term) === replica.identity.incarnation && term === store.term,
+        this.leaders.get(term) === replica.store.identity.incarnation && term === store.term,
         `${node.name} committed ${committedLsn}, which it did not append as leader of this term`,
       );
       const voters = store.members.filter(({ voter }) => voter);
@@ -138,7 +143,8 @@ export class ConsensusChecker {
   }
 
   private checkState(node: SimNode, replica: Replica) {
-    const { state, commits, store } = replica;
+    const { commits, store } = replica;
+    const state = stateOf(replica);
     const lsn = state.appliedLsn;
     this.report.require(lsn <= commits.committedLsn, `${node.name} applied ${lsn} before it committed`);
     if (lsn > store.log.base.lsn && !this.states.has(lsn)) {

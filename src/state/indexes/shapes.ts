@@ -1,0 +1,132 @@
+import type { Sliced } from '../../protocol/sliced.js';
+import { amountsOf, type Amounts } from '../amounts.js';
+import { queueOf, termsOf, type JobRecord } from '../job.js';
+import { IdSet, type Sign } from './id-set.js';
+
+/** Jobs that are ready and alike: if the first cannot start, none can. So a pass looks at shapes, not at jobs. */
+export interface Shape {
+  readonly queue: string;
+  readonly owner: string;
+  readonly priority: number;
+  readonly timeLimitMs: number | null;
+  readonly need: Amounts;
+  readonly ids: IdSet;
+}
+
+/** Shapes of one owner that need the same kinds of thing, so that only the age of their first jobs orders them. */
+export class ShapeGroup {
+  private readonly firstIds = new IdSet();
+  private readonly byFirstId = new Map<number, Shape>();
+
+  get isEmpty(): boolean {
+    return this.firstIds.size === 0;
+  }
+
+  /** The shape whose first job is the oldest after `id`. */
+  after(id: number): Shape | undefined {
+    return this.byFirstId.get(this.firstIds.after(id) ?? 0);
+  }
+
+  count(shape: Shape, firstId: number, sign: Sign): void {
+    this.firstIds.count(firstId, sign);
+    if (sign > 0) this.byFirstId.set(firstId, shape);
+    else this.byFirstId.delete(firstId);
+  }
+}
+
+/** One queue's groups, by priority. */
+export class Priorities {
+  private readonly priorities = new IdSet();
+  private readonly groups = new Map<number, Map<string, ShapeGroup>>();
+
+  get isEmpty(): boolean {
+    return this.priorities.size === 0;
+  }
+
+  /** The groups of the highest priority below this one. */
+  below(priority: number): Iterable<ShapeGroup> {
+    return this.groups.get(this.priorities.before(priority) ?? NaN)?.values() ?? [];
+  }
+
+  count(shape: Shape, firstId: number, sign: Sign): void {
+    const key = [shape.owner, ...shape.need.keys()].join();
+    const groupsOfPriority = this.groups.get(shape.priority) ?? new Map<string, ShapeGroup>();
+    const group = groupsOfPriority.get(key) ?? new ShapeGroup();
+    group.count(shape, firstId, sign);
+    keepUnless(group.isEmpty, groupsOfPriority, key, group);
+    keepUnless(groupsOfPriority.size === 0, this.groups, shape.priority, groupsOfPriority);
+    this.priorities.count(shape.priority, groupsOfPriority.size === 0 ? -1 : 1);
+  }
+}
+
+function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key, value: Value): void {
+  if (isEmpty) map.delete(key);
+  else map.set(key, value);
+}
+
+function keyOf(job: JobRecord): string {
+  const { priority, timeLimitMs } = termsOf(job);
+  const { cpus, memoryBytes, gpus, resources } = job.row.spec;
+  return `${queueOf(job.row)} ${job.row.owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)}`;
+}
+
+/** What a shape takes on the heap if it has a group and a priority to itself. */
+const shapeBytes = 2400;
+
+export class Shapes {
+  /** Set when a parked shape may have come to fit. */
+  hasNewWorker = false;
+  readonly queues = new Map<string, Priorities>();
+  private readonly shapes = new Map<string, Shape>();
+  private readonly expected = new Map<string, number>();
+  /** Those that no worker is large enough for. They are in no group, and cost nothing until another worker joins. */
+  private readonly parked = new Set<Shape>();
+
+  constructor(private readonly isSatisfiable: (need: Amounts) => boolean) {}
+
+  get bytes(): number {
+    return (this.shapes.size + this.expected.size) * shapeBytes;
+  }
+
+  /** For a job that is held or blocked. Its shape is paid for now, since one entry can let a million such jobs go. */
+  expect(job: JobRecord, sign: Sign): void {
+    const key = keyOf(job);
+    const jobs = (this.expected.get(key) ?? 0) + sign;
+    keepUnless(jobs === 0, this.expected, key, jobs);
+  }
+
+  count(job: JobRecord, sign: Sign): void {
+    const { id, owner, spec } = job.row;
+    const key = keyOf(job);
+    let shape = this.shapes.get(key);
+    if (!shape) {
+      const { priority, timeLimitMs } = termsOf(job);
+      shape = { queue: queueOf(job.row), owner, priority, timeLimitMs, need: amountsOf(spec), ids: new IdSet() };
+      this.shapes.set(key, shape);
+      if (!this.isSatisfiable(shape.need)) this.parked.add(shape);
+    }
+    const changesFirst = id <= (shape.ids.after(0) ?? id) && !this.parked.has(shape);
+    if (changesFirst) this.countInGroup(shape, -1);
+    shape.ids.count(id, sign);
+    if (changesFirst) this.countInGroup(shape, 1);
+    if (shape.ids.size === 0 && this.shapes.delete(key)) this.parked.delete(shape);
+  }
+
+  /** Left to the scheduler, which can pause after each shape. */
+  *unpark(): Sliced<void> {
+    if (!this.hasNewWorker) return;
+    this.hasNewWorker = false;
+    for (const shape of this.parked) {
+      if (this.isSatisfiable(shape.need) && this.parked.delete(shape)) this.countInGroup(shape, 1);
+      yield;
+    }
+  }
+
+  private countInGroup(shape: Shape, sign: Sign): void {
+    const firstId = shape.ids.after(0);
+    if (firstId === undefined) return;
+    const priorities = this.queues.get(shape.queue) ?? new Priorities();
+    priorities.count(shape, firstId, sign);
+    keepUnless(priorities.isEmpty, this.queues, shape.queue, priorities);
+  }
+}
