@@ -183,11 +183,11 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
       const id = hashToken(random.id()).slice(0, 16);
       return { type: 'tokenCreate', holder, role, minted: { id, hash: hashToken(deriveToken(secret, key, id)) } };
     },
-    output: (_input, { controller, key, parts: surroundings }, { id = '' }) => {
+    output: (_input, { controller, key, parts }, { id = '' }) => {
       const row = controller.state.tokens.get(id);
       if (!row) return refuse('not_found', `the token ${id} has been revoked`);
       controller.consensus.announceCommits();
-      return succeed({ ...describeToken(row), token: deriveToken(surroundings.secret, key, id) });
+      return succeed({ ...describeToken(row), token: deriveToken(parts.secret, key, id) });
     },
   },
   listTokens: (_input, { controller }) => succeed({ tokens: [...controller.state.tokens.values()].map(describeToken) }),
