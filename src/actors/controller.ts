@@ -63,7 +63,7 @@ export class Controller {
     this.inspection = new Inspection(this.consensus.lifecycle);
   }
 
-  /** None are known unless this node leads. */
+  /** What keeps jobs from starting, beyond what the state shows. Empty unless this node leads. */
   get obstacles(): Obstacles {
     return this.dispatch?.obstacles ?? noObstacles;
   }
@@ -85,7 +85,7 @@ export class Controller {
     connection.close('this controller does not lead');
   }
 
-  /** Undefined unless this node leads. */
+  /** Whether the worker has an active session. Undefined unless this node leads. */
   hearsWorker(name: string): boolean | undefined {
     return this.dispatch?.hears(name);
   }

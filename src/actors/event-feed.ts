@@ -13,14 +13,14 @@ export interface EventPage {
   readonly next: number;
 }
 
-/** The latest applied events. Readers keep their own place, so a slow one costs nothing and is told when it is lost. */
+/** The latest applied events. Readers hold their own cursors, so a slow one costs nothing: its cursor expires. */
 export class EventFeed {
   private events: ClusterEvent[] = [];
   /** All events after `floorLsn`, up to `lastLsn`, are here. */
   private floorLsn = 0;
   private lastLsn = 0;
 
-  /** A reader that had seen the last event has missed nothing, however many entries came after it. */
+  /** Restarts the feed from a new state. Cursors past that state's last event stay valid, since they missed nothing. */
   reset({ lastEventLsn, appliedLsn }: Pick<State, 'lastEventLsn' | 'appliedLsn'>): void {
     this.events = [];
     [this.floorLsn, this.lastLsn] = [lastEventLsn, appliedLsn];

@@ -19,7 +19,7 @@ export interface Call {
   /** The input is too long to check at once. */
   readonly isLarge?: boolean;
   readonly caller: Caller;
-  /** Stands for the connection, among those that share the controller's time. */
+  /** Any object that identifies the connection, so that `Turns` can share time fairly between connections. */
   readonly connection: object;
   /** A command that comes without one is given a fresh key. */
   readonly key?: string;

@@ -26,7 +26,7 @@ export class Exchange implements Party {
   readonly owner: string;
   readonly connection: object;
   readonly key: string;
-  /** Calls that came later on the same connection take effect after this LSN, though this one may be served later. */
+  /** The applied LSN when the call arrived. A watch starts after it, so it sees the effects of calls sent behind it. */
   readonly appliedOnArrival: number;
   private release: Cancel | undefined;
   private isCancelled = false;

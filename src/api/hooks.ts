@@ -38,7 +38,7 @@ export function* copyForHook(spec: HasLines, isLarge = false): Sliced<JobSpec> {
   return (yield* reader.value(Infinity)) as JobSpec;
 }
 
-/** Runs hooks so that, whatever they do, it stays their own affair. */
+/** Runs hooks so that an error or a timeout in one affects at most the submit that it was asked about. */
 export class HookRunner {
   private waiting = 0;
 
@@ -63,7 +63,7 @@ export class HookRunner {
       isSettled = true;
       this.waiting--;
       cancelTimeout();
-      // A hook that blocks outruns the timer.
+      // A hook that blocks the thread settles before the timer can fire, so check the deadline here too.
       reply(this.clock.monotonic() > deadline ? tooSlow : result);
     };
     const cancelTimeout = this.clock.after(beforeSubmitTimeoutMs, () => settle(tooSlow));

@@ -4,7 +4,7 @@ import type { Sliced } from '../protocol/sliced.js';
 export const maxUnslicedLength = 64 * 1024;
 
 const sliceCharacters = 4096;
-/** Far deeper than any valid request. Below it, lists and objects are checked and come back empty. */
+/** Far deeper than any valid request. Lists and objects nested deeper are checked, but come back empty. */
 const maxDepth = 16;
 /** Far more fields than any valid request has, and more than a refusal has room to name. */
 const maxOuterFields = 256;

@@ -7,7 +7,7 @@ import type { Party, Turns } from './turns.js';
 
 const maxLongPolls = 100_000;
 
-/** A job's id, to wait for its end, or this, to wait for any event. */
+/** The topic for waiting on any event. A job's id is the topic for waiting on that job's end. */
 export const anyEvent = '*';
 
 /** The topic that all the tasks of an array share. */
@@ -18,7 +18,7 @@ function tasksOf(job: number | string): string {
 /** Calls that wait for something to be applied. */
 export class LongPolls {
   private readonly byTopic = new Map<string, Set<Cancel>>();
-  /** No owner has an empty name, so waking gets a share of its own. */
+  /** The party that wakes long polls. No owner has an empty name, so it gets turns of its own. */
   private readonly waker: Party = { owner: '', connection: this };
   private count = 0;
 

@@ -8,7 +8,7 @@ const loopSampleMs = 20;
 
 type Samples = Readonly<Record<string, number>>;
 
-/** A controller's status and telemetry as Prometheus text. Nothing is kept between scrapes but the event loop's delay. */
+/** A controller's status and telemetry as Prometheus text. Only the event loop's delay is kept between scrapes. */
 export class Metrics {
   readonly contentType = Registry.PROMETHEUS_CONTENT_TYPE;
   private readonly loopDelay = monitorEventLoopDelay({ resolution: loopSampleMs });

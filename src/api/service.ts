@@ -23,7 +23,7 @@ export interface ServiceOptions extends Omit<ServiceParts, 'polls' | 'turns'> {
 const badKey = refuse('invalid', `an idempotency key must have 1 to ${limits.keyLength} characters`);
 const begun = succeed(undefined);
 
-/** An answer is read from the state, which later entries may have changed. That must not pass for a refusal. */
+/** The command took effect, but a later entry may have removed what its answer shows. That is `gone`, not a refusal. */
 function orGone(output: Result<unknown>): Result<unknown> {
   return output.ok ? output : refuse('gone', `the change took effect, but now ${output.error.message}`);
 }

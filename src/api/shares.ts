@@ -3,7 +3,7 @@ import { limits } from '../protocol/limits.js';
 import { refuse, type Refusal } from '../protocol/result.js';
 import type { Party } from './turns.js';
 
-/** With no more calls than this in flight, a party is not what fills a cap. */
+/** A caller with fewer calls than this in flight is modest: it is not the one that fills the leader's limits. */
 const modestCalls = 16;
 const givingWayMs = 2000;
 
@@ -13,7 +13,10 @@ const giveWay = refuse(
   'the controller is full, and this caller has many calls in flight while others wait',
 );
 
-/** The leader's caps are first come, first served. Once a modest caller meets one, those who fill it give way. */
+/**
+ * The leader's limits are first come, first served. So when a modest caller is refused with `not_ready`, callers with
+ * many calls in flight are refused for `givingWayMs`.
+ */
 export class Shares {
   private readonly byOwner = new Map<string, number>();
   private readonly byConnection = new WeakMap<object, number>();

@@ -72,7 +72,7 @@ export const roleChart = createMachine({
   },
   states: {
     follower: {
-      // On entry, and so after the append that deposed us: what it overwrote has resolved as a truncation by now.
+      // Runs after the append that deposed us, so the entries that it overwrote have already resolved as truncations.
       entry: 'resolveAsDemoted',
       initial: 'orphaned',
       on: { formed: '.orphaned' },

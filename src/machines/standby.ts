@@ -19,7 +19,10 @@ type Action =
   | 'reportRejection';
 type Guard = 'answersProbe' | 'isCurrent' | 'isSilent' | 'isStalled' | 'isFarBehind' | 'wantsSnapshot';
 
-/** A follower as its leader sees it. Acknowledgements are evidence in every state; only `streaming` admits writes. */
+/**
+ * A follower as its leader sees it. Its acknowledgements count towards commits in every state, but it counts towards
+ * the quorum that admits commands only while `streaming`.
+ */
 export const standbyChart = createMachine({
   types: {} as ChartTypes<StandbyEvent, Action, Guard, 'snapshotRetry'>,
   id: 'standby',

@@ -8,7 +8,7 @@ export type WorkerSessionEvent =
 
 type Action = 'refuse' | 'attach' | 'proposeJoin' | 'welcome' | 'sendHeartbeat' | 'hangUp' | 'proposeLoss';
 
-/** One worker's name as the leader sees it. It begins silent, so every election starts the grace afresh. */
+/** The leader's view of one worker name. It starts in `silent`, so each new leader gives the worker a full grace. */
 export const workerSessionChart = createMachine({
   types: {} as ChartTypes<WorkerSessionEvent, Action, 'isNameInUse' | 'isQuiet' | 'isGraceOver'>,
   id: 'workerSession',

@@ -54,8 +54,8 @@ export class Log {
   }
 
   /**
-   * The last position that could still match a log which has `theirs`. Terms never fall along a log, so nothing of a
-   * later term can. Each exchange of these skips a whole term. Below `base`, only the LSN means anything.
+   * The last position at which our log could match a log that holds `theirs`. Terms never fall along a log, so our
+   * entries of a later term cannot match, and each round trip skips whole terms. Below `base`, only the LSN is valid.
    */
   lastPossibleMatch(theirs: Position): Position {
     let lsn = Math.min(theirs.lsn, this.lastLsn);

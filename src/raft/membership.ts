@@ -8,7 +8,7 @@ export const memberSchema = z.object({
   voter: z.boolean(),
 });
 
-/** What the first entry fixes for good. `level` is the feature level that the cluster began at, unless that was 1. */
+/** The cluster's id and founders, fixed by the first entry. `level` is its starting level, unless that was 1. */
 export const foundingSchema = z.object({ id: z.string(), founders: z.array(memberSchema), level: z.int().optional() });
 
 const membershipSchema = z.object({
@@ -33,7 +33,7 @@ export function decodeMembership(payload: string): Membership {
   return membershipSchema.parse(JSON.parse(payload));
 }
 
-/** Of term 0, which has no leader: every founder derives the same entry from the founding. */
+/** The log's first entry. Its term is 0, which has no leader: every founder derives it from the same founding. */
 export function firstEntry(cluster: Founding): LogEntry {
   const payload = encodeMembership({ cluster, members: cluster.founders, keys: [] });
   return { lsn: 1, term: 0, kind: 'membership', payload };
@@ -53,7 +53,7 @@ export function withKey(membership: Membership, key: string): Membership {
   return { ...membership, keys: [...membership.keys, key].slice(-maxRememberedKeys) };
 }
 
-/** A name alone is not a member: a wiped disk keeps the name and loses the promises. */
+/** Compares incarnations, not names: a node with a wiped disk keeps its name but has lost its votes and its log. */
 export function isSameMember(one: Pick<Member, 'incarnation'>, other: Pick<Member, 'incarnation'>): boolean {
   return one.incarnation === other.incarnation;
 }

@@ -25,14 +25,14 @@ const headerSchema = z.discriminatedUnion('type', [
     cluster: foundingSchema.nullable(),
     /** Whom the sender would found a cluster with, were its directory empty. */
     cofounders: z.array(z.string()),
-    /** The highest feature level that the sender knows, and the most state that it holds. Release 1.0.0 sends neither. */
+    /** The sender's highest known feature level, and its `--max-state`. Release 1.0.0 sends neither. */
     level: count.optional(),
     maxStateBytes: count.optional(),
   }),
 
   message('voteRequest', {
     term,
-    /** A pre-vote changes nothing. A leader has asked for an invited election, so it is heard despite that leader. */
+    /** A pre-vote changes no term. `invited` follows a `takeOver`, so voters heed it despite a live leader. */
     ballot: z.enum(['preVote', 'vote', 'invited']),
     last: position,
     committedLsn: lsn,
@@ -60,7 +60,7 @@ const headerSchema = z.discriminatedUnion('type', [
 
   message('digest', { lsn, digest: z.string() }),
 
-  // From wire version 2 on. `askedAt` is by the asker's monotonic clock, and only comes back.
+  // From wire version 2 on. `askedAt` is on the asker's monotonic clock, and the answer echoes it.
   message('clockAsked', { askedAt: z.number() }),
   message('clockTold', { askedAt: z.number(), ownMs: z.number(), agreedMs: z.number().nullable() }),
 ]);

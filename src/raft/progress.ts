@@ -28,7 +28,7 @@ export class Progress {
     this.sentLsn = Math.max(this.sentLsn, lsn);
   }
 
-  /** Sends from after `lsn` next. What was acknowledged beyond it has been lost with a torn tail. */
+  /** Resumes sending after `lsn`. If the standby had acknowledged more, it has since lost that to a torn write. */
   rewindTo(lsn: number): void {
     this.sentLsn = lsn;
     this.ackedLsn = Math.min(this.ackedLsn, lsn);

@@ -2,7 +2,7 @@ import type { Shape, ShapeGroup } from '../state/indexes/shapes.js';
 import type { State } from '../state/state.js';
 import { unitsOf, type Unit } from './units.js';
 
-/** What a start is charged at once, for each CPU, so that owners who are level take turns within a pass. */
+/** CPU time charged to the owner for each CPU of a start, so that owners with equal use take turns within a pass. */
 const startChargeMs = 1000;
 /** So that one owner's many kinds of job cannot use up a pass. */
 const maxShapesPerGroup = 1024;

@@ -10,7 +10,7 @@ import { JobOrder } from './job-order.js';
 /** These two bound what applying a plan costs. Rows grow with the attempts that they list. */
 const maxAssignmentsPerPass = 512;
 const maxRowCharactersPerPass = 1024 * 1024;
-/** How many kinds of job that must wait a pass looks past, for ones to fit around them. */
+/** How many blocked shapes a pass skips while it looks for jobs that fit around them. */
 const maxBlockedShapes = 4096;
 
 export interface Conditions extends Pick<Obstacles, 'unableToLaunch'> {

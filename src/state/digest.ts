@@ -3,7 +3,7 @@ import type { Witness } from '../protocol/log-entry.js';
 import type { State } from './state.js';
 import type { AnyTable } from './table.js';
 
-/** Raise it whenever the same log would come to different rows. */
+/** Raise this whenever a change of the code makes the same log produce different rows. */
 const digestVersion = 1;
 
 export interface Summary {

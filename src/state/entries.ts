@@ -16,7 +16,7 @@ export interface WorkerIdentity {
 
 export type Assignment = AttemptKey & WorkerIdentity;
 
-/** Someone waits to hear how it went. */
+/** What a command asks for. Its requester waits for the result. */
 export type Request =
   | { type: 'jobSubmit'; spec: StoredSpec }
   | { type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'; id: string; isAdmin: boolean }

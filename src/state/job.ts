@@ -17,7 +17,7 @@ export interface JobRecord {
 
 const moves = new Map(jobStates.map((state) => [state, movesFrom(state)]));
 const parsedIndexes = new WeakMap<JobRow, TaskIndexes>();
-/** A small row is parsed anew for each of its tasks, and its range need not be. */
+/** The last range parsed. A small job row is a new object at each read, so `parsedIndexes` would always miss. */
 let lastRange: { readonly range: string; readonly indexes: TaskIndexes | string } | undefined;
 
 function movesFrom(value: JobState): Map<JobMove, JobState> {
@@ -98,7 +98,7 @@ export function lineOf({ row, progress }: JobRecord): string | undefined {
   return task === undefined ? undefined : row.spec.array?.lines?.at(task - 1);
 }
 
-/** As submitted, or as updated since. */
+/** The job's priority, time limit and throttle: as submitted, or as updated since. */
 export function termsOf({ row: { spec }, progress, parent }: JobRecord): Required<JobUpdate> {
   const { priority = 0, timeLimitMs = null } = spec;
   return { priority, timeLimitMs, maxRunning: spec.array?.maxRunning ?? null, ...(parent ?? progress).updates };

@@ -2,7 +2,7 @@ import { addTo, type Amounts } from './amounts.js';
 import type { WorkerLoad } from './indexes/indexes.js';
 import type { State } from './state.js';
 
-// The scheduler plans by these, and apply checks its plan by them.
+// Rules about room, shared by the scheduler, which plans with them, and apply, which checks each assignment again.
 
 export function takesJobs({ row }: WorkerLoad): boolean {
   return row.lostAt === null && !row.draining;

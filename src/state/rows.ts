@@ -9,19 +9,19 @@ import type { Capacity } from '../protocol/workers.js';
 /** The one row about the cluster itself. A cluster at level 1 has none. */
 export interface ClusterRow {
   readonly level: number;
-  /** The sum of all steps of the cluster's clock. A time less this sum, as it was then, is on a clock that never steps. */
+  /** The sum of all jumps of the cluster's clock. A timestamp minus the sum at that moment is unaffected by jumps. */
   readonly steppedMs: number;
-  /** The last few, oldest first. */
+  /** The most recent jumps, oldest first. */
   readonly steps: readonly ClockStep[];
 }
 
 export interface ClockStep {
-  /** The time just after it. */
+  /** The time just after the jump. */
   readonly at: number;
   readonly byMs: number;
 }
 
-/** A spec as a controller holds it, with long lines as text. */
+/** A spec as a controller holds it. A large array's `lines` stay unparsed JSON, in a `Lines`. */
 export interface StoredSpec extends Omit<JobSpec, 'array'> {
   array?: Omit<NonNullable<JobSpec['array']>, 'lines'> & { lines?: readonly string[] | Lines };
 }
@@ -63,7 +63,7 @@ export interface Attempt {
   readonly gpus: readonly number[];
   readonly timeLimitMs: number | null;
   readonly assignedAt: number;
-  /** The cluster's as of then, unless that was 0. */
+  /** The cluster's `steppedMs` at `assignedAt`. Absent if that was 0. */
   readonly steppedMs?: number;
   readonly startedAt: number | null;
   readonly usage: Usage;
@@ -81,9 +81,9 @@ export interface ProgressRow {
   readonly end: Ending | null;
   /** It has a dependency that is not met yet. */
   readonly isBlocked?: true;
-  /** The job for whose sake it was last cancelled as `dependency-failed`. */
+  /** The prerequisite that last caused this job to be cancelled as `dependency-failed`. */
   readonly brokenBy?: number;
-  /** It is backing off, until an entry says that this time has come. */
+  /** When the retry backoff ends. The job cannot start until an `upkeep` entry clears this. */
   readonly notBefore?: number;
   readonly updates?: JobUpdate;
   readonly array?: ArrayProgress;
@@ -95,7 +95,7 @@ export interface ArrayProgress {
   readonly next: number | null;
   readonly unexpanded: number;
   readonly areUnexpandedCancelled: boolean;
-  /** These three are of expanded tasks. */
+  /** `counts`, `delayed` (backing off) and `live` (holding a worker) cover only expanded tasks. */
   readonly counts: Readonly<Record<JobState, number>>;
   readonly delayed: number;
   readonly live: number;
@@ -122,13 +122,13 @@ export interface CascadeRow {
     | 'forgetTasks'
     | 'forgetDependencies';
   readonly job: number;
-  /** Of the entry that set it off. */
+  /** The LSN of the entry that started the cascade. */
   readonly lsn: number;
   /** The last dependant or task that it has dealt with. */
   readonly after: number;
 }
 
-/** What ended attempts held during one hour since 1970. */
+/** The resources that one owner's ended attempts held in one queue, during one hour. `hour` counts from 1970. */
 export interface UsageRow {
   readonly hour: number;
   readonly owner: string;
@@ -157,7 +157,7 @@ export interface WorkerRow {
   readonly draining: boolean;
   /** Null unless it is lost now. */
   readonly lostAt: number | null;
-  /** These three from level 2 on. A worker may be given only what its own level has. */
+  /** `level`, `home` and `drainReason` exist from level 2 on. A worker may be given only what its own level has. */
   readonly level?: number;
   readonly home?: string;
   readonly drainReason?: string;
@@ -177,7 +177,7 @@ export interface Receipt {
   readonly id?: string;
 }
 
-/** Remembers a key that no job carries. */
+/** Remembers an idempotency key that no job's row holds: of a command other than a submit, or of a purged job. */
 export interface ReceiptRow extends Receipt {
   readonly owner: string;
   readonly key: string;

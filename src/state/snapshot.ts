@@ -12,7 +12,7 @@ const countersSchema = z.object({ nextJobId: z.int().min(1), lastEventLsn: z.int
 
 /** The state as of one moment, in chunks: a table's name, then some of its rows, one a line. */
 export class StateView {
-  /** As the running digest had it. */
+  /** The witness from the tables' running checksums, to compare with `recomputed`. */
   readonly witness: Witness;
   private readonly counters: z.infer<typeof countersSchema>;
   private readonly tables: Map<string, { readonly texts: string[]; readonly checksum: Checksum; size: number }>;
@@ -30,7 +30,7 @@ export class StateView {
     return this.chunks.next().value;
   }
 
-  /** From the rows themselves; whole once `next` has run out. */
+  /** The witness computed afresh from the rows. It is complete only once `next` has returned undefined. */
   recomputed(): Witness {
     return witnessOf({ appliedLsn: this.witness.lsn, nextJobId: this.counters.nextJobId, tables: this.tables });
   }

@@ -35,11 +35,11 @@ function recount<Row>(count: (row: Row, sign: Sign) => void): (before?: Row, aft
   };
 }
 
-/** What the log comes to. Only the apply seam changes it. */
+/** The result of applying the log. Only `applyCommittedEntry` and the loading of a snapshot change it. */
 export class State {
   appliedLsn = 0;
   nextJobId = 1;
-  /** No later entry has given an event. The digest does not cover it, and after an old snapshot it may be too high. */
+  /** The last entry that gave an event. It is not in the digest, and may be too high after a snapshot that lacks it. */
   lastEventLsn = 0;
   readonly index = new Indexes();
   /** The row of `cluster`, or what its absence means. */
@@ -102,7 +102,10 @@ export class State {
   readonly receipts = new Table<string, rows.ReceiptRow>({ keyOf: receiptKey, overheadBytes: 200 });
   readonly tokens = new Table<string, rows.TokenRow>({ keyOf: (token) => token.id, overheadBytes: 150 });
 
-  /** By their stored names. A table refers only to those before it, and snapshots keep this order. */
+  /**
+   * The tables by the names that snapshots and digests use, which must not change: `cascades` is stored as `chores`. A
+   * table refers only to those before it, and snapshots keep this order.
+   */
   readonly tables: ReadonlyMap<string, AnyTable> = new Map(
     Object.entries({
       cluster: this.cluster,

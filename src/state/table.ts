@@ -3,7 +3,7 @@ import { piecesOf, type Sliced } from '../protocol/sliced.js';
 
 export const largeRowLength = 2048;
 
-/** A sum of row hashes, so it takes rows in any order and can give them back. */
+/** A sum of row hashes, so rows can be added in any order, and removed by subtraction. */
 export class Checksum {
   private high = 0;
   private low = 0;
@@ -84,7 +84,7 @@ export class Table<Key, Row> implements AnyTable {
     return this.rows.has(key);
   }
 
-  /** Of the row's text. */
+  /** The length of the row's JSON text, or 0 if there is no such row. */
   lengthOf(key: Key): number {
     return this.rows.get(key)?.length ?? 0;
   }

@@ -57,7 +57,7 @@ export class ApplyPump {
     this.actor = supervisor.spawn(logic, 'applyPump', scope.fail).start();
   }
 
-  /** Every frame of the log carries one, and most frames follow no apply. */
+  /** Cached, since every WAL frame carries the witness and it changes only when an entry is applied. */
   get witness(): Witness {
     if (this.lastWitness?.lsn !== this.state.appliedLsn) this.lastWitness = this.machine.digest(this.state);
     return this.lastWitness;
@@ -78,7 +78,7 @@ export class ApplyPump {
     this.releaseWaiters();
   }
 
-  /** Callers bound how many wait. */
+  /** Replies once `lsn` has been applied. The list of waiters has no limit, so callers must set their own. */
   whenApplied(lsn: number, reply: Reply): void {
     if (this.actor.getSnapshot().matches('halted')) this.scope.answer(reply, halted);
     else if (this.state.appliedLsn >= lsn) this.scope.answer(reply, succeed(undefined));
@@ -109,7 +109,7 @@ export class ApplyPump {
     this.releaseWaiters();
   }
 
-  /** Undefined if the slice ends first. The next slice goes on from there. */
+  /** Decodes a large entry until `deadline`. Returns undefined if it is unfinished, and the next slice resumes it. */
   private decodeAhead({ lsn, payload }: LogEntry, deadline: number): unknown {
     if (this.decoding?.lsn !== lsn) this.decoding = { lsn, steps: this.machine.decode(payload) };
     const { decoding } = this;

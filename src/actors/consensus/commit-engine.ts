@@ -14,7 +14,7 @@ import type { Scope } from './scope.js';
 
 const maxRegistrationsPerVcpu = 1024;
 const maxUncommittedBytes = 32 * 1024 * 1024;
-/** A large entry, and those behind it, get longer to commit: a second for the largest. */
+/** A commit's deadline is extended by the entry's size at this rate: about a second for the largest entry. */
 const slowestBytesPerMs = 16 * 1024;
 
 const commitLogic = implement(commitChart, {});
@@ -39,8 +39,8 @@ export class CommitEngine {
   private committed = 0;
   readonly retained: RetainedFacts;
   /**
-   * Both in order of LSN, which is also that of the deadlines. They are arrays because a Map with this much turnover
-   * keeps its deleted entries alive until a full garbage collection.
+   * `pending` and `awaitingApply` are in LSN order, which is also deadline order. They are arrays because a Map with
+   * this much turnover keeps its deleted entries alive until a full garbage collection.
    */
   private readonly pending: Registration[] = [];
   private readonly awaitingApply: { readonly lsn: number; readonly reply: Reply<AppliedEntry> }[] = [];
@@ -114,8 +114,8 @@ export class CommitEngine {
   }
 
   /**
-   * The leader's rule, given what each configured voter holds durably. An entry of an earlier term can be on a
-   * majority and still be overwritten, so it commits only beneath one of ours.
+   * The leader's commit rule, given each configured voter's durable LSN. An entry of an earlier term can be on a
+   * majority and still be overwritten, so it commits only when a later entry of our own term does.
    */
   evaluate(durableLsns: readonly number[]): void {
     const { log, term } = this.store;
@@ -149,7 +149,7 @@ export class CommitEngine {
     if (waiter) this.scope.tell(waiter.reply, succeed(applied));
   }
 
-  /** For entries that committed, but that this node is not going to apply one by one. */
+  /** Answers `demoted` for entries that committed but that this node will not apply one by one, so it has no result. */
   abandonReplies(): void {
     for (const { reply } of this.awaitingApply.splice(0)) this.scope.answer(reply, refusals.demotion);
   }
@@ -178,7 +178,7 @@ export class CommitEngine {
     this.forgetResolved();
   }
 
-  /** Only a chart's end takes a registration off the list. Events reach the oldest or the newest, so it is at one end. */
+  /** Drops registrations whose actor has ended. Only the oldest or the newest resolve, so it checks just the ends. */
   private forgetResolved(): void {
     const { pending } = this;
     const hasEnded = (index: number): boolean =>

@@ -85,7 +85,7 @@ export class Consensus<State extends ReplicatedState, Applied extends AppliedEnt
     this.asLeader(reply, ({ membership }) => membership.remove(name, key, reply));
   }
 
-  /** Replies with the level that the cluster is at then. */
+  /** Raises the cluster to the newest level that this node knows, and replies with that level. */
   upgrade(reply: Reply<number>): void {
     this.asLeader(reply, ({ membership }) => membership.upgrade(reply));
   }
@@ -106,7 +106,7 @@ export class Consensus<State extends ReplicatedState, Applied extends AppliedEnt
     return this.leadership?.isEstablished === true;
   }
 
-  /** Whether this node has applied about all that the cluster has committed. */
+  /** Whether this node leads, or has applied all that its leader last reported as committed. */
   isCurrent(): boolean {
     const { replica } = this.lifecycle;
     return this.isLeading() || (replica?.pump.isTrusted === true && replica.role?.hasCaughtUp === true);
@@ -117,7 +117,7 @@ export class Consensus<State extends ReplicatedState, Applied extends AppliedEnt
     return this.lifecycle.replica?.role?.leader?.address;
   }
 
-  /** The least that any member can hold. */
+  /** The smallest `--max-state` among the members. */
   maxStateBytes(): number {
     const { replica, settings } = this.lifecycle;
     return (replica?.peers ?? settings).maxStateBytes;

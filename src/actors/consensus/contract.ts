@@ -7,12 +7,12 @@ import type { Random } from '../../ports/random.js';
 import type { LogEntry, Witness } from '../../protocol/log-entry.js';
 import type { Sliced } from '../../protocol/sliced.js';
 
-/** What the committed log comes to. Consensus reads just this much of it. */
+/** The state that results from applying the committed log. Consensus reads only these fields. */
 export interface ReplicatedState {
   readonly appliedLsn: number;
   /** The feature level. A member that does not know it cannot be added. */
   readonly level: number;
-  /** The latest time that it holds. Members whose clocks disagree go by it. */
+  /** The latest timestamp in the state. When no majority agrees on the time, clocks far behind it are passed over. */
   readonly latestAt?: number;
 }
 
@@ -76,7 +76,7 @@ export interface ConsensusSettings {
   readonly factBacklogWarnMs: number;
   /** Entries between snapshots; null to follow the size of the state. */
   readonly snapshotEvery: number | null;
-  /** How much state this controller can hold. A cluster keeps to the least of its members'. */
+  /** How much state this controller can hold. A cluster keeps to the smallest limit among its members. */
   readonly maxStateBytes: number;
   /** The highest feature level that this controller agrees to. */
   readonly knownLevel: number;

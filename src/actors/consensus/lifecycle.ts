@@ -20,8 +20,8 @@ import { placeInLog, type PlaceInLog } from './status.js';
 
 const diskRetryMs = 1000;
 /**
- * A disk that fails this often in a row, and not for lack of room, gets a new log. If no majority grants that before
- * the errors are forgotten, the old log is tried again.
+ * After this many disk errors in a row, not counting lack of room, the node asks the cluster to replace it and its log.
+ * If that has not happened within `diskErrorMemoryMs`, it reopens the old log.
  */
 const maxDiskErrors = 8;
 const diskErrorMemoryMs = 15_000;
@@ -45,9 +45,9 @@ export class Lifecycle implements Host {
   private oldFiles: string | null = null;
   private isLogDistrusted = false;
   private diskErrors = { count: 0, lastAt: -Infinity };
-  /** What a new data directory would be given. */
+  /** The incarnation that the next new data directory gets. */
   private newIncarnation: string;
-  /** These two are held only until they are used, since they pin the log and the state as they were. */
+  /** `surveyed` and `recovered` are dropped once used, since they keep the old log and state in memory. */
   private surveyed: Survey<ReplicatedState> | undefined;
   private recovered: RecoveredLog | undefined;
 

@@ -97,7 +97,10 @@ export class LogStore {
     this.onMembershipChange();
   }
 
-  /** A write that was under way when its entries were replaced says nothing about their replacements. */
+  /**
+   * Advances `durableLsn`, unless the synced entries were replaced during the write: their replacements are not on disk
+   * yet.
+   */
   markSynced(last: Position | null): void {
     if (last && (last.lsn < this.log.base.lsn || this.log.holds(last)))
       this.durableLsn = Math.max(this.durableLsn, last.lsn);

@@ -1,4 +1,4 @@
-// Reading a data directory, and checking that its log comes to the state that it came to before.
+// Reading a data directory, and checking that replaying its log gives the same state as before.
 import type { Disk } from '../../ports/disk.js';
 import { describeDivergence, type SnapshotHeader } from '../../protocol/log-entry.js';
 import type { Damage, Identity } from '../../wal/contract.js';
@@ -39,8 +39,8 @@ export function survey<State>(disk: Disk, builder: StateBuilder<State>, name?: s
 }
 
 /**
- * Replay stops at the witness, which the state must match there, and ends at the watermark, since later entries may
- * never have committed. This yields each LSN that the caller must apply up to, or a pause, and returns any divergence.
+ * Replay pauses at the witness's LSN to compare digests, and ends at the watermark, since later entries may never have
+ * committed. Yields each LSN that the caller must apply up to, or 'pause'. Returns the divergence, if there is one.
  */
 export function* checkReplay<State extends ReplicatedState>(
   machine: StateMachine<State>,

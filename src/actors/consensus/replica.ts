@@ -23,14 +23,14 @@ import { Snapshots } from './snapshots/snapshots.js';
 export interface Term<State = ReplicatedState> {
   readonly number: number;
   readonly clusterId: string;
-  /** A leader installs no snapshot, so this stays the state. */
+  /** The same object for the whole term: only installing a snapshot replaces it, and a leader never does that. */
   readonly state: State;
   readonly scope: Scope;
   /** For the actors that end with the term. */
   readonly parent: AnyActorRef;
   readonly time: ClusterTime;
   memberAddresses(): string[];
-  /** The least that any member can hold. */
+  /** The smallest `--max-state` among the members. */
   maxStateBytes(): number;
   /** Appends a fact. Facts are appended in call order, and each is applied unless the term ends first. */
   retain(payload: string, onApplied?: () => void): void;
@@ -42,9 +42,9 @@ export interface Observer<State = ReplicatedState, Applied = AppliedEntry> {
   onState(state: State | undefined): void;
   /** After each slice of apply, in replay too, and before any requester is answered. */
   onApplied(batch: readonly Applied[]): void;
-  /** Then, once the requesters have been answered. Never in replay, nor while fenced. */
+  /** After `onApplied`, once the requesters have been answered. Never in replay, nor while fenced. */
   onAnswered(batch: readonly Applied[]): void;
-  /** This node leads, and its state is up to date. The result is called when the term ends. */
+  /** This node leads, and its state is up to date. The returned function is called when the term ends. */
   onLeading(term: Term<State>): Cancel;
 }
 
@@ -61,8 +61,8 @@ export interface Host {
 }
 
 /**
- * One opened log, and the parts that work on it. Each is built from those before it, and all that has to flow the other
- * way passes through here. No part knows of this class.
+ * One opened log, and the parts that work on it. A part depends only on parts built before it; calls in the other
+ * direction are callbacks wired up here. No part knows of this class.
  */
 export class Replica {
   readonly store: LogStore;
@@ -135,7 +135,7 @@ export class Replica {
     role?.stop();
   }
 
-  /** From now on the log is kept, and the state neither changes nor is shown. This outlasts a restart. */
+  /** Fences the state: the log is still replicated, but nothing is applied or served. The fence survives a restart. */
   distrust(reason: string): void {
     this.pump.isTrusted = false;
     this.pump.halt();

@@ -69,7 +69,7 @@ export class Scope implements Ports {
     for (const file of this.files) file.close();
   }
 
-  /** A write that is still on its way could land in a log that has been opened again. */
+  /** Runs `task` once this scope's disk calls are done. Reopening the log sooner could let a late write land in it. */
   whenDiskIdle(task: () => void): void {
     if (this.diskCalls === 0) task();
     else this.onDiskIdle = task;

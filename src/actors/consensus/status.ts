@@ -22,7 +22,7 @@ export const nowhere: PlaceInLog = {
   members: [],
 };
 
-/** What stays true of a log when it is closed. */
+/** The part of a status that can still be shown after the log has been closed. */
 export function placeInLog({ store, commits, pump }: Replica): PlaceInLog {
   const { state, machine } = pump;
   const unknown = { mode: null, ackedLsn: null, knownLevel: null, clockSkewMs: null };

@@ -17,7 +17,7 @@ export class DispatchContext {
   readonly logger: Logger;
   /** All of dispatch's work goes through this, so that none of it keeps heartbeats waiting. */
   readonly slices: Slices;
-  /** The steps of the cluster's time that came before this term, or that the log has been told of. */
+  /** The part of `time.steppedMs` already dealt with: steps from before this term, and those that `now` has noticed. */
   private steppedMs: number;
 
   constructor(
@@ -31,7 +31,7 @@ export class DispatchContext {
     this.steppedMs = term.time.steppedMs;
   }
 
-  /** The cluster's time. If that has stepped, the log is told first. */
+  /** The cluster's time. If it has jumped, a `clockStep` fact is appended first, from level 2 on. */
   now(): number {
     const { time } = this.term;
     const now = time.now();

@@ -24,9 +24,9 @@ import type { WorkerAffairs } from './worker-channel.js';
 import { refuseWorker, workerHeartbeatMs, WorkerSession } from './worker-session.js';
 
 const helloTimeoutMs = 5000;
-/** The longest hello and the longest report are shorter. */
+/** The limit on one message from a worker. It is above the longest valid hello or report. */
 const maxMessageCharacters = 4 * 1024 * 1024;
-/** Of one worker's messages that wait for their turn: room for an answer to every read of output. */
+/** The limit on one worker's unprocessed messages. It leaves room for an answer to every open read of output. */
 const maxWaitingCharacters = 32 * 1024 * 1024;
 const messageOverheadCharacters = 1024;
 const noLongerLeads = 'this controller no longer leads';
@@ -142,7 +142,7 @@ export class Dispatch {
     else reply(refuse('worker_unreachable', `the worker ${worker}, which has the output, is not connected`));
   }
 
-  /** Thousands of sessions take a while to end, and this controller has an election to take part in. */
+  /** Ends the sessions in slices: thousands take a while, and this controller must stay free to join the election. */
   stop(): void {
     const { term, settings } = this.context;
     this.cancelTick?.();
@@ -163,7 +163,7 @@ export class Dispatch {
     for (const { events } of batch) {
       for (const event of events) {
         if (event.type === 'worker.removed') this.endSession(event.name);
-        // A join that follows a removal in the log has outlived its session, and needs a grace like any other.
+        // A join applied after a removal has no session left. Without a new one, the worker could never become lost.
         else if (event.type === 'worker.joined') this.expect(event.name);
         else if ('worker' in event && event.worker !== null) concerned.add(event.worker);
       }
@@ -174,7 +174,7 @@ export class Dispatch {
     if (this.sessions.size > 0) this.scheduler.wake();
   }
 
-  /** A higher level records more of each worker. */
+  /** Makes every worker join again after an upgrade, since a higher level records more fields in `workerJoin`. */
   private rejoinAll(): void {
     this.level = this.context.state.level;
     for (const session of this.sessions.values())

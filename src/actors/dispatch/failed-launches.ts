@@ -6,14 +6,14 @@ import { takesJobs } from '../../state/room.js';
 import type { DispatchContext } from './context.js';
 import { launchOf, textOf } from './orders.js';
 
-/** How many launches in a row may fail at no cost: in all, and on workers whose own check finds nothing wrong. */
+/** How many launches in a row may fail without using a retry: in all, and when the worker's check finds no fault. */
 const maxMoves = 32;
 const maxUnexplainedMoves = 4;
 const maxWorkersAsked = 32;
 const maxPolls = 1024;
 const pollFreshMs = 1000;
 const askAgainMs = 10_000;
-/** No path is longer, and the kernel reads less than this of a script. */
+/** How much of a path or script a check carries. No valid path is longer, and the kernel reads less of a script. */
 const maxCheckedCharacters = 4097;
 
 export type FailedLaunch = Extract<WorkerFact, { type: 'jobFail' }>;
@@ -25,7 +25,7 @@ interface Poll {
   readonly able: Set<string>;
   readonly unable: Map<string, string>;
   answeredAt: number;
-  /** Set until all have answered. */
+  /** Callbacks for when every worker has answered. Undefined from then on. */
   waiting: (() => void)[] | undefined;
 }
 
@@ -76,7 +76,7 @@ export class FailedLaunches {
     this.poll(job, new Map([[worker, failure.message], ...(known?.unable ?? [])]), decideBy);
   }
 
-  /** A mount may have come back, or the workers that were able may have gone. */
+  /** Repeats old polls, since a mount may have come back, or the workers that could launch the job may have gone. */
   askAgain(): void {
     const { state, clock } = this.context;
     for (const [id, poll] of [...this.polls]) {
@@ -120,7 +120,7 @@ export class FailedLaunches {
     polls.set(job, poll);
   }
 
-  /** Spread over all that could take the job, busy or not, since neighbours tend to share a fault. */
+  /** A sample spread over the workers that could take the job, busy or not, since neighbours tend to share a fault. */
   private othersFor({ row }: JobRecord, suspects: ReadonlyMap<string, string>): string[] {
     const need = amountsOf(row.spec);
     const names = [...this.context.state.index.workers.values()]
@@ -131,7 +131,7 @@ export class FailedLaunches {
     return names.filter((_, index) => index % stride === 0);
   }
 
-  /** Just what decides whether a launch can work. */
+  /** The job's launch, cut down to the parts that decide whether it can start. */
   private sampleOf(job: JobRecord): Launch {
     const { command, script, cwd, env } = textOf(this.context.state, job.row);
     const head = (text: string): string => text.slice(0, maxCheckedCharacters);

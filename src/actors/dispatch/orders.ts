@@ -6,16 +6,16 @@ import type { State } from '../../state/state.js';
 import type { DispatchContext } from './context.js';
 
 const mebibyte = 1024 * 1024;
-/** What one task of the slices may send. */
+/** How much is sent to one worker before other work gets a turn. */
 const maxOrdersAtOnce = 64;
 const maxCharactersAtOnce = mebibyte / 4;
 /** Launches that a worker has not answered yet. It starts them one by one, and must find time for heartbeats. */
 const maxOpenLaunches = 64;
 const maxOpenCharacters = 2 * mebibyte;
-/** The same for all workers together, which bounds our send buffers. Small launches are not held to it. */
+/** The limit on unanswered launches across all workers, which bounds our send buffers. Small launches are exempt. */
 const maxOpenCharactersInAll = 32 * mebibyte;
 const smallLaunchCharacters = 16 * 1024;
-/** What a worker keeps of arrays' texts. */
+/** Limits on a worker's cache of job texts (command, script, directory, environment), which an array's tasks share. */
 const maxKeptTexts = 256;
 const maxKeptCharacters = 16 * mebibyte;
 
@@ -26,12 +26,12 @@ interface Told {
   readonly timeLimitMs?: number | null;
 }
 
-/** Shared by the orders of all workers. */
+/** Counts the unanswered launches of all workers together, against `maxOpenCharactersInAll`. */
 export class LaunchWindow {
   private openCharacters = 0;
   private readonly waiting = new Set<Orders>();
 
-  /** If it is full, `orders` are woken when it no longer is. */
+  /** If the window is full, `orders` joins the waiters, and is woken when there is room. */
   hasRoomFor(orders: Orders): boolean {
     if (this.openCharacters < maxOpenCharactersInAll) return true;
     this.waiting.add(orders);
@@ -42,7 +42,7 @@ export class LaunchWindow {
     this.openCharacters += characters;
   }
 
-  /** Each that is woken calls this again, so the room is passed along. */
+  /** Wakes the first waiter. That one calls this again after its turn, so waiters wake one by one while room lasts. */
   wakeNext(): void {
     const [first] = this.waiting;
     if (first && this.openCharacters < maxOpenCharactersInAll && this.waiting.delete(first)) first.wake();
@@ -75,7 +75,7 @@ export function launchOf(job: JobRecord, attempt: Pick<Attempt, 'number' | 'gpus
   };
 }
 
-/** Brings one worker into line with the applied state, over one connection, at a pace that both ends can keep. */
+/** Sends one worker the launches, kills and time limits that the applied state calls for, a few at a time. */
 export class Orders {
   /** By the id of each job or task that the worker holds. */
   private readonly told = new Map<string, Told>();
@@ -94,7 +94,7 @@ export class Orders {
     private readonly transmit: (text: string) => void,
   ) {}
 
-  /** Kills what the worker has and the state has not. Until this is called, nothing is sent. */
+  /** Kills attempts in the worker's hello that the state does not assign to it. Nothing is sent before this call. */
   begin(): void {
     const held = this.held();
     for (const { id, attempt } of this.hello.attempts) {
@@ -174,7 +174,7 @@ export class Orders {
     this.countOpen(this.sentCharacters - before);
   }
 
-  /** It errs towards yes: an array's lines count, and so does a difference from a large environment. */
+  /** Whether a launch is large. It overestimates, by counting all of an array's lines and any base environment. */
   private isLarge({ id, environment = '' }: JobRow): boolean {
     const { jobs, environments } = this.context.state;
     if (this.keptTexts.has(id)) return false;
@@ -219,7 +219,7 @@ export class Orders {
     return this.context.state.index.workers.get(this.hello.name)?.attempts ?? new Map();
   }
 
-  /** Returns its length. */
+  /** Returns the length of the text sent. */
   private send(order: ToWorker): number {
     const text = JSON.stringify(order);
     this.transmit(text);

@@ -13,13 +13,19 @@ const maxCharactersPerEntry = 1024 * 1024;
 const maxScannedRows = 2000;
 /** Above this share of their limit, lost workers go whatever their age. */
 const crowdedShare = 0.9;
-/** The leader that stamped a key and the one that purges it may each be off by a little. */
+/**
+ * How long an idempotency key is kept. It allows for skew on both the leader that stamped it and the one that purges
+ * it.
+ */
 const keyLifeMs = minKeyLifeMs + 2 * toleratedSkewMs;
 
-/** Purges through the log, oldest first, one entry at a time. Ages come from `time.ago`, which no step can stretch. */
+/**
+ * Purges old jobs, workers and receipts by appending `purge` facts, oldest first. Cutoffs come from `context.ago`, so a
+ * clock step cannot make a row look older than it is.
+ */
 export class Retention {
   private isPurging = false;
-  /** Since when we have known the keys up to this LSN. It gives an age to those that are dated ahead. */
+  /** Every receipt up to `lsn` existed at monotonic time `since`. That gives an age to receipts dated in the future. */
   private known: { readonly lsn: number; readonly since: number } | undefined;
 
   constructor(
@@ -38,7 +44,7 @@ export class Retention {
       this.isPurging = false;
       this.maybePurge();
     };
-    // Apart, since each may need a date of its own.
+    // Jobs, workers and receipts go in separate entries, since each kind may need its own date.
     if (jobs.length > 0) this.context.propose({ ...nothing, jobs }, onApplied, at);
     else if (workers.length > 0) this.context.propose({ ...nothing, workers }, onApplied);
     if (receipts.length > 0) {
@@ -53,8 +59,8 @@ export class Retention {
   }
 
   /**
-   * Apply keeps a purged job's key only if the entry's date makes it under an hour old. After a step forward, young jobs
-   * look older than that, so they go in entries that are dated back to their own time.
+   * Apply keeps a purged job's key only if the job is under an hour old at the entry's date. After a clock step
+   * forward, young jobs look older than that, so they are purged by entries dated back to their own time.
    */
   private dueJobs(): { jobs: number[]; at: number } {
     const { state, settings } = this.context;
@@ -81,12 +87,12 @@ export class Retention {
     return { jobs, at };
   }
 
-  /** A key that goes too soon runs a job twice, and one that stays an hour too long costs little. */
+  /** A cautious cutoff for keys: a key purged too soon can run a job twice, and one kept too long costs little. */
   private keysMadeBy(): number {
     return this.context.ago(keyLifeMs, { doubtsAll: true });
   }
 
-  /** Of the rows that go with the job at once. */
+  /** The length of the rows that the purge entry itself deletes for this job. Its tasks go later, in a cascade. */
   private lengthOf({ id, environment = '' }: JobRow): number {
     const { jobs, progress, environments, index } = this.context.state;
     const ownEnvironment = index.environmentUses.get(environment) === 1 ? environments.lengthOf(environment) : 0;
@@ -106,7 +112,7 @@ export class Retention {
       .map(({ name }) => name);
   }
 
-  /** `expiresAt` is the date by which apply takes them all for expired. */
+  /** `expiresAt` is the earliest date for the entry at which apply sees all of these receipts as expired. */
   private dueReceipts(): { receipts: string[]; expiresAt: number } {
     const { state, clock } = this.context;
     const [now, madeBy] = [this.context.now(), this.keysMadeBy()];

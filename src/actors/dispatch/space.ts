@@ -13,7 +13,7 @@ export const rowBytes = { task: 560, job: 3000, dependency: 760 } as const;
 /** The shares of each limit at which finished jobs go whatever their age, and at which status warns. */
 const crowded = { records: 0.9, bytes: 0.75 } as const;
 const alarming = { records: 0.95, bytes: 0.8 } as const;
-/** Jobs that were accepted grow as they run, and keys are kept. Together they may take this much more. */
+/** How far the state may exceed `--max-state`, since accepted jobs grow as they run and commands leave receipts. */
 const overdraftShare = 0.25;
 const wantedForMs = 2000;
 const refusalShownForMs = 60_000;
@@ -28,7 +28,7 @@ type SpaceUse = Telemetry['space'];
 const nothing: Size = { records: 0, bytes: 0 };
 const mebibytes = (bytes: number): string => `${Math.ceil(bytes / 2 ** 20)} MiB`;
 
-/** The tasks of arrays that are under way count from the start, so that an array that has begun can always finish. */
+/** All the tasks of a started array count as used, even those with no row yet, so that the array can always finish. */
 export function spaceOf(state: State, maxRecords: number, maxBytes: number): SpaceUse {
   const { promisedTasks } = state.index;
   const [records, bytes] = [state.recordCount + promisedTasks, state.bytes + promisedTasks * rowBytes.task];
@@ -53,7 +53,7 @@ export class Space {
   /** The arrays that the plan in hand may begin, and their tasks in all. */
   private readonly claims = new Set<number>();
   private claimedTasks = 0;
-  /** How small the state must get for something that has just been turned away. */
+  /** The size that purges must shrink the state to, so that a job just refused or passed over would fit. */
   private wanted: (Size & { readonly until: number }) | undefined;
   private refused: { readonly message: string; readonly at: number } | undefined;
 
@@ -153,7 +153,10 @@ export class Space {
     return undefined;
   }
 
-  /** Every command leaves its key behind for an hour. What an operator does, and a cancel that ends a job, always pass. */
+  /**
+   * Any other command leaves a receipt for an hour, so job commands can be refused when receipts fill the state.
+   * Commands on queues, workers and tokens always pass, and so does a cancel that ends a job.
+   */
   private admitKey(command: Command): Refusal | undefined {
     const { state, term } = this.context;
     if (!('isAdmin' in command) || state.receipts.bytes <= overdraftShare * term.maxStateBytes()) return undefined;
@@ -189,7 +192,10 @@ export class Space {
     return { records: records + tasks - maxRecords, bytes: bytes + tasks * rowBytes.task - ceiling };
   }
 
-  /** Finished jobs make way, unless it would be in vain. Their share of the bytes is taken to be that of the records. */
+  /**
+   * Asks retention to purge finished jobs to cover `shortfall`, unless purging them all would not be enough. Their
+   * share of the bytes is estimated from their share of the records.
+   */
   private want(shortfall: Size): void {
     const { state, clock } = this.context;
     const { endedRecords } = state.index;

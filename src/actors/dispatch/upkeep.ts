@@ -20,7 +20,7 @@ export class Upkeep {
     const { state } = this.context;
     if (this.isBusy) return;
     const now = this.context.now();
-    // The entry has to be dated ahead for it, and cascades would take that date too.
+    // Ending such a backoff dates the entry in the future. Cascades would use that date too, so they go first.
     const futureFrom = state.cascades.size === 0 ? now + toleratedSkewMs : Infinity;
     const due: string[] = [];
     let [latest, characters] = [now, 0];

@@ -159,7 +159,7 @@ export class WorkerChannel {
     for (const failure of failures) {
       this.affairs.judge(this.hello.name, failure, (moves) => {
         if (moves && this.context.state.level >= 2) moving.add(failure);
-        // Over its next connection the worker may be told to launch that attempt after all.
+        // If the connection has closed, drop the report: the next connection may launch that attempt after all.
         if (--unjudged === 0 && !this.isClosed) this.appendReport(facts, moving);
       });
     }

@@ -14,7 +14,9 @@ const quietTicks = 4;
 /** How long a worker keeps its name against a newcomer after it has fallen silent. */
 const nameHoldMs = 5000;
 
-/** More than this are ended by an entry each, since one entry's apply cannot pause. */
+/**
+ * If a lost worker has more attempts than this, each is ended by its own entry, since applying an entry cannot pause.
+ */
 const maxAttemptsLostAtOnce = 16;
 
 const sameDirectory =
@@ -78,7 +80,7 @@ export class WorkerSession {
     if (connection === this.channel?.connection) this.chart.actor?.send({ type: 'closed' });
   }
 
-  /** The worker comes straight back, and joins anew. */
+  /** Closes the connection, so that the worker reconnects and joins again. */
   reconnect(reason: string): void {
     const connection = this.channel?.connection;
     connection?.close(reason);
@@ -166,7 +168,7 @@ export class WorkerSession {
     const row = state.index.workers.get(worker)?.row;
     if (row?.incarnation !== incarnation) this.loseMany('came back without its data');
     else if (row.home !== undefined && row.home !== home) {
-      // What this one has no record of may have been launched by a copy of its directory, or by the original.
+      // The worker has rebooted or runs on a copied directory, so an attempt that it does not list may still have run.
       const onRecord = new Map(hello.attempts.map(({ id, attempt }) => [id, attempt]));
       const unknown = this.held().filter(([id, { attempt }]) => onRecord.get(id) !== attempt.number);
       this.lose(unknown, 'came back after a reboot or from a copy of its data, and has no record of it');
@@ -181,7 +183,7 @@ export class WorkerSession {
     return [...(this.context.state.index.workers.get(this.name)?.attempts ?? [])];
   }
 
-  /** Goes ahead of an entry that ends all the worker's attempts, and leaves that little to do. */
+  /** Ends a large number of attempts one entry each, so that the `workerLost` or `workerJoin` that follows is cheap. */
   private loseMany(cause: string): void {
     const held = this.held();
     if (held.length > maxAttemptsLostAtOnce) this.lose(held, cause);

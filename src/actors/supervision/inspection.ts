@@ -11,12 +11,12 @@ export const inspectionLimits = {
   leaseMs: 5000,
   records: 4096,
   commitActorsPerSecond: 5,
-  /** Of one type of event, to one actor. */
+  /** How often one type of event is recorded for one actor. */
   repeatsPerSecond: 5,
   stepsPerSecond: 500,
 } as const;
 
-/** Real events hold entries, environments and connections. Besides the type, only these numbers leave. */
+/** Real events hold entries, environments and connections, so readers see only the type and these numeric fields. */
 const shownFields = ['term', 'lsn', 'count'] as const;
 
 type ShownEvent = Extract<InspectionRecord, { kind: 'step' }>['event'];
@@ -34,7 +34,7 @@ function reduceEvent(event: AnyEventObject): ShownEvent {
   return { type: event.type, ...Object.fromEntries(numbers.map((field) => [field, event[field] as number])) };
 }
 
-/** Thousands of sessions share one chart. */
+/** Each chart's JSON is cached, since thousands of sessions share one chart. */
 const chartTexts = new WeakMap<object, string>();
 
 function chartText(config: object): string {
@@ -113,7 +113,7 @@ class Recording {
     };
   }
 
-  /** A commit actor is shown for its whole life or not at all. Any other is always shown, and its steps are rationed. */
+  /** A commit actor is shown for its whole life or not at all. Other actors are always shown, with steps rationed. */
   private observe(actor: AnyActorRef, event: AnyEventObject): void {
     // A parent hears of each child's end under a type of its own, which would use up the ration and add nothing.
     if (event.type.startsWith('xstate.done.actor.')) return;

@@ -7,7 +7,7 @@ function isListOfRecords(value: unknown): value is unknown[] {
   return Array.isArray(value) && typeof value[0] === 'object';
 }
 
-/** `JSON.stringify(output)` in pieces. An answer is long for its list of records, which is printed one at a time. */
+/** `JSON.stringify(output)` in pieces. Only a list of records makes an answer long, so it is split between records. */
 export function* printInPieces(output: unknown): Generator<string, string> {
   if (!Object.values(output ?? {}).some(isListOfRecords)) return JSON.stringify(output ?? null);
   let piece = '';

@@ -72,7 +72,7 @@ export class ClientConnection {
   /** A frame that has to wait for its turn holds up the socket behind it, so a flood stays with its sender. */
   private accept(text: string): void {
     const arrival = { owner: this.caller.owner, text, bytes: Buffer.byteLength(text) };
-    // Unread, its calls cannot be refused one by one. A client sends them again under the same keys.
+    // The frame is unparsed, so its calls cannot be refused one by one. The client resends them under the same keys.
     if (!intakeOf(this.backend.service).hold(arrival, arrival.bytes)) return this.close(intakeFull.error.message);
     if (this.inbox.push(arrival) === 1) this.readOn();
     if (this.inbox.length > 0) this.connection.pause();
@@ -188,7 +188,7 @@ export class ClientConnection {
       isAnswered = true;
       if (cancelRead) this.reads.delete(cancelRead);
       if (!result.ok) this.answer(JSON.stringify({ id, error: result.error }));
-      // The commonest answer is always short.
+      // A submit's answer is always short, so it is printed at once.
       else if (operation === 'submit') this.answer(JSON.stringify({ id, output: result.value.output }));
       else this.answerInTurn(id, result.value.output);
     });

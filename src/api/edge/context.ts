@@ -33,6 +33,6 @@ export interface EdgeContext {
   admit(request: IncomingMessage): Result<Caller>;
   /** Refuses with `not_ready` before the server serves and once it is closing. */
   backend(): Result<Backend>;
-  /** What a caller whom `admit` has just refused may see all the same. */
+  /** The reduced status that a fenced controller shows to a caller whose token it cannot check. Otherwise undefined. */
   statusDespite(refusal: Failure): Status | undefined;
 }

@@ -10,7 +10,7 @@ const assets = new Map([
   ['/dashboard/style.css', { file: 'style.css', type: 'text/css' }],
   ['/dashboard/icon.svg', { file: 'icon.svg', type: 'image/svg+xml' }],
 ]);
-/** All that a policy can say of a host: it has no way to name an IPv6 address. */
+/** The addresses that a content security policy can name. It has no syntax for an IPv6 address. */
 const hostSource = /^[\w.-]+:\d+$/;
 
 /** A source with no scheme takes the page's, so a page served over https reaches its members only that way. */

@@ -37,7 +37,7 @@ async function readAnswer(response: IncomingMessage): Promise<Result<Answer>> {
   if (status === 200 || status === 201) {
     const chunks: Buffer[] = [];
     for await (const chunk of response) chunks.push(chunk as Buffer);
-    // Only a submit tells a repeat by its status, and only a submit's status depends on it.
+    // A submit answers 201 if it is new and 200 if it is a repeat. Other operations make no use of `isRepeat`.
     return succeed({ output: new RelayedOutput(chunks), isRepeat: status === 200 });
   }
   const { error } = (await json(response)) as { error?: Failure };

@@ -25,7 +25,7 @@ export function watchBody(request: IncomingMessage, clock: Clock, onSilence: () 
   request.once('close', () => cancel());
 }
 
-/** Chunks are joined into blocks of about this size, since a chunk may be a single byte that costs a hundred. */
+/** Chunks are joined into blocks of about this size, since even a one-byte chunk takes about 100 bytes of memory. */
 const blockBytes = 16 * 1024;
 const maxLooseChunks = 1024;
 

@@ -156,12 +156,15 @@ export class Http {
   private turnAway({ routeOptions: { url } }: FastifyRequest, reply: FastifyReply, error: Failure): FastifyReply {
     const status = this.context.statusDespite(error);
     if (!status || (url !== '/metrics' && url !== '/v1/status')) return sendFailure(reply, error);
-    // The connection is still a stranger's, and its deadline could cut off a later request.
+    // The connection is still unauthenticated, so its deadline could cut off a later request on it.
     reply.header('connection', 'close');
     return url === '/metrics' ? reply.type(this.metrics.contentType).send(fencedMetrics) : reply.send(status);
   }
 
-  /** With a whole request ahead of the bad bytes, a refusal would be read as that one's, though it may take effect. */
+  /**
+   * If an earlier request on the socket is unanswered, just close: the client would take a refusal as the answer to
+   * that request, which may still take effect.
+   */
   private onUnreadable(error: Error, socket: Socket): void {
     const isBehind =
       (this.unanswered.get(socket) ?? 0) > 0 &&

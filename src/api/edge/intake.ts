@@ -22,7 +22,7 @@ export class Intake {
 
   /** Whether the request may now have `bytes` in all. If so, `release` must follow. */
   hold(holding: Holding, bytes: number): boolean {
-    // The limits on connections and calls bound these, as they do headers.
+    // A request this small is not counted: the limits on connections and calls bound it, as they do headers.
     if (bytes <= limits.headerBytes) return true;
     this.release(holding);
     const { owner } = holding;

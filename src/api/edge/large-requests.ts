@@ -13,7 +13,7 @@ import { LinesBuilder, markEveryCharacters, type Lines } from '../../protocol/li
 import type { Sliced } from '../../protocol/sliced.js';
 import { JsonReader, maxUnslicedLength } from '../json-reader.js';
 
-/** What the field adds to its request, apart from its value. */
+/** The bytes that the `array` field adds to a request, apart from its value. */
 const arrayFieldBytes = '"array":,'.length;
 
 export interface LargeInput {
@@ -27,7 +27,7 @@ export interface FramedCall extends WireCall {
   readonly isTooLarge?: boolean;
 }
 
-/** Reads some of a frame's calls. They are kept as text until their turn, since parsed they can be 30 times the size. */
+/** Parses some of a frame's calls. They stay text until their turn, since parsed they can be 30 times the size. */
 export type CallsReader = () => Sliced<readonly FramedCall[]> | readonly FramedCall[];
 
 export type ClientFrame =
@@ -66,7 +66,7 @@ function* readLines(reader: JsonReader): Sliced<Lines | Problem | never[]> {
   return notText ?? (hasNul ? holdsNul : count > 0 ? builder.finish() : []);
 }
 
-/** `sentBytes` is the size of the body or the frame. Over `requestBytes`, only so much is kept of all but the lines. */
+/** `sentBytes` is the size of the body or frame. Apart from an array's lines, at most about `requestBytes` is kept. */
 export function* readLargeInput(reader: JsonReader, sentBytes: number): Sliced<LargeInput> {
   const roomBytes = sentBytes > limits.requestBytes ? limits.requestBytes + arrayFieldBytes : Infinity;
   const start = reader.printedBytes;

@@ -45,7 +45,7 @@ export function hasTasksLeft(array: ArrayProgress): boolean {
   return pending + starting + running > 0;
 }
 
-/** Tasks can be given rows out of turn, by a cancel. */
+/** Counts one more task as having a row. `next` skips tasks that already have one, as after a cancel of one task. */
 function expanded(state: State, { row }: JobRecord, array: ArrayProgress): ArrayProgress {
   let { next } = array;
   while (next !== null && state.tasks.has(`${row.id}_${next}`)) next = taskIndexesOf(row).after(next) ?? null;

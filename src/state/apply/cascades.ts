@@ -7,13 +7,13 @@ import type { Change } from './change.js';
 import { dependencyFailed, tellDependant } from './dependencies.js';
 import { cancelJob, reopen } from './endings.js';
 
-/** So that no entry holds up heartbeats. The leader appends upkeep entries for as long as cascades are left. */
+/** Bounds one entry's work, so heartbeats are not held up. The leader appends `upkeep` until no cascade is left. */
 const maxStepsPerEntry = 400;
 const dependenciesPerStep = 16;
 
 interface Routine {
   readonly walks: keyof Indexes & ('dependants' | 'prerequisites' | 'tasks' | 'unendedTasks' | 'failedTasks');
-  /** Deals with one member. It may return how many steps that counts as. */
+  /** Handles one id from the index named by `walks`. It may return how many steps that counts as. */
   step(change: Change, cascade: CascadeRow, member: number): number | undefined;
 }
 
@@ -67,7 +67,7 @@ export function advanceCascades(change: Change): void {
     if (!cascade) return;
     const routine = routines[cascade.kind];
     const [next] = index[routine.walks].of(cascade.job, cascade.after);
-    // It goes to the back of the line, so that a long cascade holds up no other.
+    // Deleting and putting it again moves the cascade to the end of the table, so cascades take turns.
     cascades.delete(cascadeKey(cascade));
     if (next === undefined) {
       change.maybeConclude(cascade.job);

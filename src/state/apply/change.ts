@@ -21,7 +21,7 @@ const eventOfMove: Record<JobMove, JobEvent['type']> = {
   retry: 'job.retried',
 };
 
-/** The application of one entry. A record is out of date once it, or a task of its array, has been changed. */
+/** The application of one entry. A `JobRecord` is a copy: read it again after changing its job or any related task. */
 export class Change {
   readonly events: ClusterEvent[] = [];
   hasAddedCascade = false;
@@ -61,7 +61,7 @@ export class Change {
     this.hasAddedCascade = true;
   }
 
-  /** An end that no process gave. */
+  /** An ending at this entry, with no exit code or signal. */
   ending(reason: string | null, message: string | null = null): Ending {
     return { lsn: this.lsn, at: this.at, reason, message, exitCode: null, signal: null };
   }
@@ -101,7 +101,7 @@ export class Change {
     const array = arrayAfter(this.state, job, before, after);
     const move = after.state === 'starting' ? 'assign' : after.state === 'running' ? 'start' : undefined;
     if (!move || !this.move(job, move, { array })) this.amend(job, { array });
-    // Asked here first, which spares all but the last task a second reading of the array's row.
+    // `maybeConclude` checks this too, but checking here saves rereading the array's row for every task but the last.
     if (after.end && !hasTasksLeft(array)) this.maybeConclude(job.row.id);
   }
 }

@@ -6,14 +6,14 @@ import { hold } from './jobs.js';
 
 const maxKeptSteps = 16;
 
-/** A level only rises. One that this build does not know stops it here, before it can misread what follows. */
+/** The level never falls. A level that this build does not know throws, before later entries can be misread. */
 export function upgradeCluster({ state }: Change, level: number): undefined {
   if (level > newestLevel) throw new Error(`it raises the level to ${level}, and this xce knows up to ${newestLevel}`);
   if (level > state.level) state.cluster.put({ ...state.clusterRow, level });
   return undefined;
 }
 
-/** The date has jumped, and no time has passed. */
+/** Records that the cluster's clock jumped by `byMs`, so that durations can leave the jump out. */
 export function stepClock({ state, at }: Change, byMs: number): void {
   const { level, steppedMs, steps } = state.clusterRow;
   state.cluster.put({ level, steppedMs: steppedMs + byMs, steps: [...steps, { at, byMs }].slice(-maxKeptSteps) });

@@ -53,7 +53,7 @@ export function brokenPrerequisite(state: State, job: number): number | undefine
   return undefined;
 }
 
-/** Tells one dependant that the job `on` is over, or has been retried. Returns how many dependencies that took. */
+/** Tells the dependant `id` that the job `on` is over or was retried. Returns the cost, in dependencies examined. */
 export function tellDependant(change: Change, on: number, id: number): number {
   const { state } = change;
   const key = dependencyKey({ job: id, on });
@@ -78,7 +78,7 @@ function maybeRevive(change: Change, job: JobRecord): void {
   else if (change.state.queues.has(queueOf(job.row))) retryJob(change, job, 'revive');
 }
 
-/** A hold is kept, since a revival must not start what its owner had held. */
+/** Cancels a job whose dependency has failed. Its hold is kept, so that a revival does not start a held job. */
 function abandon(change: Change, job: JobRecord, brokenBy: number): void {
   cancelJob(change, job, change.ending(dependencyFailed, `job ${brokenBy} did not end as this one needs`), {
     brokenBy,

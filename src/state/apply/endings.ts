@@ -4,7 +4,7 @@ import { cascadeKey } from '../state.js';
 import { retryCascades } from './arrays.js';
 import type { Change, ProgressChanges } from './change.js';
 
-/** Those of an array's tasks that have no row are cancelled by one flag, and the rest as a cascade. */
+/** Cancels a job. In an array, one flag cancels the tasks that have no row, and a cascade cancels the others. */
 export function cancelJob(
   change: Change,
   job: JobRecord,
@@ -18,7 +18,7 @@ export function cancelJob(
   change.addCascade('cancelTasks', row.id);
 }
 
-/** Back to pending, with all its retries ahead of it. */
+/** Moves a job back to pending, and resets its count of retries. */
 export function reopen(change: Change, job: JobRecord): boolean {
   const isBlocked = !job.parent && change.state.index.prerequisites.sizeOf(job.row.id) > 0;
   return change.move(job, 'retry', { end: null, retriesUsed: 0, isBlocked: isBlocked || undefined });

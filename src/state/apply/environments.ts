@@ -11,7 +11,7 @@ const maxCharactersSearched = 256 * 1024;
 const maxDifferenceShare = 0.25;
 const smallDifferenceCharacters = 256;
 
-/** Returns its hash. */
+/** Stores the environment unless an equal one is stored already, and returns its hash. */
 export function keepEnvironment(state: State, owner: string, variables: Variables): string {
   const text = JSON.stringify(variables);
   const key = hash('sha256', text, 'base64url');

@@ -22,7 +22,7 @@ export function objectionToQueue(state: State, row: JobRow): Refusal | undefined
     : undefined;
 }
 
-/** An array is one row too, whatever its size. */
+/** Makes the job's row and returns its id. An array also gets just one row, whatever its size. */
 export function submit(
   change: Change,
   { owner, key, spec: { env, ...spec } }: Command & { type: 'jobSubmit' },
@@ -55,7 +55,7 @@ export function changeJob(
     : refuse('forbidden', `job ${id} belongs to ${job.row.owner}`);
 }
 
-/** A job that has ended stays as it ended. One that is cancelled already is now so for good, and is not revived. */
+/** A done or failed job is unchanged. Cancelling a cancelled job replaces its reason, so it is never revived. */
 export const cancel: JobChange = (change, job) => {
   const { state, end } = job.progress;
   const ending = change.ending('cancelled');

@@ -24,7 +24,7 @@ export function findRepeat(state: State, command: Command): Result<Receipt> | un
   return receipt.request === fingerprint(command) ? succeed(receipt) : reused(command, 'a different request');
 }
 
-/** A refusal is not remembered: it had no effect, so the key is still free. A job carries its own key. */
+/** Stores the command's receipt. A refusal gets none, so its key stays free. A submit's key is in its job's row. */
 export function remember(
   { state, lsn, at }: Change,
   command: Command,
@@ -50,7 +50,7 @@ function differingField(first: StoredSpec, again: StoredSpec): string | undefine
   return Object.keys({ ...one, ...other }).find((field) => !isDeepStrictEqual(one[field], other[field]));
 }
 
-/** Of a submit, it covers just what `differingField` compares. */
+/** A hash that tells a repeat from another command. For a submit, it covers just what `differingField` compares. */
 export function fingerprint(command: Command): string {
   const sorted = (spec: StoredSpec): unknown => Object.entries(spec).sort(([a], [b]) => (a < b ? -1 : 1));
   const request =

@@ -5,10 +5,10 @@ import { releaseEnvironment } from './environments.js';
 import { fingerprint } from './keys.js';
 import { removeWorker } from './workers.js';
 
-/** A key lives as long as its job, and at least this long. */
+/** An idempotency key is remembered as long as its job, and at least this long. */
 export const minKeyLifeMs = 3_600_000;
 
-/** A lost worker holds no attempt. One that is drained stays, so that it would come back drained. */
+/** Only a lost worker may be purged, as it holds no attempt. A draining one is kept, so that it returns draining. */
 export function mayBePurged(worker: WorkerRow | undefined): worker is WorkerRow & { lostAt: number } {
   return worker !== undefined && worker.lostAt !== null && !worker.draining;
 }

@@ -4,7 +4,10 @@ import { brokenPrerequisite } from './dependencies.js';
 import { reopen, retryJob } from './endings.js';
 import { objectionToQueue, type JobChange } from './jobs.js';
 
-/** The id stays, and attempts are numbered on. An array reruns what failed and, if it was cancelled, the rest too. */
+/**
+ * A retry keeps the job's id, and attempt numbers go on. An array reruns its failed tasks, and its cancelled tasks too
+ * if the array itself was cancelled.
+ */
 export const retry: JobChange = (change, job) => {
   const { state } = change;
   const { row, progress, parent } = job;

@@ -4,7 +4,7 @@ import type { Attempt, JobRow, UsageRow } from '../rows.js';
 import { usageKey } from '../state.js';
 import type { Change } from './change.js';
 
-/** Only a clock that has jumped makes an attempt longer. */
+/** Caps the time charged for one attempt. Only a clock jump could make an attempt seem longer. */
 const longestAttemptMs = 366 * 24 * hourMs;
 
 /** Charges an attempt that ends now to each hour in which it held its share. These rows outlive the job. */

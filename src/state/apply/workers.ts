@@ -5,7 +5,7 @@ import { noSuchWorker } from '../missing.js';
 import { endAttempt, forEachHeld } from './attempts.js';
 import type { Change } from './change.js';
 
-/** A drain belongs to the name, and so outlasts restarts and replacement. */
+/** Records a worker's join. A drain is kept by name, so it survives a restart and a new incarnation. */
 export function joinWorker(
   change: Change,
   { worker: name, incarnation, capacity, level, home }: Fact & { type: 'workerJoin' },

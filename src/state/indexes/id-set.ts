@@ -18,7 +18,7 @@ function lowerBound(ids: readonly number[], id: number): number {
 /** A sorted set of numbers, in blocks, so that a change costs the same among a million as among a thousand. */
 export class IdSet {
   size = 0;
-  /** None is empty. */
+  /** Sorted blocks, in ascending order. No block is empty. */
   private readonly blocks: number[][] = [];
 
   count(id: number, sign: Sign): void {

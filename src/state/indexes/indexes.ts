@@ -79,7 +79,7 @@ export class Indexes {
     return false;
   }
 
-  /** A snapshot holds jobs in the order in which they began. */
+  /** Called after loading a snapshot, whose rows are not in the order in which the jobs ended. */
   sortEnded(): void {
     this.ended = new Map([...this.ended].sort(([, a], [, b]) => a - b));
   }

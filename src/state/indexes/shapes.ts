@@ -88,7 +88,7 @@ export class Shapes {
     return (this.shapes.size + this.expected.size) * shapeBytes;
   }
 
-  /** For a job that is held or blocked. Its shape is paid for now, since one entry can let a million such jobs go. */
+  /** Counts a held or blocked job's shape in `bytes` already, since one entry can make a million such jobs ready. */
   expect(job: JobRecord, sign: Sign): void {
     const key = keyOf(job);
     const jobs = (this.expected.get(key) ?? 0) + sign;
@@ -112,7 +112,7 @@ export class Shapes {
     if (shape.ids.size === 0 && this.shapes.delete(key)) this.parked.delete(shape);
   }
 
-  /** Left to the scheduler, which can pause after each shape. */
+  /** Puts parked shapes that now fit a worker back in their groups. The scheduler calls it, as apply cannot pause. */
   *unpark(): Sliced<void> {
     if (!this.hasNewWorker) return;
     this.hasNewWorker = false;

@@ -28,12 +28,15 @@ const checkpointEveryMs = 5000;
 
 const noQuorum = refuse('no_quorum', 'the cluster cannot commit: the leader cannot reach a majority of its voters');
 
-/** A transfer, while this leader waits for the moment to tell the target to stand. */
+/** A transfer of leadership in progress. The leader sends `takeOver` once the target has caught up. */
 interface Transferring {
   readonly target: Member;
-  /** The target must answer this heartbeat round first. An order left waiting for a frozen member would disrupt it later. */
+  /**
+   * The target must answer this heartbeat round before it is sent `takeOver`. A frozen member would otherwise read that
+   * message late, and start a needless election.
+   */
   readonly round: number;
-  /** An append would let other logs overtake the target's. Bounded by what the callers keep in flight. */
+  /** Facts held back, since appending them could put other logs ahead of the target's. Callers bound their number. */
   readonly heldFacts: Parameters<Leadership['retain']>[];
   isOrdered: boolean;
 }
@@ -143,7 +146,7 @@ export class Leadership implements Replication {
     return lsn;
   }
 
-  /** Not if the term ends first, since another leader's entry may then be at `lsn`. */
+  /** Runs `task` once `lsn` is applied, unless the term ends first: another leader's entry may then be at `lsn`. */
   afterApply(lsn: number, task: () => void): void {
     this.pump.whenApplied(lsn, ({ ok }) => ok && !this.hasEnded && task());
   }
@@ -155,7 +158,7 @@ export class Leadership implements Replication {
     this.evaluate();
   }
 
-  /** Commits and confirms what it now can. Called after an acknowledgement, our own sync, or a change of the standbys. */
+  /** Commits entries and confirms reads. Called after an acknowledgement, our own sync, or a change of standbys. */
   evaluate(): void {
     if (this.hasEnded) return;
     const { store, commits, standbys, reads } = this;
@@ -216,7 +219,7 @@ export class Leadership implements Replication {
     for (const fact of facts) this.retain(...fact);
   }
 
-  /** Only once everything has committed, so that a planned change of leader leaves no request in doubt. */
+  /** Sends `takeOver` only when the whole log has committed, so that a planned transfer leaves no request in doubt. */
   private maybeOrderTakeOver(): void {
     const { store, commits, transferring } = this;
     const standby = transferring && this.standbys.of(transferring.target);

@@ -39,9 +39,12 @@ interface Leader {
   transferTo(name: string | undefined, reply: Reply<string>): void;
 }
 
-/** Changes of the membership and of the level, one at a time. The voters change by at most one, so old and new majorities overlap. */
+/**
+ * Changes the membership and the level, one change at a time. Each adds or removes at most one voter, so the old and
+ * new majorities overlap.
+ */
 export class MembershipChanges {
-  /** An upgrade binds newcomers from the moment that it is appended. */
+  /** The level of the last upgrade that we appended. A newcomer must know it even before that entry is applied. */
   private proposedLevel = 0;
 
   constructor(

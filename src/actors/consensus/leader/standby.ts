@@ -30,7 +30,7 @@ export interface Replication {
 export class Standby {
   readonly progress: Progress;
   mode: Mode = 'disconnected';
-  /** Heartbeats since we last heard from it. Counted rather than timed, so that our own stall is not held against it. */
+  /** Heartbeats since the member last spoke. Counted, not timed, so that our own stall is not blamed on it. */
   silentTicks = 0;
   confirmedRound = 0;
   wantsSnapshot = false;
@@ -38,7 +38,7 @@ export class Standby {
   private readonly actor: Actor<typeof standbyChart>;
   private sender: SnapshotSender | undefined;
   private catchUpLsn = 0;
-  /** Heartbeats for which it has owed an acknowledgement and given none. */
+  /** Heartbeats in a row during which the member had entries to acknowledge and acknowledged none. */
   private owingTicks = 0;
 
   constructor(
@@ -109,7 +109,7 @@ export class Standby {
     });
   }
 
-  /** There are new entries. */
+  /** Sends the newly appended entries, if the chart is in a state that takes them. */
   flush(): void {
     if (this.actor.getSnapshot().hasTag('receivesEntries')) this.sendEntries();
   }

@@ -29,8 +29,8 @@ export class Standbys {
   }
 
   /**
-   * Brings the standbys into line with the membership. A learner gets one only once the entry that lists it has
-   * committed. So a heartbeat proves to a node that is being replaced that its old incarnation is gone for good.
+   * Creates and dismisses standbys to match the membership. A learner gets a standby only once the entry that lists it
+   * has committed. So a heartbeat proves to a node that is being replaced that its old incarnation is gone for good.
    */
   refresh(): void {
     const { scope, store, commits, peers, snapshots } = this;
@@ -51,7 +51,7 @@ export class Standbys {
     this.leader.onModeChange();
   }
 
-  /** One mark for each configured voter, whether or not it has a standby yet. */
+  /** One number, such as an LSN, for each configured voter: `own` for this node, and 0 for a voter with no standby. */
   marksOfVoters(own: number, markOf: (standby: Standby) => number): number[] {
     return this.store.voters.map((voter) => {
       if (this.store.isSelf(voter)) return own;

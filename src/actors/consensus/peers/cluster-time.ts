@@ -5,11 +5,11 @@ import type { Peer } from '../../../raft/peer.js';
 import { majorityOf } from '../../../raft/quorum.js';
 import type { LogStore } from '../log-store.js';
 
-/** Clocks that are closer than this agree, and a smaller change is no step. */
+/** Two clocks agree if they differ by at most this. Only a larger jump of the time counts as a step. */
 export const toleratedSkewMs = 2000;
 export const compareClocksEveryMs = 1000;
 const readingLifeMs = 5000;
-/** A clock that is this little behind the log can still be the best there is. */
+/** With no agreed time, a clock may be this far behind the log's latest time and still be chosen. */
 const toleratedLagMs = 300_000;
 const maxRememberedSteps = 64;
 
@@ -47,7 +47,10 @@ export class ClusterTime {
   private isInUse = false;
   private readonly readings = new Map<string, PeerReading>();
   private readonly formerOffsets: { offsetMs: number; readonly until: number }[] = [];
-  /** The log's last time, at our start. The gap since then may have been a step, unless a second clock confirms it. */
+  /**
+   * The offset at which the log's latest time would be the moment of our start. The time that seems to have passed
+   * between the two may be a clock step, so `ago` does not count it until a second clock agrees with the time.
+   */
   private gap: { readonly offsetMs: number; readonly until: number } | undefined;
   private isConfirmed = false;
 
@@ -76,8 +79,8 @@ export class ClusterTime {
   }
 
   /**
-   * Whatever is stamped with this time or an earlier one is at least `ageMs` old, whatever steps we have seen since. With
-   * `doubtsAll`, not even a majority is believed about time that passed before our start.
+   * A cutoff: anything stamped at or before it is at least `ageMs` old, despite any clock steps that we have seen. With
+   * `doubtsAll`, the gap between the log's latest time and our start never counts as age, even if a majority agrees.
    */
   ago(ageMs: number, { doubtsAll = false } = {}): number {
     const now = this.now();
@@ -96,7 +99,7 @@ export class ClusterTime {
     return reading && { skewMs: Math.round(reading.offsetMs - this.offsetMs), isOff: !agree(reading, cluster) };
   }
 
-  /** Release 1.0.0 would hang up at the question. */
+  /** Asks a peer for its clock, unless it speaks only wire version 1: release 1.0.0 hangs up on that message. */
   ask(peer: Peer): void {
     if (peer.hello.versions.max >= 2) peer.send({ type: 'clockAsked', askedAt: this.clock.monotonic() });
   }
@@ -148,7 +151,7 @@ export class ClusterTime {
     return [...this.readings.values()].find(({ agreedOffsetMs }) => agreedOffsetMs !== undefined)?.agreedOffsetMs;
   }
 
-  /** Too early a time only delays purges. Too late a one would bring them on. */
+  /** Picks the earliest plausible clock: too early a time only delays purges, while too late a time purges too soon. */
   private guessOffset(clocks: readonly Reading[], monotonic: number): number {
     const offsets = clocks.map(({ offsetMs }) => offsetMs).sort((a, b) => a - b);
     const least = (this.latestLogged() ?? -Infinity) - monotonic - toleratedLagMs;

@@ -9,8 +9,8 @@ import { Conversation, helloFrom } from './conversation.js';
 import { maxCallers, type Peers } from './peers.js';
 
 /**
- * The cluster that this node is a founder of, whether another has announced it or it is ours to found now. If there is
- * none yet, what is in the way.
+ * The founding that lists this node: one that a peer has announced, or a new one if this node is to found the cluster
+ * now. Otherwise a string that says what it is waiting for.
  */
 export function findFounding(
   { settings, random }: Scope,

@@ -35,7 +35,7 @@ export class Peers {
   private readonly callers = new Set<Conversation>();
   private readonly guests = new Set<PeerAddress>();
   private readonly supervisor: Supervisor;
-  /** By incarnation. A member that is down must still be able to hold the state when it returns. */
+  /** Each peer's `--max-state`, by incarnation. Kept while a member is down, since the state must fit on its return. */
   private readonly stateLimits = new Map<string, number>();
   private readonly askedForTime = new WeakSet<Peer>();
   private cancelComparison: Cancel | undefined;
@@ -53,7 +53,7 @@ export class Peers {
     this.scheduleComparison();
   }
 
-  /** The least that any member can hold, of those that have said. */
+  /** The smallest `--max-state` among this node and the members that have told us theirs. */
   get maxStateBytes(): number {
     let least = this.scope.settings.maxStateBytes;
     for (const { incarnation } of this.store.members)
@@ -90,7 +90,7 @@ export class Peers {
     return peer && isSameMember(peer.hello, member) ? peer : undefined;
   }
 
-  /** Undefined while it is not connected. */
+  /** The highest level that `member` knows. Undefined while it is not connected. */
   levelKnownTo(member: Member): number | undefined {
     if (this.store.isSelf(member)) return this.scope.settings.knownLevel;
     const peer = this.linkTo(member);
@@ -153,7 +153,10 @@ export class Peers {
     this.changed();
   }
 
-  /** Only once its first entry is on our disk, since a founder must not forget what it founded. True the first time. */
+  /**
+   * Puts the cluster in our hello, but only once its first entry is on our disk: a founder must not announce a cluster
+   * that a crash could make it forget. Returns true on the one call that announces it.
+   */
   maybeAnnounceCluster(): boolean {
     const { scope, store } = this;
     if (this.announced || !store.membership || store.durableLsn === 0) return false;
@@ -190,7 +193,7 @@ export class Peers {
     this.listener.onChange();
   }
 
-  /** The answer comes ahead of any vote, so a new leader has read the clocks of those who elected it. */
+  /** Asks a new peer for its clock. The answer precedes any vote, so a new leader has read its voters' clocks. */
   private meet(peer: Peer): void {
     this.askedForTime.add(peer);
     this.time.ask(peer);

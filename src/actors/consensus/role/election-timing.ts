@@ -40,7 +40,10 @@ export class ElectionTiming {
     return this.place * staggerMs;
   }
 
-  /** How long a voter waits for the winner. A ballot takes two syncs, and on a slow disk a new one would cut it short. */
+  /**
+   * How long a voter waits to hear from the winner. A ballot takes two syncs, so the wait grows on a slow disk, where a
+   * new ballot would otherwise interrupt the last.
+   */
   patience(): number {
     const { scope, store } = this;
     return Math.max(scope.settings.electionTimeoutMs, 4 * Math.min(store.wal.lastSyncMs, scope.settings.diskStallMs));
@@ -56,7 +59,7 @@ export class ElectionTiming {
       : this.scope.settings.electionTimeoutMs / 2 + this.jitter();
   }
 
-  /** Longer each time, since `patience` knows only our own disk and a voter's may be far slower. */
+  /** Grows with each failed ballot, since `patience` knows only our own disk and a voter's may be far slower. */
   ballotTimeout(): number {
     const { heartbeatMs, electionTimeoutMs } = this.scope.settings;
     if (this.isHurried()) return heartbeatMs;

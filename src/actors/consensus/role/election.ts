@@ -38,7 +38,10 @@ export class Election {
     store.wal.afterSync(() => candidate.send({ type: 'voteGranted', term, preVote: false }));
   }
 
-  /** A fenced voter with the longest log could block every election. So it offers the candidate the entries that it lacks. */
+  /**
+   * Refuses a vote. A voter that has the longest log but may not stand, such as a fenced one, could block every
+   * election. So it sends the candidate the missing entries in `offer` messages.
+   */
   deny(request: VoteRequest, candidate: Peer, mayStand: boolean): void {
     const { term, log } = this.store;
     // A pre-vote names the term after the candidate's own.
@@ -54,8 +57,8 @@ export class Election {
   }
 
   /**
-   * A log that is ahead of ours is a prefix of the log of a leader no older than any entry of ours, so taking from it
-   * is as safe as hearing that leader late. Nothing is acknowledged to anyone.
+   * Takes entries from a voter whose log is ahead of ours. That log is a prefix of some leader's, whose term is at
+   * least that of our last entry, so this is as safe as a delayed append from that leader. Nothing is acknowledged.
    */
   acceptOffer({ previous, last, entries }: MessageOf<'offer'>): void {
     const { log } = this.store;
@@ -63,8 +66,8 @@ export class Election {
   }
 
   /**
-   * A node that its own log does not list as a voter asks for pre-votes all the same. If it was promoted without hearing
-   * of it, it is offered the entries that say so. If its removal has committed, it is told that.
+   * Asks for pre-votes although our own log does not list us as a voter. If we were promoted without hearing of it, a
+   * voter offers the entries that say so. If our removal has committed, the leader answers `notMember`.
    */
   seekOffers(): void {
     const { store } = this;

@@ -31,7 +31,7 @@ export class Follower {
   private ackedLsn = 0;
   private isAckOwed = false;
   private hasStopped = false;
-  /** The beginning of the entry that the next append ends. */
+  /** The pieces of a large entry that have come so far. The next append carries its last piece. */
   private pieces = '';
   private receiver: SnapshotReceiver | undefined;
 

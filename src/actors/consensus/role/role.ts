@@ -39,7 +39,7 @@ export class Role {
   private readonly election: Election;
   private readonly timing: ElectionTiming;
 
-  /** `lead` is called when this node, as leader, has applied its no-op. What it returns is called when the term ends. */
+  /** `lead` is called when this node, as leader, has applied its no-op. Its result is called when the term ends. */
   constructor(
     private readonly scope: Scope,
     supervisor: Supervisor,

@@ -10,7 +10,7 @@ import type { Scope } from '../scope.js';
 import { StateCopy } from './copy.js';
 import { SnapshotReceiver } from './stream.js';
 
-/** A snapshot is due when the log has grown by a share of the last one's size, so their cost keeps step with the work. */
+/** A snapshot is due when the log has grown by this share of the last one, so a large state is written less often. */
 const logBytesPerSnapshotByte = 0.25;
 const minLogBytes = 16 * 1024 * 1024;
 /** How much compacted log a leader keeps in memory for standbys that are catching up, as a share of `--max-state`. */
