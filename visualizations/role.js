@@ -93,7 +93,7 @@ export const machine = createMachine({
           on: {
             standbysChanged: { guard: 'lacksQuorum', target: 'noQuorum' },
             transfer: 'transferring',
-            upkeepDue: { actions: 'tendCluster' },
+            tendDue: { actions: 'tendCluster' },
           },
         },
         noQuorum: {

@@ -57,7 +57,7 @@ export class Controller {
     this.consensus = new Consensus(settings, ports, jobMachine, {
       onState: (state) => this.adopt(state),
       onApplied: (batch) => batch.forEach((applied) => this.events.push(applied)),
-      onAnswered: (batch) => this.notify(batch),
+      onPublished: (batch) => this.notify(batch),
       onLeading: (term) => this.lead(term),
     });
     this.inspection = new Inspection(this.consensus.lifecycle);
@@ -74,7 +74,7 @@ export class Controller {
   }
 
   /** Calls `listener` after each slice of live apply, never in replay. A listener that throws is logged. */
-  onApplied(listener: AppliedListener): Cancel {
+  onPublished(listener: AppliedListener): Cancel {
     this.listeners.add(listener);
     return () => void this.listeners.delete(listener);
   }
@@ -149,7 +149,7 @@ export class Controller {
 
   private lead(term: Term<State>): Cancel {
     const dispatch = (this.dispatch = new Dispatch(new DispatchContext(term, this.settings)));
-    const stopListening = this.onApplied((batch) => dispatch.react(batch));
+    const stopListening = this.onPublished((batch) => dispatch.react(batch));
     return () => {
       this.dispatch = undefined;
       stopListening();

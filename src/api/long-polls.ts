@@ -27,7 +27,7 @@ export class LongPolls {
     private readonly clock: Clock,
     private readonly turns: Turns,
   ) {
-    controller.onApplied((batch) => this.count > 0 && this.wake(batch));
+    controller.onPublished((batch) => this.count > 0 && this.wake(batch));
   }
 
   get isFull(): boolean {

@@ -90,7 +90,7 @@ export async function startServer({ host, port, secret, tls, logger, clock }: Se
     port: (server.address() as AddressInfo).port,
     serve(controller, service) {
       if (!closing) backend = succeed({ controller, service });
-      controller.onApplied((batch) => {
+      controller.onPublished((batch) => {
         // Deferred, so that whoever revokes their own token still hears that it worked.
         if (batch.some(({ events }) => events[0]?.type === 'token.revoked')) clock.defer(endRevoked);
       });

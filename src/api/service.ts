@@ -2,7 +2,7 @@ import type { Cancel, Clock } from '../ports/clock.js';
 import { checkAhead, describeProblem } from '../protocol/fields.js';
 import type { JobSpec } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
-import { operations } from '../protocol/operations.js';
+import { operations, type OperationName } from '../protocol/operations.js';
 import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
 import { suffices } from '../protocol/tokens.js';
 import { findRepeat } from '../state/apply/keys.js';
@@ -21,6 +21,8 @@ export interface ServiceOptions extends Omit<ServiceParts, 'polls' | 'turns'> {
 }
 
 const badKey = refuse('invalid', `an idempotency key must have 1 to ${limits.keyLength} characters`);
+/** These are `not_ready` while another of their kind is under way, which does not mean that the leader is full. */
+const oneAtATime: ReadonlySet<OperationName> = new Set(['addMember', 'removeMember', 'transferLeadership']);
 const begun = succeed(undefined);
 
 /** The command took effect, but a later entry may have removed what its answer shows. That is `gone`, not a refusal. */
@@ -45,7 +47,7 @@ class OperationService implements Service {
     this.shares = new Shares(clock);
     this.hooks = new HookRunner(hooks, clock, logger);
     if (!hooks.afterApply) return;
-    controller.onApplied((batch) => {
+    controller.onPublished((batch) => {
       if (controller.consensus.isLeading())
         for (const event of batch.flatMap(({ events }) => events)) this.hooks.afterApply(event);
     });
@@ -53,7 +55,8 @@ class OperationService implements Service {
 
   call(call: Call, reply: Reply<Answer>): Cancel {
     const exchange: Exchange = new Exchange(this.parts, call, (result) => {
-      this.shares.leave(exchange, !result.ok && result.error.code === 'not_ready');
+      const isNotReady = !result.ok && result.error.code === 'not_ready';
+      this.shares.leave(exchange, isNotReady && !oneAtATime.has(call.operation));
       reply(result);
     });
     const refusal = this.shares.enter(exchange);

@@ -26,11 +26,14 @@ export class Shares {
 
   /** Unless it refuses, `leave` must follow. */
   enter(party: Party): Refusal | undefined {
-    const { owner, connection: line } = party;
+    const { owner, connection } = party;
     const owned = this.byOwner.get(owner) ?? 0;
     if (owned >= limits.callsPerOwner) return overLimit;
     if (this.slighted && this.clock.monotonic() > this.slighted.until) this.slighted = undefined;
-    if (this.slighted && (owner === this.slighted.owner ? (this.byConnection.get(line) ?? 0) : owned) >= modestCalls)
+    if (
+      this.slighted &&
+      (owner === this.slighted.owner ? (this.byConnection.get(connection) ?? 0) : owned) >= modestCalls
+    )
       return giveWay;
     this.count(party, 1);
     return undefined;
@@ -43,10 +46,10 @@ export class Shares {
       this.slighted = { owner: party.owner, until: this.clock.monotonic() + givingWayMs };
   }
 
-  private count({ owner, connection: line }: Party, step: 1 | -1): void {
+  private count({ owner, connection }: Party, step: 1 | -1): void {
     const owned = (this.byOwner.get(owner) ?? 0) + step;
     if (owned > 0) this.byOwner.set(owner, owned);
     else this.byOwner.delete(owner);
-    this.byConnection.set(line, (this.byConnection.get(line) ?? 0) + step);
+    this.byConnection.set(connection, (this.byConnection.get(connection) ?? 0) + step);
   }
 }

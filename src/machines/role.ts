@@ -10,7 +10,7 @@ export type RoleEvent =
   | { type: 'offer'; message: MessageOf<'offer'> }
   | { type: 'newerTerm'; term: number }
   | { type: 'formed' | 'leaderDisconnected' | 'takeOver' }
-  | { type: 'tick' | 'upkeepDue' | 'noopApplied' | 'standbysChanged' | 'transfer' };
+  | { type: 'tick' | 'tendDue' | 'noopApplied' | 'standbysChanged' | 'transfer' };
 
 type Action =
   | 'adoptTerm'
@@ -147,7 +147,7 @@ export const roleChart = createMachine({
           on: {
             standbysChanged: { guard: 'lacksQuorum', target: 'noQuorum' },
             transfer: 'transferring',
-            upkeepDue: { actions: 'tendCluster' },
+            tendDue: { actions: 'tendCluster' },
           },
         },
         noQuorum: {

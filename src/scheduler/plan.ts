@@ -65,6 +65,8 @@ export function* plan(state: State, conditions: Conditions): Sliced<Assignment[]
       order.start(head);
     } else {
       if (!hasReserved && (hasReserved = yield* bins.reserve(shape, isUnable))) takeRoomIn(shape.queue);
+      // The other jobs of its shape may be able to launch where this one cannot.
+      if (unable) order.passOver(head);
       blocked++;
     }
   }

@@ -10,7 +10,7 @@ import {
   splitId,
   taskCounts,
   taskIndexesOf,
-  termsOf,
+  settingsOf,
   type JobRecord,
 } from './job.js';
 import type { Attempt } from './rows.js';
@@ -50,7 +50,7 @@ export function summarizeJob(job: JobRecord, waits: Waits): Job {
   const { array, end } = progress;
   const attempt = currentAttempt(progress);
   const why = progress.state === 'pending' || (progress.isHeld && !end) ? waits.why(job) : end;
-  const { priority, timeLimitMs, maxRunning } = termsOf(job);
+  const { priority, timeLimitMs, maxRunning } = settingsOf(job);
   const { afterOk = [], afterFail = [], afterAny = [] } = parent ? {} : spec;
   return {
     id: progress.id,

@@ -99,7 +99,7 @@ export function lineOf({ row, progress }: JobRecord): string | undefined {
 }
 
 /** The job's priority, time limit and throttle: as submitted, or as updated since. */
-export function termsOf({ row: { spec }, progress, parent }: JobRecord): Required<JobUpdate> {
+export function settingsOf({ row: { spec }, progress, parent }: JobRecord): Required<JobUpdate> {
   const { priority = 0, timeLimitMs = null } = spec;
   return { priority, timeLimitMs, maxRunning: spec.array?.maxRunning ?? null, ...(parent ?? progress).updates };
 }
@@ -109,7 +109,7 @@ export function startable(job: JobRecord): number {
   const { state, isHeld, isBlocked, notBefore, end, array } = job.progress;
   if (isHeld || isBlocked || end) return 0;
   if (!array) return state === 'pending' && notBefore === undefined ? 1 : 0;
-  return Math.min(taskCounts(array).pending - array.delayed, (termsOf(job).maxRunning ?? Infinity) - array.live);
+  return Math.min(taskCounts(array).pending - array.delayed, (settingsOf(job).maxRunning ?? Infinity) - array.live);
 }
 
 export function liveAttempt({ attempts }: ProgressRow): Attempt | undefined {

@@ -1,6 +1,6 @@
 import { isoTime } from '../protocol/time.js';
 import { amountsOf, describeAmounts, fits, type Amounts } from './amounts.js';
-import { queueOf, startable, termsOf, type JobRecord } from './job.js';
+import { queueOf, startable, settingsOf, type JobRecord } from './job.js';
 import { hasRoomFor, queueRoom, takesJobs } from './room.js';
 import type { State } from './state.js';
 
@@ -97,7 +97,7 @@ function ownWait(state: State, job: JobRecord): Wait | undefined {
   }
   if (progress.notBefore !== undefined)
     return wait('backoff', `it will be tried again at ${isoTime(progress.notBefore)}`);
-  const { maxRunning } = termsOf(whole);
+  const { maxRunning } = settingsOf(whole);
   if (maxRunning !== null && startable(whole) < 1)
     return wait('throttled', `its array may run ${maxRunning} at a time`);
   return undefined;

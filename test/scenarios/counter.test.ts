@@ -86,7 +86,7 @@ function counters() {
         member.consensus = new Consensus({ ...settings, ...self }, ports, counter, {
           onState: (state) => (member.state = state),
           onApplied() {},
-          onAnswered() {},
+          onPublished() {},
           onLeading(term) {
             member.term = term;
             return () => (member.term = undefined);

@@ -92,7 +92,7 @@ suite('pacing', (test) => {
     let mostEvents = 0;
     cluster
       .leader()
-      .controller.onApplied(
+      .controller.onPublished(
         (batch) => (mostEvents = Math.max(mostEvents, ...batch.map(({ events }) => events.length))),
       );
     cluster.workers[0]!.end('powerOff');

@@ -2,7 +2,7 @@ import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
 import { allAtOnce } from '../../src/protocol/sliced.js';
 import type { Capacity } from '../../src/protocol/workers.js';
-import { plan } from '../../src/scheduler/plan.js';
+import { plan, type Conditions } from '../../src/scheduler/plan.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { encodeEntry, type Command, type Fact, type Request } from '../../src/state/entries.js';
 import { describeJob } from '../../src/state/job-queries.js';
@@ -17,12 +17,13 @@ export function copyThroughSnapshot(state: State) {
 }
 
 /** A whole pass of the scheduler, with every worker available and nothing in the way. */
-export function planAtOnce(state: State, now: number) {
+export function planAtOnce(state: State, now: number, obstacles: Partial<Conditions> = {}) {
   const conditions = {
     now,
     available: state.index.workers.keys(),
     unableToLaunch: () => undefined,
     claimSpace: () => true,
+    ...obstacles,
   };
   return allAtOnce(plan(state, conditions));
 }

@@ -24,6 +24,16 @@ suite('scheduling', (test) => {
     assert.deepEqual(ledger.schedule(), [urgent, high, old, large, young]);
   });
 
+  test('a job that no free worker can launch does not hold up others of its shape', () => {
+    const ledger = Ledger.withWorker({ cpus: 2 });
+    const [stuck, other] = [ledger.submit(), ledger.submit()];
+    const unableToLaunch = (job: number) => (`${job}` === stuck ? new Map([['w', 'a dropped mount']]) : undefined);
+    assert.deepEqual(
+      planAtOnce(ledger.state, ledger.now, { unableToLaunch }).map(({ id }) => id),
+      [other],
+    );
+  });
+
   test('an update of the priority moves a job ahead', () => {
     const ledger = Ledger.withWorker({ cpus: 1 });
     const [, second] = [ledger.submit(), ledger.submit()];

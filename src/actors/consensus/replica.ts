@@ -43,7 +43,7 @@ export interface Observer<State = ReplicatedState, Applied = AppliedEntry> {
   /** After each slice of apply, in replay too, and before any requester is answered. */
   onApplied(batch: readonly Applied[]): void;
   /** After `onApplied`, once the requesters have been answered. Never in replay, nor while fenced. */
-  onAnswered(batch: readonly Applied[]): void;
+  onPublished(batch: readonly Applied[]): void;
   /** This node leads, and its state is up to date. The returned function is called when the term ends. */
   onLeading(term: Term<State>): Cancel;
 }
@@ -169,7 +169,7 @@ export class Replica {
     const { observer } = this.host;
     observer.onApplied(batch);
     for (const applied of batch) this.commits.deliver(applied);
-    if (this.pump.isTrusted) observer.onAnswered(batch);
+    if (this.pump.isTrusted) observer.onPublished(batch);
     this.snapshots.maybeTake();
   }
 

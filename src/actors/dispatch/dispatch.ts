@@ -77,7 +77,7 @@ export class Dispatch {
     this.scheduler = new Scheduler(context, this.supervisor, { ...this.obstacles, space, availableWorkers });
     this.upkeep = new Upkeep(context);
     this.retention = new Retention(context, space);
-    for (const name of context.state.index.workers.keys()) this.expect(name);
+    for (const name of context.state.index.workers.keys()) this.startGrace(name);
     this.scheduleTick();
   }
 
@@ -164,7 +164,7 @@ export class Dispatch {
       for (const event of events) {
         if (event.type === 'worker.removed') this.endSession(event.name);
         // A join applied after a removal has no session left. Without a new one, the worker could never become lost.
-        else if (event.type === 'worker.joined') this.expect(event.name);
+        else if (event.type === 'worker.joined') this.startGrace(event.name);
         else if ('worker' in event && event.worker !== null) concerned.add(event.worker);
       }
     }
@@ -202,7 +202,7 @@ export class Dispatch {
   }
 
   /** Starts the grace of a worker that is not lost. */
-  private expect(name: string): void {
+  private startGrace(name: string): void {
     this.context.slices.add(
       () => this.context.state.index.workers.get(name)?.row.lostAt === null && this.sessionOf(name),
     );

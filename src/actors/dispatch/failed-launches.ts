@@ -10,8 +10,8 @@ import { launchOf, textOf } from './orders.js';
 const maxMoves = 32;
 const maxUnexplainedMoves = 4;
 const maxWorkersAsked = 32;
-const maxPolls = 1024;
-const pollFreshMs = 1000;
+const maxChecks = 1024;
+const checkFreshMs = 1000;
 const askAgainMs = 10_000;
 /** How much of a path or script a check carries. No valid path is longer, and the kernel reads less of a script. */
 const maxCheckedCharacters = 4097;
@@ -19,7 +19,7 @@ const maxCheckedCharacters = 4097;
 export type FailedLaunch = Extract<WorkerFact, { type: 'jobFail' }>;
 
 /** Where one job, or the tasks of one array, can be launched. A worker that could not be asked is taken to be able. */
-interface Poll {
+interface LaunchCheck {
   /** The job or task that the workers were asked about. */
   readonly id: string;
   readonly able: Set<string>;
@@ -46,7 +46,7 @@ interface Fleet {
  */
 export class FailedLaunches {
   /** By job, the oldest first. */
-  private readonly polls = new Map<number, Poll>();
+  private readonly checks = new Map<number, LaunchCheck>();
 
   constructor(
     private readonly context: DispatchContext,
@@ -54,8 +54,8 @@ export class FailedLaunches {
   ) {}
 
   unableToLaunch(job: number): ReadonlyMap<string, string> | undefined {
-    const poll = this.polls.get(job);
-    return poll && (poll.able.size > 0 || poll.waiting) && poll.unable.size > 0 ? poll.unable : undefined;
+    const check = this.checks.get(job);
+    return check && (check.able.size > 0 || check.waiting) && check.unable.size > 0 ? check.unable : undefined;
   }
 
   judge(worker: string, failure: FailedLaunch, decide: (moves: boolean) => void): void {
@@ -66,58 +66,57 @@ export class FailedLaunches {
     if (moves >= maxMoves || failure.isHopeless) return decide(false);
     if (this.fleet.faults.has(worker)) return decide(true);
 
-    const decideBy = ({ able, unable }: Poll): void =>
+    const decideBy = ({ able, unable }: LaunchCheck): void =>
       decide(able.size > 0 && (unable.has(worker) || moves < maxUnexplainedMoves));
-    const known = this.polls.get(job.row.id);
+    const known = this.checks.get(job.row.id);
     if (known?.waiting) return void known.waiting.push(() => this.judge(worker, failure, decide));
-    const isFresh = known && clock.monotonic() - known.answeredAt < pollFreshMs;
+    const isFresh = known && clock.monotonic() - known.answeredAt < checkFreshMs;
     if (isFresh && (known.able.size === 0 || known.able.has(worker) || known.unable.has(worker)))
       return decideBy(known);
-    this.poll(job, new Map([[worker, failure.message], ...(known?.unable ?? [])]), decideBy);
+    this.check(job, new Map([[worker, failure.message], ...(known?.unable ?? [])]), decideBy);
   }
 
-  /** Repeats old polls, since a mount may have come back, or the workers that could launch the job may have gone. */
+  /** Repeats old checks, since a mount may have come back, or the workers that could launch the job may have gone. */
   askAgain(): void {
     const { state, clock } = this.context;
-    for (const [id, poll] of [...this.polls]) {
-      if (poll.waiting || clock.monotonic() - poll.answeredAt < askAgainMs) continue;
-      const job = state.job(poll.id);
-      if (job && isWaiting(job) && this.unableToLaunch(id)) this.poll(job, poll.unable, () => {});
-      else this.polls.delete(id);
+    for (const [id, check] of [...this.checks]) {
+      if (check.waiting || clock.monotonic() - check.answeredAt < askAgainMs) continue;
+      const job = state.job(check.id);
+      if (job && isWaiting(job) && this.unableToLaunch(id)) this.check(job, check.unable, () => {});
+      else this.checks.delete(id);
     }
   }
 
   /** The `suspects` count as unable unless they say otherwise. */
-  private poll(job: JobRecord, suspects: ReadonlyMap<string, string>, then: (poll: Poll) => void): void {
+  private check(job: JobRecord, suspects: ReadonlyMap<string, string>, then: (check: LaunchCheck) => void): void {
     const { slices } = this.context;
-    const { check, onChange } = this.fleet;
     const unable = new Map([...suspects].slice(0, maxWorkersAsked));
-    const waiting = [(): void => then(poll)];
-    const poll: Poll = { id: job.progress.id, able: new Set(), unable, answeredAt: 0, waiting };
-    this.remember(job.row.id, poll);
+    const waiting = [(): void => then(check)];
+    const check: LaunchCheck = { id: job.progress.id, able: new Set(), unable, answeredAt: 0, waiting };
+    this.remember(job.row.id, check);
     slices.add(() => {
       const asked = [...unable.keys(), ...this.othersFor(job, unable)];
       const launch = this.sampleOf(job);
       let unanswered = asked.length;
       for (const worker of asked) {
-        check(worker, launch, (answer) => {
+        this.fleet.check(worker, launch, (answer) => {
           if (answer.ok && answer.value !== null) unable.set(worker, answer.value);
           else if (answer.ok || !unable.has(worker)) unable.delete(worker);
-          if (!unable.has(worker)) poll.able.add(worker);
+          if (!unable.has(worker)) check.able.add(worker);
           if (--unanswered > 0) return;
-          [poll.answeredAt, poll.waiting] = [this.context.clock.monotonic(), undefined];
+          [check.answeredAt, check.waiting] = [this.context.clock.monotonic(), undefined];
           for (const resume of waiting) slices.add(resume);
-          onChange();
+          this.fleet.onChange();
         });
       }
     });
   }
 
-  private remember(job: number, poll: Poll): void {
-    const { polls } = this;
-    const [oldest = job] = polls.keys();
-    if (!polls.delete(job) && polls.size === maxPolls) polls.delete(oldest);
-    polls.set(job, poll);
+  private remember(job: number, check: LaunchCheck): void {
+    const { checks } = this;
+    const [oldest = job] = checks.keys();
+    if (!checks.delete(job) && checks.size === maxChecks) checks.delete(oldest);
+    checks.set(job, check);
   }
 
   /** A sample spread over the workers that could take the job, busy or not, since neighbours tend to share a fault. */

@@ -59,7 +59,7 @@ export class ClientConnection {
   ) {
     this.party = { owner: caller.owner, connection: this };
     this.turns = backend.service.turns;
-    connection.listen({ onMessage: (text) => this.accept(text), onClose: () => this.cancelReads() });
+    connection.listen({ onMessage: (text) => this.accept(text), onClose: () => this.onClosed() });
   }
 
   /** Takes no more calls, and closes once those in flight are answered. */
@@ -233,8 +233,12 @@ export class ClientConnection {
   }
 
   private close(reason: string): void {
-    this.isClosed = true;
+    this.onClosed();
     this.connection.close(reason);
+  }
+
+  private onClosed(): void {
+    this.isClosed = true;
     this.cancelReads();
   }
 

@@ -40,8 +40,8 @@ const headersTimeoutMs = 60_000;
 const maxParamLength = 2048;
 const openPaths = new Set(['/healthz', '/readyz']);
 
-function forViewers({ authenticated: admission }: FastifyRequest, reply: FastifyReply, done: () => void): void {
-  if (suffices(admission.caller.role, 'viewer')) done();
+function forViewers({ authenticated }: FastifyRequest, reply: FastifyReply, done: () => void): void {
+  if (suffices(authenticated.caller.role, 'viewer')) done();
   else sendFailure(reply, failure('forbidden', 'metrics need the role viewer'));
 }
 
@@ -77,7 +77,7 @@ export class Http {
     }));
     app.removeAllContentTypeParsers();
     app.addContentTypeParser('*', { parseAs: 'buffer' }, (_request, body, done) => done(null, body));
-    app.decorateRequest('admission');
+    app.decorateRequest('authenticated');
     // A dashboard talks to every member. Browsers never send a bearer token by themselves, so other pages gain nothing.
     void app.register(cors, { maxAge: 600, strictPreflight: false });
     app.addHook('onRequest', (request, reply, done) => {
@@ -109,8 +109,8 @@ export class Http {
       if (backend.ok && backend.value.controller.status().ready) return reply.send({ ready: true });
       return sendFailure(reply, failure('not_ready', 'this controller cannot serve requests now'));
     });
-    app.get('/metrics', { onRequest: forViewers }, async ({ authenticated: admission }, reply) =>
-      reply.type(this.metrics.contentType).send(await this.metrics.render(admission.backend.controller)),
+    app.get('/metrics', { onRequest: forViewers }, async ({ authenticated }, reply) =>
+      reply.type(this.metrics.contentType).send(await this.metrics.render(authenticated.backend.controller)),
     );
     app.get('/openapi.json', (_request, reply) => reply.send(openApiDocument()));
     addRoutes(app, this.gateway);

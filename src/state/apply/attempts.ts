@@ -2,7 +2,7 @@ import type { Usage } from '../../protocol/jobs.js';
 import { amountsOf } from '../amounts.js';
 import type { Assignment, Fact } from '../entries.js';
 import type { WorkerLoad } from '../indexes/indexes.js';
-import { attemptNumber, liveAttempt, queueOf, startable, termsOf, type JobRecord } from '../job.js';
+import { attemptNumber, liveAttempt, queueOf, startable, settingsOf, type JobRecord } from '../job.js';
 import { hasRoomFor, queueRoom, takesJobs } from '../room.js';
 import type { Attempt, Ending } from '../rows.js';
 import type { Change } from './change.js';
@@ -30,7 +30,7 @@ export function assign(change: Change, { id, attempt: number, worker, incarnatio
     worker,
     incarnation,
     gpus: freeGpus(load, row.spec.gpus ?? 0),
-    timeLimitMs: termsOf(job).timeLimitMs,
+    timeLimitMs: settingsOf(job).timeLimitMs,
     assignedAt: at,
     ...(state.steppedMs !== 0 && { steppedMs: state.steppedMs }),
     startedAt: null,
@@ -60,7 +60,7 @@ export function renewTimeLimit(change: Change, job: JobRecord): void {
   if (attempt)
     change.amend(
       job,
-      { attempts: replacing(job, { ...attempt, timeLimitMs: termsOf(job).timeLimitMs }) },
+      { attempts: replacing(job, { ...attempt, timeLimitMs: settingsOf(job).timeLimitMs }) },
       job.parent && 'job.updated',
     );
 }

@@ -129,7 +129,7 @@ export class Indexes {
     if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
     if (queue && !isOver(progress)) queue.unfinished += sign;
     if (startable(job) > 0) this.shapes.count(job, sign);
-    else if (!end && (progress.isHeld || progress.isBlocked)) this.shapes.expect(job, sign);
+    else if (!end && (progress.isHeld || progress.isBlocked)) this.shapes.countHeld(job, sign);
     if (array && !end && state === 'pending') this.waitingArraySizes.count(array.unexpanded, sign);
     else if (array && !end) this.promisedTasks += sign * array.unexpanded;
     if (end && isOver(progress)) {

@@ -1,6 +1,6 @@
 import type { Sliced } from '../../protocol/sliced.js';
 import { amountsOf, type Amounts } from '../amounts.js';
-import { queueOf, termsOf, type JobRecord } from '../job.js';
+import { queueOf, settingsOf, type JobRecord } from '../job.js';
 import { IdSet, type Sign } from './id-set.js';
 
 /** Jobs that are ready and alike: if the first cannot start, none can. So a pass looks at shapes, not at jobs. */
@@ -65,7 +65,7 @@ function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key
 }
 
 function keyOf(job: JobRecord): string {
-  const { priority, timeLimitMs } = termsOf(job);
+  const { priority, timeLimitMs } = settingsOf(job);
   const { cpus, memoryBytes, gpus, resources } = job.row.spec;
   return `${queueOf(job.row)} ${job.row.owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)}`;
 }
@@ -89,7 +89,7 @@ export class Shapes {
   }
 
   /** Counts a held or blocked job's shape in `bytes` already, since one entry can make a million such jobs ready. */
-  expect(job: JobRecord, sign: Sign): void {
+  countHeld(job: JobRecord, sign: Sign): void {
     const key = keyOf(job);
     const jobs = (this.expected.get(key) ?? 0) + sign;
     keepUnless(jobs === 0, this.expected, key, jobs);
@@ -100,7 +100,7 @@ export class Shapes {
     const key = keyOf(job);
     let shape = this.shapes.get(key);
     if (!shape) {
-      const { priority, timeLimitMs } = termsOf(job);
+      const { priority, timeLimitMs } = settingsOf(job);
       shape = { queue: queueOf(job.row), owner, priority, timeLimitMs, need: amountsOf(spec), ids: new IdSet() };
       this.shapes.set(key, shape);
       if (!this.isSatisfiable(shape.need)) this.parked.add(shape);

@@ -210,7 +210,7 @@ const leading: Record<string, Cause<Scene>> = {
   'its only standby dies': { event: 'standbysChanged', holds: ['lacksQuorum'], run: ({ c1 }) => c1.die() },
   'a standby catches up': { event: 'standbysChanged', holds: ['hasQuorum'], run: (rig) => rig.acknowledge(rig.c2) },
   'upkeep is due': {
-    event: 'upkeepDue',
+    event: 'tendDue',
     run: (rig) => [(rig.c1.acknowledges = true), rig.submit()],
     effect: (rig) => rig.until('a checkpoint', () => rig.c1.last('append')?.entries[0]?.kind === 'noop'),
   },

@@ -42,7 +42,7 @@ export default modelTest<Scene>({
     'something changes during the pass': {
       event: 'changed',
       from: ['current'],
-      run: (rig) => rig.controller.consensus.lifecycle.observer.onAnswered([]),
+      run: (rig) => rig.controller.consensus.lifecycle.observer.onPublished([]),
     },
     'nothing can start': { event: 'planned' },
     'the job fits': { event: 'planned', holds: ['hasAssignments'] },

@@ -41,7 +41,7 @@ export class ConsensusChecker {
     const { report, history } = this;
     let last = { state: node.controller.state, lsn: Infinity };
     this.disks.watch(node.disk);
-    node.controller.onApplied((batch) => {
+    node.controller.onPublished((batch) => {
       const { state } = node.controller;
       for (const { lsn, events } of batch) {
         report.require(

@@ -233,7 +233,7 @@ export class Leadership implements Replication {
     this.cancelTick = this.scope.clock.after(this.scope.settings.heartbeatMs, () => {
       this.scheduleTick();
       this.role.send({ type: 'tick' });
-      this.role.send({ type: 'upkeepDue' });
+      this.role.send({ type: 'tendDue' });
     });
   }
 }
