@@ -1,5 +1,6 @@
 // What the leader's thread is asked to do at once. These count work; the benchmark times it.
 import assert from 'node:assert/strict';
+import { Bin } from '../../src/scheduler/bins.js';
 import { SimCluster } from '../sim/cluster.js';
 import { callsOf } from '../support/calls.js';
 import { Ledger, planAtOnce } from '../support/ledger.js';
@@ -80,7 +81,7 @@ suite('pacing', (test) => {
     for (let kind = 1; kind <= 700; kind++) ledger.submit({ cpus: 3, timeLimitMs: kind });
     ledger.schedule();
     assert.equal(
-      callsOf(Offer.prototype, 'suits', () => planAtOnce(ledger.state, ledger.now)),
+      callsOf(Bin.prototype, 'suits', () => planAtOnce(ledger.state, ledger.now)),
       200,
     );
   });
