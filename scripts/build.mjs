@@ -65,6 +65,15 @@ await build({
   format: 'cjs',
   packages: 'external',
 });
+const { metafile: keeper } = await build({
+  ...forNode,
+  entryPoints: { keeper: 'src/cli/daemon/keeper.ts', 'errand-thread': 'src/worker/errands/thread.ts' },
+  format: 'cjs',
+  packages: 'external',
+  metafile: true,
+});
+for (const { path } of Object.values(keeper.outputs).flatMap(({ imports }) => imports))
+  if (path !== 'koffi' && !path.startsWith('node:')) throw new Error(`${path} would make the keeper large`);
 writeFileSync(`${values.out}/package.json`, '{ "type": "commonjs" }\n');
 await build({
   ...forNode,

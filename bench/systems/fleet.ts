@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { pino } from 'pino';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
+import { succeed } from '../../src/protocol/result.js';
 import type { AttemptKey } from '../../src/protocol/worker-messages.js';
 import { createNetwork } from '../../src/transport/network.js';
 import { Memory, type DurableRecord } from '../../src/worker/core/record.js';
@@ -42,17 +43,24 @@ export class Fleet implements AsyncDisposable {
     const network = createNetwork({ token: cluster.token });
     const runner: Runner = {
       start: (launch, events) => this.run(launch, events),
-      adopt: (key, events) => this.run(key, events),
-      check() {},
+      adopt: (key, events) => (this.run(key, events), true),
+      check: (_launch, answer) => answer(null),
       probe() {},
-      signal() {},
+      stop() {},
+      changeTimeLimit() {},
       usage: () => usage,
-      readOutput: () => undefined,
+      readOutput: (_request, reply) => reply(succeed(undefined)),
       discard() {},
     };
     this.members = Array.from({ length: size }, (_, index) => {
       const record = recordInMemory();
-      const settings = { name: `w${index}`, capacity: { cpus }, home: 'here', controllers: cluster.addresses };
+      const settings = {
+        name: `w${index}`,
+        capacity: { cpus },
+        home: 'here',
+        containment: 'process-tree' as const,
+        controllers: cluster.addresses,
+      };
       const start: Member['start'] = () =>
         startWorker(settings, { clock: systemClock, network, logger, record, runner });
       return { record, start, running: start() };

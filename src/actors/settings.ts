@@ -2,6 +2,8 @@ import { newestLevel } from '../protocol/version.js';
 import type { ConsensusSettings } from './consensus/contract.js';
 
 export interface Settings extends ConsensusSettings {
+  /** The cluster's, from which jobs' tokens are derived. */
+  readonly secret: string;
   readonly workerGraceMs: number;
   /** How many job records the cluster holds at most, while this controller leads. */
   readonly maxJobs: number;

@@ -1,7 +1,7 @@
 import type { Cancel } from '../ports/clock.js';
 import type { OperationName } from '../protocol/operations.js';
 import type { Reply } from '../protocol/result.js';
-import type { Role } from '../protocol/tokens.js';
+import type { Role } from '../protocol/roles.js';
 import type { Turns } from './turns.js';
 
 /** Whom a token stands for. */
@@ -10,6 +10,8 @@ export interface Caller {
   readonly role: Role;
   /** Absent for the cluster secret. */
   readonly tokenId?: string;
+  /** The token is a running attempt's. */
+  readonly isJob?: true;
 }
 
 export interface Call {

@@ -1,4 +1,6 @@
 import type { Controller } from '../actors/controller.js';
+import type { ErrorCode } from '../protocol/errors.js';
+import { chosenFile } from '../protocol/job-context.js';
 import { hasEnded } from '../protocol/job-states.js';
 import type { Job } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
@@ -8,7 +10,7 @@ import type { Worker } from '../protocol/workers.js';
 import type { Request } from '../state/entries.js';
 import type { WorkerLoad } from '../state/indexes/indexes.js';
 import { describeJob, listJobs, listTasks, summarizeJob } from '../state/job-queries.js';
-import { attemptNumber } from '../state/job.js';
+import { attemptNumber, outputFileOf } from '../state/job.js';
 import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
 import { describeQueue, describeToken, describeWorker, sumUsage } from '../state/queries.js';
 import type { Receipt } from '../state/rows.js';
@@ -81,21 +83,26 @@ function withMembers(controller: Controller, reply: Reply<OutputOf<'addMember'>>
 
 const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, exchange, reply) => {
   const { controller } = exchange;
-  const { id, offset = 0 } = input;
+  const { id, offset = 0, stream = 'stdout' } = input;
   const job = controller.state.job(id);
   if (!job) return noSuchJob(controller.state, id);
   const { row, progress } = job;
   if (!exchange.maySeeInside(row.owner)) return refuse('forbidden', `the output of job ${id} is ${row.owner}'s`);
   if (progress.array) return refuse('invalid', `job ${id} is an array, and each of its tasks has its own output`);
+  if (stream === 'stderr' && chosenFile(row.spec.error) === undefined)
+    return refuse('invalid', `job ${id} has no file of its own for stderr, which is with the rest of its output`);
   const attempt = input.attempt ?? progress.attempts.at(-1)?.number ?? 1;
   const made = progress.attempts.find(({ number }) => number === attempt);
   if (!made && attempt !== attemptNumber(progress)) return refuse('not_found', `job ${id} has no attempt ${attempt}`);
   const ended = made ? made.end !== null : hasEnded(progress.state);
   if (!made || made.startedAt === null) return succeed({ data: '', size: 0, attempt, ended });
+  const file = outputFileOf(job, attempt, stream);
+  const unread = (code: ErrorCode, message: string): Refusal =>
+    refuse(code, file === undefined || message.includes(file) ? message : `${message}; the job wrote to ${file}`);
   if (!controller.state.workers.has(made.worker))
-    return refuse('not_found', `the worker ${made.worker}, which had the output, is no longer in the cluster`);
-  controller.readOutput(made.worker, { id, attempt, offset }, (chunk) =>
-    reply(chunk.ok ? succeed({ ...chunk.value, attempt, ended }) : chunk),
+    return unread('not_found', `the worker ${made.worker}, which had the output, is no longer in the cluster`);
+  controller.readOutput(made.worker, { id, attempt, offset, stream }, (chunk) =>
+    reply(chunk.ok ? succeed({ ...chunk.value, attempt, ended }) : unread(chunk.error.code, chunk.error.message)),
   );
   return undefined;
 };

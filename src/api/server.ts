@@ -6,7 +6,7 @@ import type { Logger } from '../ports/logger.js';
 import { messageOf, type Failure } from '../protocol/errors.js';
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
-import { createAuthenticator } from './authentication.js';
+import { createAuthenticator, isTokenLive } from './authentication.js';
 import type { Caller, Service } from './contract.js';
 import { ConnectionRegistry } from './edge/connection-registry.js';
 import type { Backend, EdgeContext, Tls } from './edge/context.js';
@@ -44,7 +44,8 @@ export async function startServer({ host, port, secret, tls, logger, clock }: Se
   const served = (): Controller | undefined => (backend.ok ? backend.value.controller : undefined);
   const authenticate = createAuthenticator(secret, served);
   const connections = new ConnectionRegistry(clock);
-  const endRevoked = (): void => connections.endRevoked((tokenId) => served()?.state.tokens.has(tokenId) ?? true);
+  const endRevoked = (): void =>
+    connections.endRevoked((tokenId) => !backend.ok || isTokenLive(backend.value.controller.state, tokenId));
   const sweep = setInterval(endRevoked, revocationSweepMs).unref();
 
   function admit({ headers, socket }: IncomingMessage): Result<Caller> {

@@ -4,9 +4,10 @@ import type { JobSpec } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import { operations, type OperationName } from '../protocol/operations.js';
 import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
-import { suffices } from '../protocol/tokens.js';
+import { suffices } from '../protocol/roles.js';
 import { findRepeat } from '../state/apply/keys.js';
 import type { Command } from '../state/entries.js';
+import { attemptEnded, isTokenLive } from './authentication.js';
 import type { Answer, Call, Service } from './contract.js';
 import { Exchange, type ServiceParts } from './exchange.js';
 import { handlers, type CommandHandler, type DirectHandler, type Handler } from './handlers.js';
@@ -68,6 +69,9 @@ class OperationService implements Service {
   private begin(exchange: Exchange): void {
     const { call, caller } = exchange;
     const { role, input: schema } = operations[call.operation];
+    // Its connection is closed only at the next sweep.
+    if (caller.isJob && !isTokenLive(this.options.controller.state, caller.tokenId ?? ''))
+      return exchange.reply(attemptEnded);
     if (!suffices(caller.role, role)) {
       return exchange.reply(
         refuse('forbidden', `${call.operation} needs the role ${role}, and this token's is ${caller.role}`),

@@ -7,6 +7,9 @@ import { outlasting } from './waiting.js';
 export interface OutputFlags {
   readonly follow?: boolean;
   readonly attempt?: number;
+  readonly tail?: number;
+  /** Read the job's `--error` file. */
+  readonly stderr?: boolean;
   readonly quiet?: boolean;
   readonly toStderr?: boolean;
 }
@@ -40,7 +43,7 @@ async function* headed(id: string, chunks: AsyncIterable<Uint8Array>): AsyncGene
 export async function copyJobOutput(
   client: Client,
   id: string,
-  { follow, attempt, toStderr }: OutputFlags,
+  { follow, attempt, tail, stderr, toStderr }: OutputFlags,
   hasHeading = false,
 ): Promise<boolean> {
   let isWhole = true;
@@ -48,7 +51,7 @@ export async function copyJobOutput(
     note(`the output of attempt ${lostAttempt} of job ${id} is gone: ${message}`);
     isWhole = false;
   }
-  const chunks = client.logs(id, { follow, attempt, onOutputGone });
+  const chunks = client.logs(id, { follow, attempt, tail, stream: stderr ? 'stderr' : undefined, onOutputGone });
   await copyOut(hasHeading ? headed(id, chunks) : chunks, toStderr);
   return isWhole;
 }

@@ -3,6 +3,7 @@ import { runProgram, type Group } from './program.js';
 
 export const allGroups: readonly Group[] = [
   ...everydayGroups,
+  [['login', 'logout'], () => import('./commands/login.js')],
   [['cluster'], () => import('./commands/cluster.js')],
   [['wal'], () => import('./commands/wal.js')],
   [['events'], () => import('./commands/events.js')],

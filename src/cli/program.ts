@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import manifest from '../../package.json' with { type: 'json' };
 import { reportFailure } from './failure.js';
+import { refuseGarbledArguments } from './input/own-process.js';
 
 /** Some commands, and how to load them. */
 export type Group = readonly [commands: readonly string[], load: () => Promise<{ register(program: Command): void }>];
@@ -16,6 +17,7 @@ export async function runProgram(groups: readonly Group[]): Promise<void> {
     .showHelpAfterError('(add --help to see how it is used)')
     .exitOverride();
   try {
+    refuseGarbledArguments();
     const named = namedGroup(groups);
     // Commander takes the program's flags from anywhere in the line, so `xce submit make --version` would seem to succeed.
     if (!named) program.version(manifest.version, '--version', 'print the version of xce');

@@ -4,6 +4,7 @@ import { hasEnded } from '../protocol/job-states.js';
 import type { Job } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import type { OutputOf } from '../protocol/operations.js';
+import type { OutputStream } from '../protocol/output.js';
 import { XceError } from './error.js';
 import type { CallOptions, Invoke } from './invoke.js';
 
@@ -17,6 +18,10 @@ export interface LogOptions extends CallOptions {
   readonly follow?: boolean;
   /** By default the latest. */
   readonly attempt?: number;
+  /** `stderr` is for a job that has an `error` file. */
+  readonly stream?: OutputStream;
+  /** Begins this many lines before the end of what has been written so far. */
+  readonly tail?: number;
   /** Called when following passes over the rest of an attempt's output, which went with its worker. */
   onOutputGone?(attempt: number, cause: XceError): void;
 }
@@ -63,23 +68,46 @@ export function watchEvents(invoke: Invoke, options: WatchOptions = {}): Watch {
   return Object.assign(events(), { started });
 }
 
+/** The offset of the last `count` lines. It reads backwards, so a large log costs no more than a small one. */
+async function startOfTail(read: (offset: number) => Promise<OutputOf<'readOutput'>>, count: number): Promise<number> {
+  const { size } = await read(Number.MAX_SAFE_INTEGER);
+  let wanted = count;
+  // A newline at the very end begins no line.
+  for (let end = size - 1; end > 0 && wanted > 0;) {
+    const start = Math.max(0, end - limits.outputChunkBytes);
+    const bytes = Buffer.from((await read(start)).data, 'base64');
+    for (let at = end - start - 1; at >= 0; at--) if (bytes[at] === 10 && --wanted === 0) return start + at + 1;
+    end = start;
+  }
+  return count === 0 ? size : 0;
+}
+
 /** One attempt's output, as far as it had got at the first read. */
 export async function* readLogs(invoke: Invoke, id: string, options: LogOptions): AsyncGenerator<Uint8Array> {
-  const first = await invoke('readOutput', { id, attempt: options.attempt }, options);
+  const { stream, tail } = options;
+  let { attempt } = options;
+  async function read(offset: number): Promise<OutputOf<'readOutput'>> {
+    const chunk = await invoke('readOutput', { id, attempt, offset, stream }, options);
+    ({ attempt } = chunk);
+    return chunk;
+  }
+  let offset = tail === undefined ? 0 : await startOfTail(read, tail);
+  const first = await read(offset);
   let { data } = first;
-  let offset = 0;
   while (data !== '') {
     const bytes = Buffer.from(data, 'base64');
     yield bytes;
     offset += bytes.length;
     if (offset >= first.size) return;
-    ({ data } = await invoke('readOutput', { id, attempt: first.attempt, offset }, options));
+    ({ data } = await read(offset));
   }
 }
 
 export async function* followLogs(invoke: Invoke, id: string, options: LogOptions): AsyncGenerator<Uint8Array> {
   const look = (waitMs: number): Promise<Job> => invoke('awaitJob', { id, waitMs }, options, Infinity);
   let job = await look(0);
+  // A job that has yet to start is shown from its first byte.
+  let tail = job.state === 'pending' && (options.attempt ?? job.attempt) === job.attempt ? undefined : options.tail;
   for (let attempt = options.attempt ?? job.attempt; ; attempt += 1) {
     const isOver = (): boolean => job.attempt > attempt || hasEnded(job.state);
     if (job.attempt === attempt) {
@@ -88,10 +116,14 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
       if (job.attempt < attempt) return;
     }
 
+    const read = (offset: number): Promise<OutputOf<'readOutput'>> =>
+      invoke('readOutput', { id, attempt, offset, stream: options.stream }, options, outputRetryMs);
     for (let offset = 0; ;) {
       let chunk: OutputOf<'readOutput'>;
       try {
-        chunk = await invoke('readOutput', { id, attempt, offset }, options, outputRetryMs);
+        if (tail !== undefined) offset = await startOfTail(read, tail);
+        tail = undefined;
+        chunk = await read(offset);
       } catch (error) {
         if (!(error instanceof XceError) || error.code === 'aborted') throw error;
         if (!error.retriable && error.code !== 'not_found') throw error;
@@ -102,6 +134,7 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
         } else if (error.code !== 'worker_unreachable' || !isOver()) continue;
         else if (job.attempt <= attempt) throw error;
         options.onOutputGone?.(attempt, error);
+        tail = undefined;
         break;
       }
       const bytes = Buffer.from(chunk.data, 'base64');

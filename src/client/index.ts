@@ -11,5 +11,6 @@ export type { Job, JobSpec, JobUpdate } from '../protocol/jobs.js';
 export type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 export type { Queue, QueueSettings } from '../protocol/queues.js';
 export type { MemberStatus, Status } from '../protocol/status.js';
-export type { Role, Token } from '../protocol/tokens.js';
+export type { Role } from '../protocol/roles.js';
+export type { Token } from '../protocol/tokens.js';
 export type { Worker } from '../protocol/workers.js';

@@ -6,6 +6,9 @@ import { allAtOnce, type Sliced } from './sliced.js';
 /** The kernel takes arguments, paths and variables as C strings. */
 export const textSchema = z.string().refine((text) => !text.includes('\0'), 'must not hold a NUL character');
 
+/** Text that reaches a job as bytes. Half a surrogate pair has none, and would be changed on the way. */
+export const exactTextSchema = textSchema.refine((text) => !/\p{Surrogate}/u.test(text), 'must be well-formed Unicode');
+
 /** Of a queue, a worker, a controller or an owner. */
 export const identifierSchema = z
   .string()

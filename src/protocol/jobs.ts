@@ -6,6 +6,7 @@ import {
   countSchema,
   cpusSchema,
   durationMsSchema,
+  exactTextSchema,
   gpusSchema,
   identifierSchema,
   jobIdSchema,
@@ -17,6 +18,7 @@ import {
   textSchema,
   timeSchema,
 } from './fields.js';
+import { resourceLimits } from './job-context.js';
 import { jobStates } from './job-states.js';
 import { limits } from './limits.js';
 import { Lines } from './lines.js';
@@ -52,13 +54,24 @@ const arraySchema = z
   })
   .refine(({ range, lines }) => (range === undefined) !== (lines === undefined), 'needs either a range or lines');
 
-const outputSchema = textSchema
+const outputSchema = exactTextSchema
   .min(1)
   .max(4096)
   .refine(
     (pattern) => !/\{(?!(id|task|attempt|name)\})\w*\}/.test(pattern),
     'knows only {id}, {task}, {attempt} and {name}',
   );
+
+const absolutePathSchema = exactTextSchema.startsWith('/', 'must be an absolute path');
+
+/** What makes a job start as it would have in its submitter's shell. A worker of release 1.0.0 ignores it. */
+export const jobContextSchema = z.strictObject({
+  umask: z.int().min(0).max(0o777).optional(),
+  /** Soft limits, in the kernel's units. Null is no limit. */
+  limits: z.partialRecord(z.enum(resourceLimits), countSchema.nullable()).optional(),
+  /** Where the script was read from. */
+  scriptPath: absolutePathSchema.max(4096).optional(),
+});
 
 /** What can be changed after the submit. Null lifts a limit. */
 export const jobUpdateSchema = z.strictObject({
@@ -69,12 +82,14 @@ export const jobUpdateSchema = z.strictObject({
 
 export const jobSpecSchema = z
   .strictObject({
-    command: listOf(textSchema, { min: 1 }).optional(),
-    script: textSchema.min(1).optional(),
+    command: listOf(exactTextSchema, { min: 1 }).optional(),
+    script: exactTextSchema.min(1).optional(),
+    args: listOf(exactTextSchema).optional(),
+    context: jobContextSchema.optional(),
     name: textSchema.min(1).max(limits.nameLength).optional(),
     queue: identifierSchema.optional(),
-    cwd: textSchema.startsWith('/', 'must be an absolute path').optional(),
-    env: byName(variableNameSchema, textSchema).optional(),
+    cwd: absolutePathSchema.optional(),
+    env: byName(variableNameSchema, exactTextSchema).optional(),
     hold: z.boolean().optional(),
     cpus: cpusSchema.optional(),
     memoryBytes: z.int().min(1).optional(),
@@ -88,6 +103,7 @@ export const jobSpecSchema = z
     afterFail: dependenciesSchema,
     afterAny: dependenciesSchema,
     output: outputSchema.optional(),
+    error: outputSchema.optional(),
   })
   .refine(
     ({ afterOk, afterFail, afterAny }) =>
@@ -95,6 +111,7 @@ export const jobSpecSchema = z
     `a job has at most ${limits.dependencies} dependencies`,
   )
   .refine(({ command, script }) => !command !== !script, 'a job needs either a command or a script')
+  .refine(({ command, args }) => !command || !args, { path: ['args'], message: 'are for a script, not a command' })
   .refine(({ command }) => command?.[0] !== '', { path: ['command'], message: 'the program name is empty' });
 
 export const usageSchema = z.object({ cpuMs: countSchema, maxRssBytes: countSchema });
@@ -121,6 +138,8 @@ export const jobSchema = z.object({
   owner: z.string(),
   /** Null for a script. */
   command: z.array(z.string()).nullable(),
+  /** A script's arguments. */
+  args: z.array(z.string()),
   state: z.enum(jobStates),
   attempt: z.int(),
   worker: z.string().nullable(),
@@ -135,6 +154,7 @@ export const jobSchema = z.object({
   timeLimitMs: z.int().nullable(),
   retries: z.int(),
   output: z.string().nullable(),
+  error: z.string().nullable(),
   afterOk: z.array(z.string()),
   afterFail: z.array(z.string()),
   afterAny: z.array(z.string()),
@@ -144,12 +164,14 @@ export const jobSchema = z.object({
   /** Only for a task of an array of lines. */
   line: z.string().optional(),
   attempts: z.array(attemptSchema),
-  /** Only `getJob` gives these two, and only to the owner and to administrators. */
+  /** Only `getJob` gives these three, and only to the owner and to administrators. */
   script: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
+  context: jobContextSchema.optional(),
 });
 
 export type JobSpec = z.infer<typeof jobSpecSchema>;
+export type JobContext = z.infer<typeof jobContextSchema>;
 export type JobUpdate = z.infer<typeof jobUpdateSchema>;
 export type Job = z.infer<typeof jobSchema>;
 export type Usage = z.infer<typeof usageSchema>;

@@ -22,6 +22,8 @@ export const limits = {
   /** How long a controller holds a call that waits for something to happen. */
   longPollMs: 10_000,
   outputChunkBytes: 256 * 1024,
+  /** Of a worker's account of a failure. */
+  workerMessageLength: 2000,
   /** Connections to one controller that have not shown a token yet, and how long each has to do so. */
   strangers: 4096,
   strangerMs: 10_000,

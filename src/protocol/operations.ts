@@ -5,11 +5,12 @@ import { inspectionSchema } from './inspection.js';
 import { jobStates } from './job-states.js';
 import { jobSchema, jobSpecSchema, jobUpdateSchema } from './jobs.js';
 import { limits } from './limits.js';
-import { outputChunkSchema } from './output.js';
+import { outputChunkSchema, outputStreamSchema } from './output.js';
 import { queueSchema, queueSettingsSchema } from './queues.js';
 import { memberStatusSchema, statusSchema } from './status.js';
 import { telemetrySchema } from './telemetry.js';
-import { roleSchema, secretOwner, tokenSchema, type Role } from './tokens.js';
+import { secretOwner, type Role } from './roles.js';
+import { roleSchema, tokenSchema } from './tokens.js';
 import { workerSchema } from './workers.js';
 
 /**
@@ -107,7 +108,11 @@ export const operations = {
     'viewer',
     'GET /jobs/:id/output',
     'Read a piece of the output of one attempt, by default the latest',
-    oneJob.extend({ attempt: z.int().min(1).optional(), offset: countSchema.optional() }),
+    oneJob.extend({
+      attempt: z.int().min(1).optional(),
+      offset: countSchema.optional(),
+      stream: outputStreamSchema.optional(),
+    }),
     outputChunkSchema.extend({
       attempt: z.int(),
       /** The attempt had ended before this was read, so `size` is final. */

@@ -1,7 +1,15 @@
 import { z } from 'zod';
 import { countSchema } from './fields.js';
 
-export const outputRequestSchema = z.object({ id: z.string(), attempt: z.int(), offset: countSchema });
+/** `stdout` has stderr in it too, unless the job gave that a file of its own. */
+export const outputStreamSchema = z.enum(['stdout', 'stderr']);
+
+export const outputRequestSchema = z.object({
+  id: z.string(),
+  attempt: z.int(),
+  offset: countSchema,
+  stream: outputStreamSchema.optional(),
+});
 
 export const outputChunkSchema = z.object({
   /** Base64, since output need not be text. Empty when there is nothing after `offset` yet. */
@@ -10,5 +18,6 @@ export const outputChunkSchema = z.object({
   size: countSchema,
 });
 
+export type OutputStream = z.infer<typeof outputStreamSchema>;
 export type OutputRequest = z.infer<typeof outputRequestSchema>;
 export type OutputChunk = z.infer<typeof outputChunkSchema>;

@@ -1,12 +1,11 @@
 import { z } from 'zod';
 import { greetingSchema, listOf } from './fields.js';
-import { usageSchema } from './jobs.js';
+import { jobContextSchema, usageSchema } from './jobs.js';
+import { limits } from './limits.js';
 import { outputChunkSchema, outputRequestSchema } from './output.js';
-import { capacitySchema } from './workers.js';
+import { capacitySchema, containmentSchema } from './workers.js';
 
 export const maxFactsPerReport = 256;
-/** Of a worker's account of a failure. */
-export const maxMessageLength = 2000;
 
 /** Launches, kills and facts are keyed by this, and are safe to repeat. */
 const attemptKey = { id: z.string().regex(/^\d{1,15}(_\d{1,15})?$/), attempt: z.int().min(1) };
@@ -27,6 +26,8 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     signal: z.string().max(32).nullable(),
     /** The worker ended it for this, so it has failed whatever its exit code. */
     exceeded: excessSchema.optional(),
+    /** Says that some of its output was lost, and why. */
+    message: z.string().max(limits.workerMessageLength).optional(),
     usage: usageSchema,
   }),
   // There is no process to speak of: it could not be started, or it vanished without a result.
@@ -34,14 +35,14 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     type: z.literal('jobFail'),
     ...attemptKey,
     reason: z.enum(['launch-failed', 'worker-lost']),
-    message: z.string().max(maxMessageLength),
+    message: z.string().max(limits.workerMessageLength),
     /** No worker could launch it. This is for the leader, and goes into no entry. */
     isHopeless: z.literal(true).optional(),
   }),
 ]);
 
 /** Why something cannot be launched, or null if it can. */
-const problemSchema = z.string().max(maxMessageLength).nullable();
+const problemSchema = z.string().max(limits.workerMessageLength).nullable();
 
 /** Each message is one JSON text. The worker speaks first. Those marked (2) are sent only under wire version 2. */
 export const fromWorkerSchema = z.discriminatedUnion('type', [
@@ -55,27 +56,32 @@ export const fromWorkerSchema = z.discriminatedUnion('type', [
     capacity: capacitySchema,
     /** Every attempt on its record whose end it has not been told is applied. */
     attempts: listOf(attemptKeySchema),
-    /** Release 1.0.0 sends none of the next three. This one is the highest feature level that it knows. */
+    /** Release 1.0.0 sends none of the next four. This one is the highest feature level that it knows. */
     level: z.int().min(1).optional(),
     /** Names this directory during this boot of this machine. A copy has the same incarnation, but another home. */
     home: z.string().max(64).optional(),
     fault: problemSchema.optional(),
+    containment: containmentSchema.optional(),
   }),
   // (2) Whether it can launch anything at all. A fault is sent ahead of the failed launches that it explains.
   z.object({ type: z.literal('health'), fault: problemSchema }),
   // (2)
   z.object({ type: z.literal('checked'), request: z.int(), problem: problemSchema }),
+  // (2) It has these launches, though they have neither started nor failed yet.
+  z.object({ type: z.literal('launching'), attempts: listOf(attemptKeySchema) }),
   z.object({ type: z.literal('heartbeat') }),
   // One report at a time: the next follows `applied`.
   z.object({ type: z.literal('report'), facts: listOf(workerFactSchema, { min: 1, max: maxFactsPerReport }) }),
   z.object({ type: z.literal('output'), request: z.int(), chunk: outputChunkSchema }),
-  z.object({ type: z.literal('noOutput'), request: z.int(), reason: z.string().max(maxMessageLength) }),
+  z.object({ type: z.literal('noOutput'), request: z.int(), reason: z.string().max(limits.workerMessageLength) }),
 ]);
 
 /** The parts of a launch that can be large, and that all the tasks of an array share. */
 const jobTextSchema = z.object({
   command: z.array(z.string()).optional(),
   script: z.string().optional(),
+  args: z.array(z.string()).optional(),
+  context: jobContextSchema.optional(),
   cwd: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
 });
@@ -88,12 +94,16 @@ export const launchSchema = z.object({
   /** For a task, whose id is its array's, an underscore and this. */
   taskIndex: z.int().optional(),
   taskLine: z.string().optional(),
+  cpus: z.int().optional(),
   memoryBytes: z.int().optional(),
   /** The indexes that it may use. */
   gpus: z.array(z.int()).optional(),
   timeLimitMs: z.int().optional(),
-  /** A pattern, as submitted. */
+  /** Patterns, as submitted. */
   output: z.string().optional(),
+  error: z.string().optional(),
+  /** Lets the job act as its owner while the attempt lasts. */
+  token: z.string().optional(),
 });
 
 export const toWorkerSchema = z.discriminatedUnion('type', [

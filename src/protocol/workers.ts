@@ -8,6 +8,9 @@ export const capacitySchema = z.object({
   resources: resourcesSchema.optional(),
 });
 
+/** What holds a job's processes: the kernel, or the keeper alone. A worker of release 1.0.0 knows only their session. */
+export const containmentSchema = z.enum(['cgroup', 'process-tree', 'session']);
+
 export const workerSchema = z.object({
   name: z.string(),
   /** `silent`: the leader does not hear it, and its grace is running. */
@@ -19,6 +22,8 @@ export const workerSchema = z.object({
   fault: z.string().nullable(),
   /** The highest feature level that it knows. Null while the cluster is at level 1, which does not record it. */
   knownLevel: z.int().nullable(),
+  /** Null at level 1, too. */
+  containment: containmentSchema.nullable(),
   ...capacitySchema.required().shape,
   usedCpus: countSchema,
   usedMemoryBytes: countSchema,
@@ -30,4 +35,5 @@ export const workerSchema = z.object({
 });
 
 export type Capacity = z.infer<typeof capacitySchema>;
+export type Containment = z.infer<typeof containmentSchema>;
 export type Worker = z.infer<typeof workerSchema>;

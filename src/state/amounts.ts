@@ -1,19 +1,37 @@
+import { limits } from '../protocol/limits.js';
+import { newestLevel } from '../protocol/version.js';
+import { workerLevelFor } from './levels.js';
+import type { JobRow, WorkerRow } from './rows.js';
+
 /** How much a job asks for, or a worker has or holds, by kind. Named resources have a prefix, so no name can clash. */
 export type Amounts = Map<string, number>;
 
 const namedPrefix = 'resource ';
+/** A level is an amount of which a worker that knows it has enough for all its jobs, and any other has none. */
+const levelPrefix = 'level ';
 
-export interface Sizes {
+interface Sizes {
   readonly cpus?: number;
   readonly memoryBytes?: number;
   readonly gpus?: number;
   readonly resources?: Readonly<Record<string, number>>;
 }
 
-export function amountsOf({ cpus = 1, memoryBytes = 0, gpus = 0, resources = {} }: Sizes): Amounts {
+function amountsOf({ cpus = 1, memoryBytes = 0, gpus = 0, resources = {} }: Sizes): Amounts {
   const named = Object.entries(resources).map(([name, count]) => [namedPrefix + name, count] as const);
   const all = [...Object.entries({ cpus, memoryBytes, gpus }), ...named];
   return new Map(all.filter(([, amount]) => amount > 0));
+}
+
+export function needOf({ spec }: JobRow): Amounts {
+  const level = workerLevelFor(spec);
+  return level > 1 ? amountsOf(spec).set(levelPrefix + level, 1) : amountsOf(spec);
+}
+
+export function capacityOf({ capacity, level = 1 }: WorkerRow): Amounts {
+  const amounts = amountsOf(capacity);
+  for (let known = 2; known <= Math.min(level, newestLevel); known++) amounts.set(levelPrefix + known, limits.cpus);
+  return amounts;
 }
 
 export function sizesOf(amounts: Amounts): Required<Sizes> {
@@ -45,6 +63,7 @@ export function raiseTo(most: Amounts, amounts: Amounts): Amounts {
 
 function describeAmount([kind, amount]: [string, number]): string {
   if (kind === 'memoryBytes') return `${Math.ceil(amount / 2 ** 20)} MiB of memory`;
+  if (kind.startsWith(levelPrefix)) return `a release that knows ${kind}`;
   if (kind.startsWith(namedPrefix)) return `${amount} ${kind.slice(namedPrefix.length)}`;
   return `${amount} ${kind === 'cpus' ? 'CPU' : 'GPU'}${amount === 1 ? '' : 's'}`;
 }

@@ -2,9 +2,9 @@ import type { JobUpdate } from '../protocol/jobs.js';
 import { parseAroundLines, printAroundLines } from '../protocol/lines.js';
 import type { QueueSettings } from '../protocol/queues.js';
 import type { Sliced } from '../protocol/sliced.js';
-import type { Role } from '../protocol/tokens.js';
+import type { Role } from '../protocol/roles.js';
 import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
-import type { Capacity } from '../protocol/workers.js';
+import type { Capacity, Containment } from '../protocol/workers.js';
 import type { StoredSpec } from './rows.js';
 
 // The meaning of a released type never changes. New behaviour is a new type or a new optional field, of a new level.
@@ -38,7 +38,13 @@ export type Fact =
   // A failed launch that `moves` was not the job's fault, so the job goes back to pending and uses up no retry.
   | (WorkerFact & WorkerIdentity & { moves?: true })
   | { type: 'jobAssign'; assignments: readonly Assignment[] }
-  | ({ type: 'workerJoin'; capacity: Capacity; level?: number; home?: string } & WorkerIdentity)
+  | ({
+      type: 'workerJoin';
+      capacity: Capacity;
+      level?: number;
+      home?: string;
+      containment?: Containment;
+    } & WorkerIdentity)
   | ({ type: 'workerLost' } & WorkerIdentity)
   | { type: 'upkeep'; due: readonly string[] }
   | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[]; workers?: readonly string[] }

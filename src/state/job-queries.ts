@@ -58,6 +58,7 @@ export function summarizeJob(job: JobRecord, waits: Waits): Job {
     queue: queueOf(row),
     owner: row.owner,
     command: spec.command ?? null,
+    args: spec.args ?? [],
     state: progress.state,
     reason: why?.reason ?? null,
     message: why?.message ?? null,
@@ -78,6 +79,7 @@ export function summarizeJob(job: JobRecord, waits: Waits): Job {
     timeLimitMs,
     retries: spec.retries ?? 0,
     output: spec.output ?? null,
+    error: spec.error ?? null,
     afterOk,
     afterFail,
     afterAny,
@@ -93,6 +95,7 @@ export function describeJob(state: State, job: JobRecord, obstacles?: Obstacles)
     ...summarizeJob(job, new Waits(state, obstacles)),
     script: job.row.spec.script,
     env: state.environmentOf(job.row),
+    context: job.row.spec.context,
   };
 }
 
@@ -118,7 +121,7 @@ function pageOf(
       ? state.tasks.lengthOf(last)
       : state.jobs.lengthOf(job.row.id) + state.progress.lengthOf(last);
     if (!isWanted(job)) continue;
-    if (job.parent) characters += JSON.stringify([job.row.spec.command, lineOf(job)]).length;
+    if (job.parent) characters += JSON.stringify([job.row.spec.command, job.row.spec.args, lineOf(job)]).length;
     jobs.push(summarizeJob(job, waits));
   }
   return { jobs, next: null };

@@ -1,4 +1,6 @@
 import assert from 'node:assert/strict';
+import { chosenFile, expandPattern } from '../protocol/job-context.js';
+import type { OutputStream } from '../protocol/output.js';
 import { transition } from 'xstate';
 import { jobChart, type JobMove } from '../machines/job.js';
 import { TaskIndexes } from '../protocol/array-range.js';
@@ -141,4 +143,16 @@ export function attemptNumber({ state, attempts }: ProgressRow): number {
 /** The attempt that `attemptNumber` names, if it has been made. */
 export function currentAttempt({ state, attempts }: ProgressRow): Attempt | undefined {
   return state === 'pending' ? undefined : attempts.at(-1);
+}
+
+/** The file that the job's owner chose for a stream, if any. Relative to the account's home if the job has no `cwd`. */
+export function outputFileOf(
+  { row, progress: { id } }: JobRecord,
+  attempt: number,
+  stream: OutputStream,
+): string | undefined {
+  const { cwd, output, error } = row.spec;
+  const pattern = chosenFile(stream === 'stdout' ? output : error);
+  const path = pattern && expandPattern(pattern, { id, taskIndex: splitId(id).task, attempt, name: nameOf(row) });
+  return path === undefined || cwd === undefined || path.startsWith('/') ? path : `${cwd}/${path}`;
 }

@@ -20,7 +20,7 @@ export function describeWorker(
   isHeard: boolean,
   fault: string | null,
 ): Worker {
-  const { name, draining, drainReason = null, level = null, joinedAt, lostAt } = row;
+  const { name, draining, drainReason = null, level = null, containment = null, joinedAt, lostAt } = row;
   const { cpus: usedCpus, memoryBytes: usedMemoryBytes, gpus: usedGpus, resources: usedResources } = sizesOf(used);
   return {
     name,
@@ -29,6 +29,7 @@ export function describeWorker(
     drainReason,
     fault,
     knownLevel: level,
+    containment,
     ...sizesOf(capacity),
     usedCpus,
     usedMemoryBytes,

@@ -1,8 +1,8 @@
 import type { JobState } from '../protocol/job-states.js';
 import type { JobSpec, JobUpdate, Usage } from '../protocol/jobs.js';
 import type { Lines } from '../protocol/lines.js';
-import type { Role } from '../protocol/tokens.js';
-import type { Capacity } from '../protocol/workers.js';
+import type { Role } from '../protocol/roles.js';
+import type { Capacity, Containment } from '../protocol/workers.js';
 
 // Times are milliseconds since 1970, taken from entries.
 
@@ -157,9 +157,10 @@ export interface WorkerRow {
   readonly draining: boolean;
   /** Null unless it is lost now. */
   readonly lostAt: number | null;
-  /** `level`, `home` and `drainReason` exist from level 2 on. A worker may be given only what its own level has. */
+  /** This and the fields below exist from level 2 on. A worker may be given only what its own level has. */
   readonly level?: number;
   readonly home?: string;
+  readonly containment?: Containment;
   readonly drainReason?: string;
 }
 

@@ -1,5 +1,5 @@
 import { isoTime } from '../protocol/time.js';
-import { amountsOf, describeAmounts, fits, type Amounts } from './amounts.js';
+import { needOf, describeAmounts, fits, type Amounts } from './amounts.js';
 import { queueOf, startable, settingsOf, type JobRecord } from './job.js';
 import { hasRoomFor, queueRoom, takesJobs } from './room.js';
 import type { State } from './state.js';
@@ -51,7 +51,7 @@ export class Waits {
   }
 
   private roomWait({ row }: JobRecord): Wait {
-    const need = amountsOf(row.spec);
+    const need = needOf(row);
     const key = [...need].join();
     const found = this.byNeed.get(key) ?? this.scanWorkers(need);
     this.byNeed.set(key, found);

@@ -1,10 +1,11 @@
-import { hash } from 'node:crypto';
-import { existsSync, readFileSync, statSync } from 'node:fs';
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { dirname, join, resolve } from 'node:path';
 import type { Clock } from '../ports/clock.js';
 import type { Logger } from '../ports/logger.js';
 import type { Network } from '../ports/network.js';
 import type { Random } from '../ports/random.js';
+import { encodeLogin } from '../protocol/credentials.js';
+import { messageOf } from '../protocol/errors.js';
 import { describeProblem, identifierSchema } from '../protocol/fields.js';
 import type { Capacity } from '../protocol/workers.js';
 import { identityFile } from '../wal/directory.js';
@@ -13,20 +14,33 @@ import { syncPath } from '../wal/system-disk.js';
 import { Memory } from './core/record.js';
 import type { WorkerSettings } from './core/settings.js';
 import { startWorker } from './core/worker.js';
-import { capacityOf, keepProcessSmall } from './system/capacity.js';
-import { requireEnvTool } from './system/hand-over.js';
+import { capacityOf } from './system/capacity.js';
+import { claimCgroupTree } from './system/cgroup.js';
+import { unless } from './system/files.js';
+import { gpuNames, variablesOf } from './system/job-variables.js';
 import { decodeJournal } from './system/journal-format.js';
 import { Journal } from './system/journal.js';
-import { bootId } from './system/proc.js';
-import { ProcessRunner } from './system/process-runner.js';
+import { KeeperRunner } from './system/keeper-runner.js';
+import { homeOf } from './system/marks.js';
 
 const journalFile = 'worker.journal';
+const homeFile = 'home';
+const defaultKillGraceMs = 10_000;
 const defaultKeepOutputBytes = 10 * 1024 ** 3;
 const defaultKeepOutputCount = 100_000;
 
 /** CPUs and memory are detected unless given. */
-export interface WorkerDaemonOptions extends Omit<WorkerSettings, 'capacity' | 'home'>, Partial<Capacity> {
+export interface WorkerDaemonOptions
+  extends Omit<WorkerSettings, 'capacity' | 'home' | 'containment'>, Partial<Capacity> {
   readonly dataDir: string;
+  /** The path of the built `keeper.js`. */
+  readonly keeperProgram: string;
+  /** Whether to move this process into a cgroup v2 tree, if one is delegated to it. */
+  readonly usesCgroups?: boolean;
+  /** The CA that jobs are to trust, as PEM text. */
+  readonly ca?: string;
+  /** From TERM to KILL. */
+  readonly killGraceMs?: number;
   /** How much the logs of ended attempts may take in the data directory. */
   readonly keepOutputBytes?: number;
   readonly keepOutputCount?: number;
@@ -36,42 +50,92 @@ export interface WorkerDaemonOptions extends Omit<WorkerSettings, 'capacity' | '
   readonly logger: Logger;
 }
 
-/** Throws if the data directory is not this worker's to use. `stop` leaves jobs running, for the next start to adopt. */
-export function startWorkerDaemon(options: WorkerDaemonOptions): { stop(): Promise<void> } {
+export interface WorkerDaemon {
+  /** Rejects if it can have no keeper. It must still be stopped then. */
+  readonly started: Promise<void>;
+  /** Leaves jobs running under their keeper, for the next start to adopt. */
+  stop(): Promise<void>;
+}
+
+/** Throws if the data directory is not this worker's to use. */
+export function startWorkerDaemon(options: WorkerDaemonOptions): WorkerDaemon {
   const { name, network, clock, logger } = options;
   const dataDir = resolve(options.dataDir);
   checkOptions(options);
   const capacity = capacityOf(options);
-  const keptLogs = {
-    bytes: options.keepOutputBytes ?? defaultKeepOutputBytes,
-    count: options.keepOutputCount ?? defaultKeepOutputCount,
-  };
-  keepProcessSmall();
-  requireEnvTool();
+  const gpus = capacity.gpus > 0 ? gpuNames(capacity.gpus) : [];
 
   const unlock = lockDirectory(dataDir, `worker ${name}`);
-  let runner: ProcessRunner | undefined;
   try {
     const record = new Journal(join(dataDir, journalFile), name, recall(dataDir, options));
-    runner = new ProcessRunner({ dataDir, hasGpus: capacity.gpus > 0, keptLogs }, clock, logger);
-    runner.sweep(record.memory.attempts);
-    const worker = startWorker(
-      { ...options, capacity, home: homeOf(dataDir) },
-      { clock, network, logger, record, runner },
+    const { memory } = record;
+    const [home, homePath] = [homeOf(dataDir), join(dataDir, homeFile)];
+    const isSameHome = unless(['ENOENT'], () => readFileSync(homePath, 'utf8')) === home;
+    const cgroupTree = options.usesCgroups ? findCgroupTree(logger) : undefined;
+    const loginOf = (token: string): string =>
+      encodeLogin({
+        controllers: [...new Set([...options.controllers, ...memory.controllers])],
+        token,
+        ca: options.ca,
+      });
+    const runner = new KeeperRunner(
+      {
+        dataDir,
+        cgroupTree,
+        keeperProgram: options.keeperProgram,
+        graceMs: options.killGraceMs ?? defaultKillGraceMs,
+        offeredCpus: capacity.cpus,
+        isSameHome,
+        keptLogs: {
+          bytes: options.keepOutputBytes ?? defaultKeepOutputBytes,
+          count: options.keepOutputCount ?? defaultKeepOutputCount,
+        },
+        complete: ({ token, ...launch }) => ({ launch, ...variablesOf(launch, gpus), login: token && loginOf(token) }),
+      },
+      logger,
     );
 
+    let worker: { stop(): void } | undefined;
+    let stopped: Promise<void> | undefined;
+    const started = runner.open(memory.attempts).then(() => {
+      if (stopped) return;
+      const settings = { ...options, capacity, home, containment: cgroupTree ? 'cgroup' : 'process-tree' } as const;
+      worker = startWorker(settings, { clock, network, logger, record, runner });
+      runner.takeOver();
+      if (!isSameHome) noteHome(homePath, home, record, logger);
+    });
     const shutDown = async (): Promise<void> => {
-      worker.stop();
+      worker?.stop();
+      await record.flush();
+      await runner.close();
       await record.close();
-      runner?.stop();
       unlock();
     };
-    let stopped: Promise<void> | undefined;
-    return { stop: () => (stopped ??= shutDown()) };
+    return { started, stop: () => (stopped ??= shutDown()) };
   } catch (error) {
-    runner?.stop();
     unlock();
     throw error;
+  }
+}
+
+function findCgroupTree(logger: Logger): string | undefined {
+  try {
+    const tree = claimCgroupTree();
+    logger.info({ tree }, 'each job gets a cgroup');
+    return tree;
+  } catch (error) {
+    logger.info({ reason: messageOf(error) }, 'jobs get no cgroups, and are held by their process trees');
+    return undefined;
+  }
+}
+
+/** Only once the record is safe, with the ends of the attempts that an earlier boot may have started without a trace. */
+function noteHome(path: string, home: string, record: Journal, logger: Logger): void {
+  try {
+    record.syncNow();
+    writeFileSync(path, home, { mode: 0o600 });
+  } catch (error) {
+    logger.warn({ err: error }, 'could not note this boot; a crash could lose a job that is just being launched');
   }
 }
 
@@ -88,12 +152,6 @@ function checkOptions({ name, controllers, dataDir }: WorkerDaemonOptions): void
   if (existsSync(join(dataDir, identityFile))) {
     throw new Error(`${dataDir} belongs to a controller. Give the worker a --data of its own`);
   }
-}
-
-/** A copy of the directory has another inode, or is on a machine with another boot id. */
-function homeOf(dataDir: string): string {
-  const { dev, ino } = statSync(dataDir, { bigint: true });
-  return hash('sha256', `${bootId()} ${dev} ${ino}`, 'base64url').slice(0, 16);
 }
 
 function recall(dataDir: string, { name, random }: WorkerDaemonOptions): Memory {

@@ -1,15 +1,23 @@
 import { readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { keyOfFile, pathsOf } from './keeper/paths.js';
+import { readStatus } from './keeper/status-file.js';
 import { unless } from './system/files.js';
-import { fateOf, measureSessions } from './system/proc.js';
-import { findSupervisor, signalSession } from './system/run.js';
+import { firstMarkOf, killMarked } from './system/marks.js';
+import { familiesIn, isAlive, scanProcesses, signalGroups } from './system/proc.js';
 
-/** Sends KILL to every job that a stopped worker left running. Its next start reports them as lost. */
+/** Sends KILL to the keeper of a stopped worker, and to all its jobs. The worker's next start reports them as lost. */
 export function killJobs(dataDir: string): void {
-  const folder = join(dataDir, 'run');
-  const sessions = (unless(['ENOENT'], () => readdirSync(folder)) ?? []).flatMap((file) => {
-    const supervisor = file.endsWith('.status') ? findSupervisor(join(folder, file)) : undefined;
-    return supervisor && fateOf(supervisor) === 'alive' ? supervisor.pid : [];
+  const files = unless(['ENOENT', 'ENOTDIR'], () => readdirSync(`${dataDir}/run`));
+  if (!files) return;
+  killMarked(firstMarkOf(dataDir));
+  const sessions = files.flatMap((file) => {
+    const key = file.endsWith('.status') ? keyOfFile(file) : undefined;
+    const beginning = key && readStatus(pathsOf(dataDir, key).status, key).beginning;
+    return beginning && isAlive(beginning) ? beginning.pid : [];
   });
-  for (const [session, measure] of measureSessions(new Set(sessions))) signalSession(session, measure, 'SIGKILL');
+  if (sessions.length > 0)
+    signalGroups(
+      familiesIn(scanProcesses(), ({ session }) => sessions.includes(session)),
+      'SIGKILL',
+    );
 }

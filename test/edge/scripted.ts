@@ -8,7 +8,7 @@ import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { connect, type ConnectOptions } from '../../src/client/index.js';
 import type { Channel, Connection } from '../../src/ports/network.js';
 import { refuse, succeed, type Reply, type Result } from '../../src/protocol/result.js';
-import type { Role } from '../../src/protocol/tokens.js';
+import type { Role } from '../../src/protocol/roles.js';
 import { createNetwork } from '../../src/transport/network.js';
 import type { TestContext } from '../support/suite.js';
 

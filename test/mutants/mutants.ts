@@ -103,6 +103,12 @@ export const mutants: readonly Mutant[] = [
     to: 'false',
   },
   {
+    name: 'give up on a launch that a crash interrupted',
+    file: 'src/worker/core/attempts.ts',
+    from: "      ports.record.append({ type: 'forgotten', key });",
+    to: "      this.end(lost(key, 'the worker found no process'));",
+  },
+  {
     name: 'let a new incarnation vote',
     file: `${consensus}/lifecycle.ts`,
     from: 'incarnation: this.newIncarnation }',

@@ -4,7 +4,7 @@ import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { WebSocket } from 'ws';
 import { operations, type OperationName } from '../../src/protocol/operations.js';
-import type { Role } from '../../src/protocol/tokens.js';
+import type { Role } from '../../src/protocol/roles.js';
 import { eventually } from '../support/eventually.js';
 import type { ProcessCluster } from '../support/process-cluster.js';
 import { clusterSuite } from './cluster-suite.js';

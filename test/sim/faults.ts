@@ -108,6 +108,17 @@ export class Faults {
       return (this.change = this.cluster.client.call('removeMember', { name: node.name }));
     },
     'worker crash': () => this.endWorker('crash'),
+    'worker crash at its next launch': () => {
+      const worker = this.random.pick(this.cluster.workers);
+      if (this.cluster.workers.indexOf(worker) >= 2) return false;
+      worker.machine.onHandOver = () => {
+        worker.machine.onHandOver = undefined;
+        worker.end('crash');
+        this.later(() => worker.start());
+      };
+      return this.endings.add(() => (worker.machine.onHandOver = undefined));
+    },
+    'killed keeper': () => this.random.pick(this.cluster.workers).machine.killKeeper(),
     'worker power cut': () => this.endWorker('powerOff'),
     'wiped worker': () => this.endWorker('wipe'),
     "worker's full disk": () => this.while(this.random.pick(this.cluster.workers).machine, 'isDiskFull', true),
@@ -164,6 +175,12 @@ export class Faults {
   endAll() {
     for (const end of [...this.endings]) end();
     this.cluster.heal();
+    // One that went back just before the upgrade, unnoticed, can take no part until it is on the new release again.
+    for (const node of this.hasAskedForUpgrade ? this.cluster.nodes : []) {
+      if (node.settings.knownLevel !== 1 || !this.upgraded.has(node.name)) continue;
+      node.settings = { ...node.settings, knownLevel: 2 };
+      if (node.isUp) node.restart();
+    }
   }
 
   private get hosts() {

@@ -82,7 +82,7 @@ export class SimNode {
       network: cluster.network.portFor(process),
       logger: cluster.loggerFor(this.name),
     };
-    const controller = new Controller(settings, ports);
+    const controller = new Controller({ ...settings, secret: 'secret' }, ports);
     controller.consensus.start();
     this.process = process;
     this.running = { controller, service: createService({ ...ports, controller, hooks, secret: 'secret' }) };

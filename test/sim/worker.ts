@@ -4,18 +4,22 @@ import type { Done } from '../../src/ports/disk.js';
 import type { Logger } from '../../src/ports/logger.js';
 import type { Network } from '../../src/ports/network.js';
 import type { Random } from '../../src/ports/random.js';
+import { succeed } from '../../src/protocol/result.js';
 import type { AttemptKey, Launch } from '../../src/protocol/worker-messages.js';
+import { Memory, type DurableRecord, type JournalEntry } from '../../src/worker/core/record.js';
 import {
   attemptName,
-  Memory,
-  type DurableRecord,
+  launchFailed,
+  lost,
   type EndFact,
-  type JournalEntry,
-} from '../../src/worker/core/record.js';
-import { launchFailed, lost, type RunEvents, type Runner } from '../../src/worker/core/runner.js';
+  type RunEvents,
+  type Runner,
+} from '../../src/worker/core/runner.js';
+import { Stopping } from '../../src/worker/core/stopping.js';
 import { startWorker } from '../../src/worker/core/worker.js';
 
 const longestSyncMs = 4;
+const graceMs = 10_000;
 const noSpace = () => new Error('ENOSPC: no space left on device');
 
 export interface SimWorkerOptions {
@@ -34,6 +38,7 @@ interface FakeProcess {
   key: AttemptKey;
   startedAt: number;
   cancel: Cancel;
+  stopping: Stopping;
   /** Absent while no daemon follows it. */
   events?: RunEvents;
 }
@@ -44,7 +49,12 @@ export class SimWorker {
   isUnmounted = false;
   /** Called when a launch arrives, before it is recorded. */
   onLaunch: (() => void) | undefined;
+  /** Called when a recorded launch is on its way to the keeper. */
+  onHandOver: (() => void) | undefined;
+  /** Since it lost power or was copied, it may not know whether an attempt on its record has started. */
+  mayBeUnsure = false;
   private home: string;
+  private notedHome: string | undefined;
   private incarnation: string | undefined;
   private durable: JournalEntry[] = [];
   private readonly results = new Map<string, EndFact>();
@@ -63,9 +73,12 @@ export class SimWorker {
     this.daemon = { isAlive: true };
     const record = this.openRecord(clock, this.daemon);
     startWorker(
-      { name, capacity: { cpus, gpus: 2 }, home: this.home, controllers },
-      { clock, network, logger, record, runner: this.runner() },
+      { name, capacity: { cpus, gpus: 2 }, home: this.home, containment: 'process-tree', controllers },
+      { clock, network, logger, record, runner: this.runner(clock) },
     );
+    if (this.isDiskFull) return void (this.mayBeUnsure ||= this.notedHome !== this.home);
+    record.syncNow();
+    this.notedHome = this.home;
   }
 
   /** The daemon dies and its unsynced records are lost. Jobs run on, and leave results. */
@@ -78,8 +91,17 @@ export class SimWorker {
   powerOff() {
     this.crash();
     this.home = this.options.random.id();
-    for (const process of this.processes.values()) process.cancel();
+    this.mayBeUnsure = true;
+    for (const process of this.processes.values()) {
+      process.cancel();
+      process.stopping.release();
+    }
     this.processes.clear();
+  }
+
+  /** The next keeper kills what this one ran. */
+  killKeeper() {
+    for (const process of [...this.processes.values()]) this.end(process, lost(process.key, 'its keeper died'));
   }
 
   /** A power cut, and an empty disk. */
@@ -95,6 +117,7 @@ export class SimWorker {
   copyDiskOf(original: SimWorker) {
     this.incarnation = original.incarnation;
     this.durable = [...original.durable];
+    this.mayBeUnsure = true;
   }
 
   running(): { id: string; attempt: number }[] {
@@ -130,42 +153,48 @@ export class SimWorker {
     };
   }
 
-  private runner(): Runner {
+  private runner(clock: Clock): Runner {
+    const isSameHome = this.notedHome === this.home;
+    /** Orders reach the keeper a moment later and in order, unless the daemon dies first. */
+    const tellKeeper = (order: () => void) => void clock.after(1, order);
+    const about = (key: AttemptKey, order: (process: FakeProcess) => void) =>
+      tellKeeper(() => {
+        const process = this.processes.get(attemptName(key));
+        if (process) order(process);
+      });
     return {
       start: (launch, events) => {
-        const problem = this.problemWith(launch);
-        if (problem) events.onEnd(launchFailed(launch, problem.message));
-        else this.execute(launch, events);
+        tellKeeper(() => {
+          const problem = this.problemWith(launch);
+          if (problem) events.onEnd(launchFailed(launch, problem));
+          else this.execute(launch, events);
+        });
+        this.onHandOver?.();
       },
-      check: (launch) => {
-        const problem = this.problemWith(launch);
-        if (problem) throw problem;
-      },
+      check: (launch, answer) => tellKeeper(() => answer(this.problemWith(launch))),
       probe: () => {
         if (this.isDiskFull) throw noSpace();
       },
       adopt: (key, events) => {
         const process = this.processes.get(attemptName(key));
         const result = this.results.get(attemptName(key));
-        if (process || result) events.onStart(process && this.options.clock.monotonic() - process.startedAt);
+        if (!process && !result && isSameHome) return false;
+        if (process || result) events.onStart();
         if (process) process.events = events;
         else events.onEnd(result ?? lost(key, 'the worker restarted and found no process and no result'));
+        return true;
       },
-      signal: (key, signal) => {
-        const process = this.processes.get(attemptName(key));
-        if (!process) return;
-        process.cancel();
-        process.cancel = this.options.clock.after(0, () => this.finish(process, null, signal));
-      },
+      stop: (key) => about(key, ({ stopping }) => stopping.terminate(graceMs)),
+      changeTimeLimit: (key, timeLimitMs) =>
+        about(key, ({ stopping, startedAt }) => stopping.limitTo(startedAt + (timeLimitMs ?? Infinity), graceMs)),
       usage: (key) => {
         const process = this.processes.get(attemptName(key));
         return process && this.usageOf(process);
       },
-      readOutput: (key, offset) => {
+      readOutput: ({ offset, ...key }, reply) => {
         const output = this.outputs.get(attemptName(key));
-        if (output === undefined) return undefined;
-        const bytes = Buffer.from(output);
-        return { data: bytes.subarray(offset).toString('base64'), size: bytes.length };
+        const bytes = output === undefined ? undefined : Buffer.from(output);
+        reply(succeed(bytes && { data: bytes.subarray(offset).toString('base64'), size: bytes.length }));
       },
       discard: (key) => void this.results.delete(attemptName(key)),
     };
@@ -173,11 +202,11 @@ export class SimWorker {
 
   private problemWith({ cwd = '/' }: Launch) {
     const isMissing = cwd.startsWith('/nowhere') || (this.isUnmounted && cwd.startsWith('/shared'));
-    return isMissing ? new Error(`cannot enter ${cwd}: ENOENT`) : undefined;
+    return isMissing ? `cannot enter ${cwd}: ENOENT` : null;
   }
 
   /** `sleep MS [EXIT_CODE]` takes that long; anything else ends at once with 0. */
-  private execute({ id, attempt, command = [] }: Launch, events: RunEvents) {
+  private execute({ id, attempt, command = [], timeLimitMs = Infinity }: Launch, events: RunEvents) {
     const { clock, onExecute } = this.options;
     const [durationMs = 0, exitCode = 0] = command[0] === 'sleep' ? command.slice(1).map(Number) : [];
     const process: FakeProcess = {
@@ -185,7 +214,12 @@ export class SimWorker {
       startedAt: clock.monotonic(),
       cancel: clock.after(durationMs, () => this.finish(process, exitCode, null)),
       events,
+      stopping: new Stopping(clock, (signal) => {
+        process.cancel();
+        process.cancel = clock.after(0, () => this.finish(process, null, signal));
+      }),
     };
+    process.stopping.limitTo(process.startedAt + timeLimitMs, graceMs);
     this.processes.set(attemptName(process.key), process);
     this.outputs.set(attemptName(process.key), `job ${id}, attempt ${attempt}\n`);
     onExecute(id, attempt, command);
@@ -193,7 +227,16 @@ export class SimWorker {
   }
 
   private finish(process: FakeProcess, exitCode: number | null, signal: string | null) {
-    const fact: EndFact = { type: 'jobFinish', ...process.key, exitCode, signal, usage: this.usageOf(process) };
+    const {
+      key,
+      stopping: { exceeded },
+    } = process;
+    this.end(process, { type: 'jobFinish', ...key, exitCode, signal, exceeded, usage: this.usageOf(process) });
+  }
+
+  private end(process: FakeProcess, fact: EndFact) {
+    process.cancel();
+    process.stopping.release();
     this.processes.delete(attemptName(process.key));
     this.results.set(attemptName(process.key), fact);
     process.events?.onEnd(fact);

@@ -1,5 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
 export const projectRoot = fileURLToPath(new URL('../..', import.meta.url));
@@ -14,3 +15,5 @@ export function builtExecutable() {
   }
   return process.env.TEST_EXECUTABLE;
 }
+
+export const builtKeeper = () => join(dirname(builtExecutable()), 'keeper.js');

@@ -3,6 +3,7 @@ import { systemClock, systemRandom } from '../../src/cli/daemon/system-ports.js'
 import type { Connection } from '../../src/ports/network.js';
 import { succeed } from '../../src/protocol/result.js';
 import { startWorkerDaemon } from '../../src/worker/daemon.js';
+import { builtKeeper } from '../support/built.js';
 
 const connection: Connection = {
   listen: (listener) => process.removeAllListeners('message').on('message', (text) => listener.onMessage(`${text}`)),
@@ -14,6 +15,7 @@ const ignore = () => {};
 process.on('disconnect', () => process.exit());
 startWorkerDaemon({
   dataDir: process.argv[2]!,
+  keeperProgram: builtKeeper(),
   name: 'w1',
   controllers: ['parent'],
   network: { dial: (_address, _channel, reply) => systemClock.after(0, () => reply(succeed(connection))) },

@@ -19,7 +19,9 @@ suite('worker jobs', (test) => {
       ['ulimit -c 0; kill -SEGV $$', null, 'SIGSEGV'],
       ['kill -TERM 0', null, 'SIGTERM'],
       ['kill -HUP 0', null, 'SIGHUP'],
-      ['kill -INT $$', 130, null],
+      ['kill -INT $$', null, 'SIGINT'],
+      ['kill -PIPE $$', null, 'SIGPIPE'],
+      ['exit 130', 130, null],
     ] as const;
     cases.forEach(([text], index) => leader.launch(index + 1, { command: shell(text) }));
     for (const [index, [text, ...expected]] of cases.entries()) {
@@ -42,7 +44,7 @@ suite('worker jobs', (test) => {
     const odd = ['', ' a  b ', '$HOME ${E0} `id` $(id)', `'"\\_\\c`, '*', '#', 'line\nbreak\n', '-i', 'a=b', 'ünï'];
     const env = {
       ...Object.fromEntries(odd.map((value, index) => [`V${index}`, value])),
-      ...{ 'not.a-name': '1', 'BASH_FUNC_f%%': '() { :; }', '-u': 'x', IFS: 'x', PWD: '/nowhere', OPTIND: 'z' },
+      ...{ 'not.a-name': '1', 'BASH_FUNC_f%%': '() { :; }', '-u': 'x', IFS: 'x', OPTIND: 'z' },
       ...{ PATH: '/usr/bin', HOME: '/h', USER: 'u', LANG: 'C', E0: 'own', stopping: '1' },
     };
     leader.launch(1, { command: ['printf', '%s\\0', ...odd] });
@@ -55,14 +57,14 @@ suite('worker jobs', (test) => {
     for (const id of [1, 2, 3, 4, 5, 6]) assert.equal((await leader.end(id)).exitCode, 0);
 
     assert.deepEqual((await leader.output(1)).split('\0').slice(0, -1), odd);
-    const expected = Object.entries({ ...env, XCE_JOB_ID: '2', XCE_ATTEMPT: '1' }).map((pair) => pair.join('='));
+    const expected = Object.entries({ ...env, PWD: process.env.HOME, XCE_JOB_ID: '2', XCE_ATTEMPT: '1' }).map((pair) => pair.join('='));
     assert.deepEqual((await leader.output(2)).split('\0').slice(0, -1).sort(), expected.sort());
-    assert.match(await leader.output(3), /xce-supervisor/);
+    assert.match(await leader.output(3), /keeper\.js/);
     assert.doesNotMatch(await leader.output(3), /hunter2/);
     assert.equal(await leader.output(4), `c=d ${folder}\n`);
     assert.equal(await leader.output(5), `${process.env.HOME}\n`);
     const names = (await leader.output(6)).match(/^\w+/gm)!.sort();
-    assert.deepEqual(names, ['HOME', 'LANG', 'PATH', 'USER', 'XCE_ATTEMPT', 'XCE_JOB_ID']);
+    assert.deepEqual(names, ['HOME', 'LANG', 'PATH', 'PWD', 'USER', 'XCE_ATTEMPT', 'XCE_JOB_ID']);
   });
 
   test('a job is the same whether or not all of its variables have names that a shell can set', async (context) => {
@@ -80,8 +82,8 @@ suite('worker jobs', (test) => {
       'a=b',
       'ünï',
     ];
-    const special = ['IFS', 'PWD', 'OLDPWD', 'CDPATH', 'PPID', 'PS1', 'PS4', 'ENV', 'MAIL', 'SHLVL', '_', 'stopping'];
-    const base = { PATH: '/usr/bin', HOME: '/h', USER: 'u', LANG: 'C' };
+    const special = ['IFS', 'OLDPWD', 'CDPATH', 'PPID', 'PS1', 'PS4', 'ENV', 'MAIL', 'SHLVL', '_', 'stopping'];
+    const base = { PATH: '/usr/bin', HOME: '/h', USER: 'u', LANG: 'C', PWD: process.env.HOME! };
     const environments: Record<string, string>[] = [
       {},
       ...odd.map((value) => Object.fromEntries(['V', ...special].map((name) => [name, value]))),
@@ -188,14 +190,12 @@ suite('worker jobs', (test) => {
     const { leader } = await join({ killGraceMs: 200 });
     leader.launch(1, { command: shell(`trap '' TERM; sleep 600 & echo $! > stubborn; wait`), cwd: folder });
     leader.launch(2, { command: shell('sleep 600 & echo $! > straggler'), cwd: folder });
-    leader.launch(3, { command: shell('echo $$ > orphan; kill -KILL $PPID; exec sleep 600'), cwd: folder });
-    const pids = await Promise.all(['stubborn', 'straggler', 'orphan'].map((name) => pidIn(`${folder}/${name}`)));
+    const pids = await Promise.all(['stubborn', 'straggler'].map((name) => pidIn(`${folder}/${name}`)));
     leader.kill(1);
     leader.kill(1);
     assert.equal((await leader.end(1)).signal, 'SIGKILL');
     assert.equal((await leader.end(2)).exitCode, 0);
-    assert.equal((await leader.end(3)).reason, 'worker-lost');
-    await eventually('all of them to end', () => !pids.some(isRunning));
+    assert.ok(!pids.some(isRunning));
   });
 
   test('a repeated launch runs once, and a launch after a kill not at all', async (context) => {

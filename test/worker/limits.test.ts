@@ -1,21 +1,17 @@
 import assert from 'node:assert/strict';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
-import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { cpuQuota } from '../../src/worker/system/capacity.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
 import { temporaryFolder } from '../support/temporary.js';
-import { awaitFile, isRunning, pidIn, shell } from './processes.js';
+import { awaitFile, hold, isRunning, pidIn, shell } from './processes.js';
 import { workerBench } from './scripted-leader.js';
 
 const mebibyte = 2 ** 20;
 const day = 86_400_000;
 const timeLimit = (id: number, timeLimitMs: number | null) =>
   ({ type: 'timeLimit', id: `${id}`, attempt: 1, timeLimitMs }) as const;
-/** Shell text after which the shell itself holds that much. */
-const hold = (mebibytes: number) => `held=$(head -c ${mebibytes * mebibyte} /dev/zero | tr '\\0' x)`;
 
 suite('worker limits', (test) => {
   test('offers what it is given, or else what it detects', async (context) => {
@@ -57,6 +53,32 @@ suite('worker limits', (test) => {
     assert.equal(await leader.output(13), '13|1|none|none|\n');
   });
 
+  test("a job's GPUs are among those that the worker was given", async (context) => {
+    const { join, start } = workerBench(context);
+    process.env.CUDA_VISIBLE_DEVICES = '2,3,GPU-8a';
+    context.defer(() => delete process.env.CUDA_VISIBLE_DEVICES);
+    assert.throws(() => start({ gpus: 4 }), /cannot offer 4 GPUs with CUDA_VISIBLE_DEVICES=2,3,GPU-8a/);
+    const { leader } = await join({ gpus: 3 });
+    leader.launch(1, { command: ['printenv', 'CUDA_VISIBLE_DEVICES'], gpus: [0, 2] });
+    await leader.end(1);
+    assert.equal(await leader.output(1), '2,GPU-8a\n');
+  });
+
+  test('jobs are pinned to CPUs of their own, unless the worker offers more than it has', async (context) => {
+    const cpus = availableParallelism();
+    const allowed = async (offered: number) => {
+      const { join, folder } = workerBench(context);
+      const { leader } = await join({ cpus: offered });
+      const ids = [1, 2].slice(0, cpus);
+      const command = shell(`grep Cpus_allowed_list /proc/self/status; ${awaitFile('never')}`);
+      for (const id of ids) leader.launch(id, { command, cwd: folder, cpus: 1 });
+      return Promise.all(ids.map((id) => eventually('its CPUs', () => leader.output(id))));
+    };
+    const pinned = await allowed(cpus);
+    assert.ok(new Set(pinned).size === pinned.length && pinned.every((line) => /:\t\d+\n/.test(line)), `${pinned}`);
+    for (const line of await allowed(cpus + 1)) assert.ok(readFileSync('/proc/self/status', 'utf8').includes(line));
+  });
+
   test('a time limit sends TERM and then KILL, can be changed, and does not overflow', async (context) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join({ killGraceMs: 700 });
@@ -85,47 +107,28 @@ suite('worker limits', (test) => {
     for (const id of [4, 5]) assert.deepEqual(await outcome(id), [0, undefined]);
   });
 
-  test('limits hold after a restart, with no leader, and time counts from the start', async (context) => {
-    const { join, start, accept, folder } = workerBench(context);
-    const first = await join({ killGraceMs: day });
+  test('limits hold while the worker is down', async (context) => {
+    const { join, folder } = workerBench(context);
+    const first = await join({ killGraceMs: 500 });
     const launch = (id: number, text: string, limits: object) =>
       first.leader.launch(id, { command: shell(`${text}; echo $$ > pid${id}; sleep 600`), cwd: folder, ...limits });
+    first.leader.appliesReports = false;
     launch(1, ':', { timeLimitMs: day });
     launch(2, `trap '' TERM`, {});
     launch(3, `(${awaitFile('grow')}; ${hold(30)}; sleep 600; :) & :`, { memoryBytes: 16 * mebibyte });
     const pids = await Promise.all([1, 2, 3].map((id) => pidIn(`${folder}/pid${id}`)));
-    first.leader.send(timeLimit(1, day + 1));
-    first.leader.send(timeLimit(2, 1));
-    await sleep(300);
+    for (const id of [1, 2]) first.leader.send(timeLimit(id, 2000));
     await first.leader.read(1);
     await first.daemon.stop();
 
-    // This clock skips a day of waiting, so it fires only a timer that is short of a day by the job's age.
-    const clock = {
-      ...systemClock,
-      after: (ms: number, task: () => void) => systemClock.after(ms > day / 2 && ms < day - 200 ? 0 : ms, task),
-    };
-    start({ clock, killGraceMs: 100 });
     writeFileSync(`${folder}/grow`, '');
     await eventually('all of them to be ended', () => !pids.some(isRunning));
-    const leader = (await accept()).welcome();
+    const { leader } = await join();
     const ends = await Promise.all([1, 2, 3].map((id) => leader.end(id)));
     assert.deepEqual(
       ends.map(({ signal, exceeded }) => `${signal} ${exceeded}`),
       ['SIGTERM time-limit', 'SIGKILL time-limit', 'SIGKILL memory-limit'],
     );
-  });
-
-  test('a changed time limit outlives the worker', async (context) => {
-    const { join, folder } = workerBench(context);
-    const first = await join();
-    first.leader.appliesReports = false;
-    first.leader.launch(1, { command: shell('echo $$ > pid; sleep 600'), cwd: folder, timeLimitMs: day });
-    await pidIn(`${folder}/pid`);
-    first.leader.send(timeLimit(1, 1000));
-    await first.leader.read(1);
-    await first.daemon.stop();
-    assert.equal((await (await join()).leader.end(1)).exceeded, 'time-limit');
   });
 
   test('processes that form groups of their own, as under timeout, escape no cancel, limit or end', async (context) => {
@@ -159,11 +162,9 @@ suite('worker limits', (test) => {
     const { leader } = await join({ usageEveryMs: 50 });
     const memoryBytes = 48 * mebibyte;
     const eightTimes = (text: string) => `for n in 1 2 3 4 5 6 7 8; do (${text}; :) & done; wait`;
-    const sharing = `${hold(10)}; ${eightTimes('sleep 600')}`;
-    leader.launch(1, { command: shell(sharing), memoryBytes });
-    await eventually('its summed RSS to pass the limit', () =>
-      leader.facts.some((fact) => fact.type === 'jobUsage' && fact.usage.maxRssBytes > memoryBytes),
-    );
+    const sharing = `${hold(10)}; ${eightTimes('echo >> forks; sleep 600')}`;
+    leader.launch(1, { command: shell(sharing), cwd: folder, memoryBytes });
+    await eventually('all its forks', () => statSync(`${folder}/forks`).size === 8);
     const apart = `trap '' TERM; ${eightTimes(`${hold(10)}; sleep 600`)}`;
     leader.launch(2, { command: shell(apart), cwd: folder, memoryBytes });
     const { signal, exceeded, usage } = await leader.end(2);
@@ -171,5 +172,7 @@ suite('worker limits', (test) => {
     leader.kill(1);
     const spared = await leader.end(1);
     assert.deepEqual([spared.signal, spared.exceeded], ['SIGTERM', undefined]);
+    const peak = spared.usage.maxRssBytes;
+    assert.ok(peak > 10 * mebibyte && peak < memoryBytes, `${peak}`);
   });
 });

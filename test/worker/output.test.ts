@@ -42,6 +42,41 @@ suite('worker output', (test) => {
     assert.deepEqual([(await leader.end(6)).exitCode, await leader.output(6)], [0, '']);
   });
 
+  test('reopening /dev/stdout or /dev/stderr loses nothing, and stderr can have its own file', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join();
+    const command = shell('echo one; echo two > /dev/stderr; echo three > /dev/stdout; echo four >&2');
+    const places = [{}, { output: 'a' }, { output: 'b', error: './b' }, { output: 'c', error: 'd' }, { error: 'e' }];
+    for (const [index, place] of places.entries()) {
+      const id = index + 1;
+      leader.launch(id, { command, cwd: folder, ...place });
+      await leader.end(id);
+      assert.equal(await leader.output(id), id <= 3 ? 'one\ntwo\nthree\nfour\n' : 'one\nthree\n');
+    }
+    for (const file of ['d', 'e']) assert.equal(readFileSync(`${folder}/${file}`, 'utf8'), 'two\nfour\n');
+  });
+
+  test("no path leads to a descriptor of the keeper's", async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join();
+    symlinkSync('/dev/stdout', `${folder}/link`);
+    for (const [index, output] of ['link', '/dev/fd/3', '/dev/../dev/stderr', '/proc/self/fd/0'].entries()) {
+      leader.launch(index + 1, { command: ['echo'], cwd: folder, output });
+      assert.match((await leader.end(index + 1)).message, /names a process's descriptor/);
+    }
+  });
+
+  test('a pipe that a process outside the job holds open does not keep the job from ending', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join();
+    leader.launch(1, { command: shell(`echo $$ > pid; ${awaitFile('go')}; seq 20000`), cwd: folder });
+    const held = openSync(`/proc/${await pidIn(`${folder}/pid`)}/fd/1`, 'w');
+    context.defer(() => closeSync(held));
+    writeFileSync(`${folder}/go`, '');
+    await leader.end(1);
+    assert.match(await leader.output(1), /^1\n2\n[^]*\n20000\n$/);
+  });
+
   test('attempts that share a file keep their own logs, after a restart too', async (context) => {
     const { join, folder } = workerBench(context);
     const first = await join();
@@ -131,7 +166,7 @@ suite('worker output', (test) => {
     await kept('1.1.log', '2.1.log', '5.1.log', '6.1.log');
     for (const id of [4, 7]) assert.match(await first.leader.refusal(id), /pruned/);
     writeFileSync(`${folder}/late`, '');
-    await eventually('job 2 to be forgotten', () => readdirSync(`${dataDir}/run`).length === 1);
+    await eventually('job 2 to be forgotten', () => readdirSync(`${dataDir}/run`).every((file) => file.startsWith('1.')));
     await first.daemon.stop();
 
     const { leader } = await join({ keepOutputBytes: 2500, keepOutputCount: 2 });

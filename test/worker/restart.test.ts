@@ -4,25 +4,21 @@ import { once } from 'node:events';
 import {
   appendFileSync,
   mkdirSync,
-  readdirSync,
   readFileSync,
   rmdirSync,
   rmSync,
   statSync,
   writeFileSync,
 } from 'node:fs';
-import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import { Memory } from '../../src/worker/core/record.js';
 import { killJobs } from '../../src/worker/kill-jobs.js';
 import { decodeJournal, encodeLine } from '../../src/worker/system/journal-format.js';
 import { Journal } from '../../src/worker/system/journal.js';
 import { identify } from '../../src/worker/system/proc.js';
-import { readStatus } from '../../src/worker/system/run.js';
-import { identityLine, statusHeader } from '../../src/worker/system/supervisor.js';
 import { eventually } from '../support/eventually.js';
 import { suite, type TestContext } from '../support/suite.js';
 import { temporaryFolder } from '../support/temporary.js';
-import { awaitFile, isRunning, pidIn, shell } from './processes.js';
+import { awaitFile, hold, isRunning, keeperOf, pidIn, shell } from './processes.js';
 import { Leader, workerBench } from './scripted-leader.js';
 
 async function forkWorker(context: TestContext, dataDir: string) {
@@ -35,87 +31,112 @@ async function forkWorker(context: TestContext, dataDir: string) {
 }
 
 suite('worker restart', (test) => {
-  test('after kill -9 nothing reruns, results are true, and a reused pid is left alone', async (context) => {
+  test('after kill -9 nothing reruns, and results and peaks are true', async (context) => {
     const { folder, dataDir, join } = workerBench(context);
-    const ids = [1, 2, 3, 4, 5, 6, 7];
-    const [finished, running, endsMeanwhile, pidReused, rebooted, pidUnsaved, cancelled] = [1, 2, 3, 4, 5, 6, 7];
-    const statusFile = (id: number) => `${dataDir}/run/${id}.1.status`;
+    const ids = [1, 2, 3, 4];
+    const [finished, running, endsMeanwhile, cancelled] = [1, 2, 3, 4];
     const release = (id: number) => writeFileSync(`${folder}/go${id}`, '');
     const launchAll = (leader: Leader) => {
       for (const id of ids) {
-        const text = `echo ${id} >> runs; echo $PPID > pid${id}; ${awaitFile(`go${id}`)}; echo bye; exit ${id}`;
-        leader.launch(id, { command: shell(text), cwd: folder });
+        const text = `echo ${id} >> runs; (${hold(10)}; sleep 1; :); echo $$ > pid${id}; ${awaitFile(`go${id}`)}`;
+        leader.launch(id, { command: shell(`${text}; echo bye; exit ${id}`), cwd: folder });
       }
     };
 
     const before = await forkWorker(context, dataDir);
     before.leader.appliesReports = false;
     launchAll(before.leader);
-    const supervisors = [0, ...(await Promise.all(ids.map((id) => pidIn(`${folder}/pid${id}`))))];
-    const ended = (id: number) => eventually(`job ${id} to end`, () => !isRunning(supervisors[id]!));
+    const pids = [0, ...(await Promise.all(ids.map((id) => pidIn(`${folder}/pid${id}`))))];
+    const ended = (id: number) => eventually(`job ${id} to end`, () => !isRunning(pids[id]!));
     release(finished);
     await ended(finished);
-    await before.leader.read(finished);
     before.child.kill('SIGKILL');
     await once(before.child, 'exit');
-
     release(endsMeanwhile);
-    for (const id of [pidReused, rebooted]) process.kill(-supervisors[id]!, 'SIGKILL');
-    await Promise.all([endsMeanwhile, pidReused, rebooted].map(ended));
-    const stranger = spawn('sleep', ['600'], { detached: true, stdio: 'ignore' });
-    context.defer(() => stranger.kill('SIGKILL'));
-    const identity = identify(stranger.pid!)!;
-    const earlier = { ...identity, startTicks: identity.startTicks - 1 };
-    writeFileSync(statusFile(pidReused), statusHeader + identityLine(earlier));
-    writeFileSync(statusFile(rebooted), statusHeader + identityLine({ ...identity, bootId: 'an-earlier-boot' }));
-    writeFileSync(statusFile(pidUnsaved), statusHeader);
+    await ended(endsMeanwhile);
 
     const { leader } = await join();
     assert.equal(leader.hello.incarnation, before.leader.hello.incarnation);
-    assert.deepEqual(
-      leader.hello.attempts.map(({ id }) => Number(id)),
-      ids,
-    );
+    assert.deepEqual(leader.hello.attempts.map(({ id }) => Number(id)), ids);
     launchAll(leader);
-    for (const id of [pidReused, rebooted, cancelled]) leader.kill(id);
-    for (const id of [pidReused, rebooted]) assert.equal((await leader.end(id)).reason, 'worker-lost');
+    leader.kill(cancelled);
     assert.equal((await leader.end(cancelled)).signal, 'SIGTERM');
-    for (const id of [running, pidUnsaved]) release(id);
-    for (const id of [finished, running, endsMeanwhile, pidUnsaved]) {
-      assert.equal((await leader.end(id)).exitCode, id);
-      assert.equal(await leader.output(id), 'bye\n');
+    release(running);
+    for (const id of [finished, running, endsMeanwhile]) {
+      const { exitCode, usage } = await leader.end(id);
+      assert.deepEqual([exitCode, usage.maxRssBytes > 10 * 2 ** 20, await leader.output(id)], [id, true, 'bye\n']);
     }
     assert.deepEqual(readFileSync(`${folder}/runs`, 'utf8').trim().split('\n').map(Number).sort(), ids);
+  });
+
+  test('a launch that never reached the keeper is taken back, unless the machine has rebooted', async (context) => {
+    const { dataDir, join } = workerBench(context);
+    const accept = (id: string) => appendFileSync(`${dataDir}/worker.journal`, encodeLine({ type: 'accepted', key: { id, attempt: 1 } }));
+    await (await join()).daemon.stop();
+    accept('1');
+    const second = await join();
+    assert.deepEqual(second.leader.hello.attempts, []);
+    await second.daemon.stop();
+    accept('2');
+    writeFileSync(`${dataDir}/home`, 'of an earlier boot');
+    assert.equal((await (await join()).leader.end(2)).reason, 'worker-lost');
+  });
+
+  test('a pid on record that is now another process is left alone', async (context) => {
+    const { dataDir, join } = workerBench(context);
+    const { daemon } = await join();
+    const keeper = await keeperOf(dataDir);
+    await daemon.stop();
+    await eventually('the keeper to leave', () => !isRunning(keeper));
+    const stranger = spawn('sleep', ['600'], { detached: true, stdio: 'ignore' });
+    context.defer(() => stranger.kill('SIGKILL'));
+    const identity = identify(stranger.pid!)!;
+    const statuses = [
+      { ...identity, startTicks: identity.startTicks - 1 },
+      { ...identity, bootId: 'an-earlier-boot' },
+    ].flatMap((old) => [
+      `xce-status 1\nsupervisor ${old.pid} ${old.startTicks} ${old.bootId}\n`,
+      `xce-status 2\n${JSON.stringify(old)}\n`,
+    ]);
+    for (const [index, text] of statuses.entries()) {
+      appendFileSync(`${dataDir}/worker.journal`, encodeLine({ type: 'accepted', key: { id: `${index}`, attempt: 1 } }));
+      writeFileSync(`${dataDir}/run/${index}.1.status`, text);
+    }
+    const { leader } = await join();
+    for (const id of statuses.keys()) leader.kill(id);
+    for (const id of statuses.keys()) assert.equal((await leader.end(id)).reason, 'worker-lost');
     assert.ok(isRunning(stranger.pid!));
   });
 
-  test('a worker short of file descriptors fails launches, and recovers', async (context) => {
-    const { folder, dataDir } = workerBench(context);
-    const { child, leader } = await forkWorker(context, dataDir);
-    const limit = (count: number) => execFileSync('prlimit', [`--pid=${child.pid}`, `--nofile=${count}:`]);
+  test('a keeper short of file descriptors fails launches, and recovers', async (context) => {
+    const { folder, dataDir, join } = workerBench(context);
+    const { leader } = await join();
+    const keeper = await keeperOf(dataDir);
+    const limit = (count: number) => execFileSync('prlimit', [`--pid=${keeper}`, `--nofile=${count}:`]);
+    const roomy = { limits: { nofile: 1024 } };
     leader.launch(100, { command: shell(`echo $$ > pid; ${awaitFile('go')}; exit 9`), cwd: folder });
     await pidIn(`${folder}/pid`);
-    // Until it answers, the worker may still hold the descriptors of that launch.
-    await leader.read(100);
-    const open = new Set(readdirSync(`/proc/${child.pid}/fd`).map(Number));
-    let count = 0;
-    while (open.has(count)) count++;
+    let count = 3;
     limit(count);
     writeFileSync(`${folder}/go`, '');
-    await eventually('the job to end', () => readStatus(`${dataDir}/run/100.1.status`).exit);
 
     // One more descriptor each time, so that every step of a launch gets to fail.
     let id = 0;
     for (;;) {
-      leader.launch(++id, { command: ['/bin/true'] });
-      leader.launch(++id, { command: ['/bin/true'], output: `${folder}/{id}/log` });
-      const failures = [await leader.end(id - 1), await leader.end(id)].filter(({ exitCode }) => exitCode !== 0);
+      const command = shell('echo $XCE_JOB_ID >> runs');
+      leader.launch(++id + 100, { command, cwd: folder, context: roomy });
+      leader.launch(++id + 100, { command, cwd: folder, context: roomy, output: `${folder}/{id}/log` });
+      const ends = [await leader.end(id + 99), await leader.end(id + 100)];
+      const failures = ends.filter(({ exitCode }) => exitCode !== 0);
       if (failures.length === 0) break;
-      for (const end of failures) assert.match(`${end.reason} ${end.message}`, /^launch-failed .*EMFILE/);
+      for (const end of failures) assert.match(`${end.reason} ${end.message}`, /^launch-failed .*(EMFILE|EBADF)/);
       limit(++count);
     }
     assert.ok(id > 2);
     assert.equal((await leader.end(100)).exitCode, 9);
+    const succeeded = leader.facts.filter((fact) => fact.type === 'jobFinish' && fact.id !== '100').map((fact) => fact.id);
+    assert.deepEqual(readFileSync(`${folder}/runs`, 'utf8').trim().split('\n').sort(), succeeded.sort());
+    assert.equal(await keeperOf(dataDir), keeper);
   });
 
   test('a worker that cannot write its journal still enforces limits and serves a new leader', async (context) => {
@@ -137,21 +158,13 @@ suite('worker restart', (test) => {
     assert.match((await leader.end(3)).message, /cannot record it: EFBIG/);
   });
 
-  test('a launch that a stop overtakes starts, and leaves no timer behind', async (context) => {
+  test('a launch that a stop overtakes starts', async (context) => {
     const { folder, join } = workerBench(context);
-    const timeLimitMs = 600_000;
-    const timers = new Set<object>();
-    const after = (ms: number, task: () => void) => {
-      if (ms < timeLimitMs / 2) return systemClock.after(ms, task);
-      timers.add(task);
-      return () => void timers.delete(task);
-    };
-    const { leader, daemon } = await join({ clock: { ...systemClock, after } });
-    leader.launch(1, { command: shell('echo $$ > pid; exec sleep 600'), cwd: folder, timeLimitMs });
+    const { leader, daemon } = await join();
+    leader.launch(1, { command: shell('echo $$ > pid; exec sleep 600'), cwd: folder });
     await new Promise(setImmediate);
     await daemon.stop();
-    await pidIn(`${folder}/pid`);
-    assert.equal(timers.size, 0);
+    assert.ok(isRunning(await pidIn(`${folder}/pid`)));
   });
 
   test('stopping leaves jobs running, until they are killed on purpose', async (context) => {
@@ -170,6 +183,8 @@ suite('worker restart', (test) => {
     const path = `${dataDir}/worker.journal`;
     const daemon = start();
     assert.throws(() => start(), /in use by worker w1/);
+    await daemon.started;
+    await accept();
     await daemon.stop();
     assert.throws(() => start({ name: 'w2' }), /belongs to worker w1, not w2/);
     assert.throws(() => start({ name: 'no good' }), /name must be/);
@@ -181,8 +196,13 @@ suite('worker restart', (test) => {
     writeFileSync(path, sound.replace('accepted', 'excepted') + accepted);
     assert.throws(() => start(), /damaged at line 2/);
     writeFileSync(path, sound);
-    writeFileSync(`${dataDir}/run/1.1.status`, 'xce-status 2\n');
-    assert.throws(() => start(), /1.1.status has format version 2, and this xce reads up to 1/);
+    killJobs(dataDir);
+    mkdirSync(`${dataDir}/run`, { recursive: true });
+    writeFileSync(`${dataDir}/run/1.1.status`, 'xce-status 3\n');
+    const refused = start();
+    await assert.rejects(refused.started, /1.1.status has format version 3, and this xce reads up to 2/);
+    await refused.stop();
+    rmSync(`${dataDir}/home`);
     rmSync(`${dataDir}/run/1.1.status`);
     writeFileSync(path, sound + accepted.slice(0, 20));
     start();

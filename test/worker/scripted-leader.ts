@@ -13,6 +13,7 @@ import {
 import { isEnd } from '../../src/worker/core/record.js';
 import { startWorkerDaemon, type WorkerDaemonOptions } from '../../src/worker/daemon.js';
 import { killJobs } from '../../src/worker/kill-jobs.js';
+import { builtKeeper } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import type { TestContext } from '../support/suite.js';
 import { temporaryFolder } from '../support/temporary.js';
@@ -124,6 +125,7 @@ export function workerBench(context: TestContext) {
   function start(options: Partial<WorkerDaemonOptions> = {}) {
     const daemon = startWorkerDaemon({
       dataDir,
+      keeperProgram: builtKeeper(),
       name: 'w1',
       controllers: ['a'],
       network,
@@ -133,6 +135,7 @@ export function workerBench(context: TestContext) {
       ...options,
     });
     context.defer(() => daemon.stop());
+    daemon.started.catch((error: Error) => errors.push(error.message));
     return daemon;
   }
 

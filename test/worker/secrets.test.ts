@@ -15,7 +15,7 @@ suite('worker secrets', (test) => {
     assert.equal(shown.code, 0, shown.stderr);
     assert.notEqual(failed.code, 0);
     const output = readFileSync(`${cluster.dataDir('w1')}/output/${shown.stdout.trim()}.1.log`, 'utf8');
-    assert.match(output, /PASSWORD=hunter2[^]*xce-supervisor/);
+    assert.match(output, /PASSWORD=hunter2[^]*keeper\.js/);
     assert.ok(!output.includes(cluster.token));
 
     await cluster.process('w1').printed(/no-such-program/);

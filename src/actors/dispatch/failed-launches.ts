@@ -1,6 +1,6 @@
 import type { Reply } from '../../protocol/result.js';
 import type { Launch, WorkerFact } from '../../protocol/worker-messages.js';
-import { amountsOf, fits } from '../../state/amounts.js';
+import { needOf, fits } from '../../state/amounts.js';
 import { liveAttempt, taskCounts, type JobRecord } from '../../state/job.js';
 import { takesJobs } from '../../state/room.js';
 import type { DispatchContext } from './context.js';
@@ -121,7 +121,7 @@ export class FailedLaunches {
 
   /** A sample spread over the workers that could take the job, busy or not, since neighbours tend to share a fault. */
   private othersFor({ row }: JobRecord, suspects: ReadonlyMap<string, string>): string[] {
-    const need = amountsOf(row.spec);
+    const need = needOf(row);
     const names = [...this.context.state.index.workers.values()]
       .filter((load) => takesJobs(load) && fits(need, load.capacity))
       .map((load) => load.row.name)

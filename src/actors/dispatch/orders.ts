@@ -1,4 +1,6 @@
-import type { JobText, Launch, ToWorker, WorkerHello } from '../../protocol/worker-messages.js';
+import { deriveJobToken } from '../../protocol/credentials.js';
+import { chosenFile } from '../../protocol/job-context.js';
+import type { AttemptKey, JobText, Launch, ToWorker, WorkerHello } from '../../protocol/worker-messages.js';
 import type { HeldAttempt } from '../../state/indexes/indexes.js';
 import { lineOf, nameOf, splitId, type JobRecord } from '../../state/job.js';
 import type { Attempt, JobRow } from '../../state/rows.js';
@@ -54,8 +56,8 @@ export class LaunchWindow {
 }
 
 export function textOf(state: State, row: JobRow): JobText {
-  const { command, script, cwd } = row.spec;
-  return { command, script, cwd, env: state.environmentOf(row) };
+  const { command, script, args, context, cwd } = row.spec;
+  return { command, script, args, context, cwd, env: state.environmentOf(row) };
 }
 
 /** All of a launch but its job's text. */
@@ -68,10 +70,12 @@ export function launchOf(job: JobRecord, attempt: Pick<Attempt, 'number' | 'gpus
     owner: row.owner,
     taskIndex: splitId(progress.id).task,
     taskLine: lineOf(job),
+    cpus: row.spec.cpus ?? 1,
     memoryBytes: row.spec.memoryBytes,
     gpus: [...attempt.gpus],
     timeLimitMs: attempt.timeLimitMs ?? undefined,
-    output: row.spec.output,
+    output: chosenFile(row.spec.output),
+    error: chosenFile(row.spec.error),
   };
 }
 
@@ -118,6 +122,12 @@ export class Orders {
     });
   }
 
+  /** The worker has taken these launches in, so they no longer hold back others. */
+  noteLaunching(attempts: readonly AttemptKey[]): void {
+    for (const { id, attempt } of attempts) if (this.told.get(id)?.attempt === attempt) this.countAnswered(id);
+    this.wake();
+  }
+
   close(): void {
     const { window } = this;
     this.phase = 'closed';
@@ -129,11 +139,13 @@ export class Orders {
   private forgetAnswered(): void {
     const held = this.held();
     for (const [id, { attempt }] of this.told) if (held.get(id)?.attempt.number !== attempt) this.told.delete(id);
-    for (const [id, characters] of this.open) {
-      if (this.told.has(id) && held.get(id)?.attempt.startedAt === null) continue;
-      this.open.delete(id);
-      this.countOpen(-characters);
-    }
+    for (const id of this.open.keys())
+      if (!this.told.has(id) || held.get(id)?.attempt.startedAt !== null) this.countAnswered(id);
+  }
+
+  private countAnswered(id: string): void {
+    this.countOpen(-(this.open.get(id) ?? 0));
+    this.open.delete(id);
   }
 
   /** False if it stopped only to let others have a turn. */
@@ -156,13 +168,14 @@ export class Orders {
 
   private maybeLaunch(id: string, attempt: Attempt): void {
     const { window } = this;
-    const { state } = this.context;
+    const { state, settings, term } = this.context;
     if (this.open.size >= maxOpenLaunches || this.openCharacters >= maxOpenCharacters) return;
     const job = state.job(id);
     if (!job || (this.isLarge(job.row) && !window.hasRoomFor(this))) return;
     const { row } = job;
     const before = this.sentCharacters;
-    const launch = launchOf(job, attempt);
+    const claim = { id, attempt: attempt.number, lsn: state.appliedLsn };
+    const launch = { ...launchOf(job, attempt), token: deriveJobToken(settings.secret, term.clusterId, claim) };
     if (job.parent && this.hello.versions.max >= 2) {
       this.keepText(row);
       this.send({ type: 'launch', launch, textOf: row.id });

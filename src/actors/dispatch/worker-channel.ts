@@ -3,6 +3,7 @@ import type { Connection } from '../../ports/network.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, succeed, type Reply, type Result } from '../../protocol/result.js';
 import type { FromWorker, Launch, ToWorker, WorkerFact, WorkerHello } from '../../protocol/worker-messages.js';
+import type { Fact } from '../../state/entries.js';
 import type { DispatchContext } from './context.js';
 import type { FailedLaunch } from './failed-launches.js';
 import { Orders, type LaunchWindow } from './orders.js';
@@ -110,6 +111,9 @@ export class WorkerChannel {
       case 'health':
         this.affairs.noteFault(this.hello.name, message.fault);
         break;
+      case 'launching':
+        this.orders.noteLaunching(message.attempts);
+        break;
       case 'checked':
         this.checks.answer(message.request, succeed(message.problem));
         break;
@@ -175,7 +179,11 @@ export class WorkerChannel {
     };
     for (const fact of facts) {
       const verdict = fact.type === 'jobFail' && { isHopeless: undefined, moves: moving.has(fact) || undefined };
-      this.context.propose({ ...fact, worker, incarnation, ...verdict }, fact === facts.at(-1) ? confirm : undefined);
+      const tooNew = fact.type === 'jobFinish' && this.context.state.level < 2 && { message: undefined };
+      this.context.propose(
+        { ...fact, worker, incarnation, ...verdict, ...tooNew } as Fact,
+        fact === facts.at(-1) ? confirm : undefined,
+      );
     }
   }
 }

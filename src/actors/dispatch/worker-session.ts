@@ -164,7 +164,7 @@ export class WorkerSession {
 
   private proposeJoin(hello: WorkerHello, onApplied: () => void): void {
     const { state, slices } = this.context;
-    const { name: worker, incarnation, capacity, home, level = 1 } = hello;
+    const { name: worker, incarnation, capacity, home, level = 1, containment = 'session' } = hello;
     const row = state.index.workers.get(worker)?.row;
     if (row?.incarnation !== incarnation) this.loseMany('came back without its data');
     else if (row.home !== undefined && row.home !== home) {
@@ -173,7 +173,7 @@ export class WorkerSession {
       const unknown = this.held().filter(([id, { attempt }]) => onRecord.get(id) !== attempt.number);
       this.lose(unknown, 'came back after a reboot or from a copy of its data, and has no record of it');
     }
-    const abilities = state.level >= 2 && { level, home };
+    const abilities = state.level >= 2 && { level, home, containment };
     slices.add(() =>
       this.context.propose({ type: 'workerJoin', worker, incarnation, capacity, ...abilities }, onApplied),
     );

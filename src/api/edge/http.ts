@@ -5,7 +5,7 @@ import cors from '@fastify/cors';
 import fastify, { type FastifyError, type FastifyInstance, type FastifyReply, type FastifyRequest } from 'fastify';
 import { failure, type Failure } from '../../protocol/errors.js';
 import { limits, sizeLimit } from '../../protocol/limits.js';
-import { suffices } from '../../protocol/tokens.js';
+import { suffices } from '../../protocol/roles.js';
 import { Metrics } from '../metrics.js';
 import { openApiDocument } from '../openapi.js';
 import type { EdgeContext } from './context.js';

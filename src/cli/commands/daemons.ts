@@ -82,5 +82,9 @@ export function register(program: Command): void {
       size,
     )
     .addOption(tethered())
-    .action(async (flags: WorkerFlags) => (await import('../daemon/worker.js')).runWorker(flags));
+    .action(async (flags: WorkerFlags) => {
+      // Before the worker's own modules, which bind to glibc as they load.
+      (await import('../../wal/lock.js')).loadLocking('a worker');
+      await (await import('../daemon/worker.js')).runWorker(flags);
+    });
 }

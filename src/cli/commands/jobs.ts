@@ -103,6 +103,8 @@ export function register(program: Command): void {
   clientCommand(program, 'logs <id>', "Print the output of a job, a task, or an array's tasks in order")
     .option('-f, --follow', 'go on until the job ends')
     .option('--attempt <n>', 'of this attempt (default: the latest)', integer(1))
+    .option('-n, --tail <lines>', 'begin this many lines before the end', integer(0))
+    .option('--stderr', "print the job's --error file")
     .option('-q, --quiet', "do not name each of an array's tasks on stderr")
     .action((id: string, flags: ClientFlags & OutputFlags) =>
       withCluster(flags, (context) => logs(context, id, flags)),

@@ -29,6 +29,7 @@ function workerTable(...workers: Worker[]): string[] {
     GPUS: ({ usedGpus, gpus }) => (gpus > 0 ? `${usedGpus}/${gpus}` : null),
     RESOURCES: resourcesOf,
     RUNNING: (worker) => worker.running,
+    CONTAINMENT: (worker) => worker.containment,
     JOINED: (worker) => worker.joinedAt,
     ...(workers.some(reasonOf) && { REASON: reasonOf }),
   });

@@ -36,7 +36,7 @@ function reachable(listen: string): string {
   return wildcardHosts.includes(host) ? `${hostname()}:${port}` : listen;
 }
 
-export function settingsFrom(flags: ControllerFlags): { settings: Settings; listen: Endpoint } {
+export function settingsFrom(flags: ControllerFlags): { settings: Omit<Settings, 'secret'>; listen: Endpoint } {
   const { id, peers = [], join = null } = flags;
   if (id === undefined && (flags.peers || join)) {
     throw new UsageError(`${join ? '--join' : '--peers'} needs --id, to say which controller this is`);
@@ -47,7 +47,7 @@ export function settingsFrom(flags: ControllerFlags): { settings: Settings; list
   if (flags.peers && !own) throw new UsageError(`--peers must include ${name} itself, but lists ${names.join(', ')}`);
 
   const listen = flags.listen ?? own?.address ?? defaultListen;
-  const settings: Settings = {
+  const settings: Omit<Settings, 'secret'> = {
     ...defaultSettings,
     name,
     address: flags.advertise ?? own?.address ?? reachable(listen),

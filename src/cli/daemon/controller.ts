@@ -41,7 +41,10 @@ async function start(flags: ControllerFlags): Promise<Stop> {
   lockDirectory(dataDir, `controller ${settings.name}`);
   const server = await startServer({ ...listen, tls, secret, logger, clock });
   const network = createNetwork({ token: secret, ca: tls?.ca });
-  const controller = new Controller(settings, { clock, random, disk: openSystemDisk(dataDir), network, logger });
+  const controller = new Controller(
+    { ...settings, secret },
+    { clock, random, disk: openSystemDisk(dataDir), network, logger },
+  );
   controller.consensus.start();
   // Only now is the directory known to be ours.
   if (known === undefined) saveSecret(secretPath, secret);

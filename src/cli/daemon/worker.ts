@@ -1,5 +1,6 @@
 import { hostname } from 'node:os';
 import { resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { discover } from '../../client/discovery.js';
 import { createNetwork } from '../../transport/network.js';
 import { startWorkerDaemon } from '../../worker/daemon.js';
@@ -29,7 +30,10 @@ async function start(flags: WorkerFlags): Promise<Stop> {
   const logger = createLogger(name);
 
   const network = createNetwork({ token, ca });
-  const worker = startWorkerDaemon({ ...capacity, dataDir, name, controllers, network, clock, random, logger });
+  const keeperProgram = fileURLToPath(new URL('keeper.js', import.meta.url));
+  const settings = { ...capacity, dataDir, name, controllers, ca, keeperProgram, usesCgroups: true };
+  const worker = startWorkerDaemon({ ...settings, network, clock, random, logger });
+  await worker.started;
 
   return async (cause) => {
     logger.info({ cause }, 'stopping');

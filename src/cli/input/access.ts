@@ -54,8 +54,12 @@ export interface Access {
 
 export function withAccessOptions(command: Command): Command {
   return command
-    .option('--controllers <host:port,...>', 'where the cluster is (default: XCE_CONTROLLERS, or xce dev)', addresses)
-    .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN)')
+    .option(
+      '--controllers <host:port,...>',
+      'where the cluster is (default: XCE_CONTROLLERS, xce login or xce dev)',
+      addresses,
+    )
+    .option('--token-file <file>', 'a file that holds the token (default: XCE_TOKEN, or xce login)')
     .option('--tls-ca <file>', 'use TLS, and trust this CA alone (default: XCE_TLS_CA)');
 }
 

@@ -2,14 +2,14 @@ const unitsMs = { w: 604_800_000, d: 86_400_000, h: 3_600_000, m: 60_000, s: 100
 const part =
   /(\d+(?:\.\d+)?|\.\d+) ?(ms|w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?/gy;
 /** Without days it needs all three fields, since 01:30 is 90 minutes to some and 90 seconds to others. */
-const clockForms = [/^()(\d+):(\d\d):(\d\d)$/, /^(\d+)-(\d\d?):(\d\d)(?::(\d\d))?$/];
+const clockForms = [/^()(\d+):(\d\d?):(\d\d?)$/, /^(\d+)-(\d+)(?::(\d\d?)(?::(\d\d?))?)?$/];
 
 function withUnits(text: string): string {
   const [, days, hours, minutes, seconds] = clockForms.map((form) => form.exec(text)).find(Boolean) ?? [];
-  return hours === undefined ? text : `${days || 0}d${hours}h${minutes}m${seconds ?? 0}s`;
+  return hours === undefined ? text : `${days || 0}d${hours}h${minutes ?? 0}m${seconds ?? 0}s`;
 }
 
-/** Milliseconds from text such as `500ms`, `1h30m`, `2 days`, `01:30:00` or `2-00:00:00`; else undefined. */
+/** Milliseconds from text such as `500ms`, `1h30m`, `2 days`, `01:30:00` or `2-12`; else undefined. */
 export function parseDuration(given: string): number | undefined {
   const text = withUnits(given.trim().toLowerCase());
   if (text === '0') return 0;
@@ -27,7 +27,7 @@ export function parseDuration(given: string): number | undefined {
 export function durationAdvice(given: string): string {
   const text = given.trim();
   if (/^\d+(\.\d+)?$/.test(text)) return `It has no unit: give ${text}s, ${text}m or ${text}h.`;
-  const [, large, small] = /^(\d+):(\d\d)$/.exec(text)?.map(Number) ?? [];
+  const [, large, small] = /^(\d+):(\d\d?)$/.exec(text)?.map(Number) ?? [];
   return large === undefined
     ? 'Give a duration such as 90s, 1h30m, 01:30:00 or 2-00:00:00.'
     : `It could be hours or minutes: give ${large}h${small}m or ${large}m${small}s.`;

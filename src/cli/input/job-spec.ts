@@ -1,11 +1,14 @@
-import { existsSync, statSync } from 'node:fs';
-import { basename, resolve } from 'node:path';
+import { existsSync, realpathSync, statSync } from 'node:fs';
+import { basename, isAbsolute, resolve } from 'node:path';
 import { messageOf } from '../../protocol/errors.js';
-import type { JobSpec } from '../../protocol/jobs.js';
+import type { JobContext, JobSpec } from '../../protocol/jobs.js';
 import { limits } from '../../protocol/limits.js';
 import { UsageError } from '../failure.js';
+import { note } from '../terminal/output.js';
 import type { ArrayFlag } from './job-values.js';
+import { garbledVariables, ownSoftLimits, ownUmask, refuseGarbledDirectory } from './own-process.js';
 import { readTextFile } from './text-file.js';
+import { lifted } from './values.js';
 
 export function readScript(path: string): string {
   const script = readTextFile(path, 'script');
@@ -26,44 +29,51 @@ export function readLines(path: string): string[] {
   return lines;
 }
 
-type Verbatim = 'name' | 'queue' | 'hold' | 'cpus' | 'gpus' | 'priority' | 'retries' | 'output';
+type Verbatim = 'name' | 'queue' | 'hold' | 'cpus' | 'gpus' | 'priority' | 'retries' | 'output' | 'error';
 
 export interface SpecFlags extends Pick<JobSpec, Verbatim | 'cwd' | 'env' | 'afterOk' | 'afterFail' | 'afterAny'> {
   readonly inheritEnv: boolean;
+  readonly inheritLimits: boolean;
   readonly memory?: number;
   readonly resource?: Record<string, number>;
-  readonly timeLimit?: number;
+  readonly timeLimit?: number | 'none';
   readonly array?: ArrayFlag;
-  readonly eachLine?: string;
+  readonly eachLine?: string[];
   readonly maxRunning?: number;
 }
 
-function workOf(operands: string[]): Pick<JobSpec, 'command' | 'script' | 'name'> {
+type Work = Pick<JobSpec, 'command' | 'script' | 'args' | 'name'> & Pick<JobContext, 'scriptPath'>;
+
+function workOf(operands: string[], scriptArguments: string[]): Work {
   // Commander drops the `--`, which is all that tells a command from a script.
   if (process.argv.at(-operands.length - 1) === '--') return { command: operands };
   const [path = ''] = operands;
   const hint = 'To run a command, put -- before it: xce submit -- COMMAND [ARG...]';
-  if (operands.length > 1) throw new UsageError(`a script takes no arguments. ${hint}`);
-  if (path === '-') return { script: readScript(path) };
+  const args = scriptArguments.length > 0 ? scriptArguments : undefined;
+  if (path === '-') return { script: readScript(path), args };
   if (!existsSync(path)) throw new UsageError(`there is no script ${path}. ${hint}`);
+  const stats = statSync(path);
   try {
-    return { script: readScript(path), name: basename(path) };
+    // A pipe, or a name such as /dev/stdin, is no place that the job could look beside.
+    const scriptPath = stats.isFile() && !/^\/(proc|dev\/(fd|stdin))\b/.test(path) ? realpathSync(path) : undefined;
+    return { script: readScript(path), args, name: basename(path), scriptPath };
   } catch (error) {
-    const isProgram = (statSync(path).mode & 0o111) !== 0;
-    throw isProgram ? new UsageError(`${messageOf(error)}. ${hint}`) : error;
+    throw (stats.mode & 0o111) !== 0 ? new UsageError(`${messageOf(error)}. ${hint}`) : error;
   }
 }
 
 function directoryOf({ cwd = '.' }: SpecFlags): string {
   try {
+    if (!isAbsolute(cwd)) refuseGarbledDirectory();
     return resolve(cwd);
-  } catch {
+  } catch (error) {
+    if (error instanceof UsageError) throw error;
     throw new UsageError('the current directory no longer exists; change to another, or give an absolute --cwd');
   }
 }
 
 function arrayOf({ array, eachLine, maxRunning }: SpecFlags): JobSpec['array'] {
-  if (eachLine !== undefined) return { lines: readLines(eachLine), maxRunning };
+  if (eachLine !== undefined) return { lines: eachLine.flatMap(readLines), maxRunning };
   if (maxRunning === undefined) return array;
   if (!array) throw new UsageError('--max-running throttles an array, so it needs --array or --each-line');
   if (array.maxRunning !== undefined) throw new UsageError('give the throttle once: after % or as --max-running');
@@ -71,32 +81,50 @@ function arrayOf({ array, eachLine, maxRunning }: SpecFlags): JobSpec['array'] {
 }
 
 function environmentOf({ inheritEnv, env }: SpecFlags): JobSpec['env'] {
-  const inherited = Object.entries(inheritEnv ? process.env : {}).filter(([variable]) => !variable.startsWith('XCE_'));
+  const garbled = inheritEnv ? garbledVariables() : [];
+  if (garbled.length > 0) note(`The job will not get ${garbled.join(', ')}, since only UTF-8 can be sent.`);
+  const inherited = Object.entries(inheritEnv ? process.env : {}).filter(
+    ([variable]) => !variable.startsWith('XCE_') && !garbled.includes(variable),
+  );
   return { ...(Object.fromEntries(inherited) as Record<string, string>), ...env };
 }
 
 /** The job that a command line of `xce submit` describes. */
-export function specOf(operands: string[], flags: SpecFlags): JobSpec {
-  const { queue, hold, cpus, gpus, priority, retries, afterOk, afterFail, afterAny, output } = flags;
-  const work = workOf(operands);
+export function specOf(operands: string[], scriptArguments: string[], flags: SpecFlags): JobSpec {
+  const { queue, hold, cpus, gpus, priority, retries, afterOk, afterFail, afterAny, output, error } = flags;
+  const { scriptPath, ...work } = workOf(operands, scriptArguments);
   return {
     ...work,
     name: flags.name ?? work.name,
     queue,
     cwd: directoryOf(flags),
     env: environmentOf(flags),
+    context: { umask: ownUmask(), limits: flags.inheritLimits ? ownSoftLimits() : undefined, scriptPath },
     hold,
     cpus,
     memoryBytes: flags.memory,
     gpus,
     resources: flags.resource,
     priority,
-    timeLimitMs: flags.timeLimit,
+    timeLimitMs: lifted(flags.timeLimit) ?? undefined,
     retries,
     array: arrayOf(flags),
     afterOk,
     afterFail,
     afterAny,
     output,
+    error,
   };
+}
+
+/** A line for each habit from Slurm in the job that xce does not act on. */
+export function slurmHabitsIn({ script = '', command = [], output = '', error = '' }: JobSpec): string[] {
+  const habits = [
+    /^#SBATCH\b/m.test(script) && 'xce submit does not read #SBATCH lines: give those options as flags.',
+    /\$\{?SLURM_/.test([script, ...command].join('\n')) &&
+      'xce submit sets no SLURM_ variables: a job gets XCE_JOB_ID and XCE_TASK_INDEX.',
+    /%\d*[AaJjNux]/.test(`${output} ${error}`) &&
+      "Slurm's % patterns stay as they are in a file's name: use {id}, {task}, {attempt} and {name}.",
+  ];
+  return habits.filter((habit) => habit !== false);
 }

@@ -22,7 +22,7 @@ export const portNumber = integer(1, maxPort);
 
 /** For a limit that can be lifted. It gives a word, since Commander takes null for no value. */
 export function orNone(parse: (text: string) => number): (text: string) => number | 'none' {
-  return (text) => (text.toLowerCase() === 'none' ? 'none' : parse(text));
+  return (text) => (/^(none|unlimited|infinite)$/i.test(text) ? 'none' : parse(text));
 }
 
 export function lifted(limit: number | 'none' | undefined): number | null | undefined {
@@ -63,6 +63,11 @@ export function nonEmpty(text: string): string {
 export function pathName(text: string): string {
   if (/^~(\/|$)/.test(text)) throw new InvalidArgumentError('The shell has not expanded the ~: write $HOME instead.');
   return nonEmpty(text);
+}
+
+/** Gathers a repeated flag that names a file. */
+export function pathNames(text: string, earlier: string[] = []): string[] {
+  return [...earlier, pathName(text)];
 }
 
 /** For a filter, where a repeat would seem to add to the first and really replace it. */

@@ -34,6 +34,11 @@ function idList(ids: readonly string[]): string | null {
   return ids.slice(0, maxIdsShown).join(', ') + more || null;
 }
 
+function limitsOf({ context }: Job): string | null {
+  const finite = Object.entries(context?.limits ?? {}).filter(([, value]) => value !== null);
+  return finite.map(([name, value]) => `${name}=${value}`).join(' ') || null;
+}
+
 export function jobLine(job: Job): string[] {
   const tasks = job.tasks ? `; tasks: ${taskCountsOf(job)}` : '';
   return [`job ${job.id}: ${stateOf(job)}${job.message === null ? '' : `: ${job.message}`}${tasks}`];
@@ -87,7 +92,12 @@ export function jobDetails(job: Job): string[] {
     line: job.line,
     'exit code': job.exitCode,
     command: job.command?.map(quoted).join(' '),
+    script: job.context?.scriptPath,
+    // An older cluster gives no `args`.
+    arguments: (job.args as string[] | undefined)?.map(quoted).join(' ') || null,
     directory: job.cwd,
+    umask: job.context?.umask?.toString(8).padStart(4, '0'),
+    'soft limits': limitsOf(job),
     queue: job.queue,
     owner: job.owner,
     cpus: job.cpus,
@@ -103,6 +113,7 @@ export function jobDetails(job: Job): string[] {
     'after fail': idList(job.afterFail),
     'after any': idList(job.afterAny),
     output: job.output,
+    error: job.error,
     retries: job.retries || null,
     attempt: job.array ? null : job.attempt,
     worker: job.worker,

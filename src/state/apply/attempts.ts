@@ -1,5 +1,5 @@
 import type { Usage } from '../../protocol/jobs.js';
-import { amountsOf } from '../amounts.js';
+import { needOf } from '../amounts.js';
 import type { Assignment, Fact } from '../entries.js';
 import type { WorkerLoad } from '../indexes/indexes.js';
 import { attemptNumber, liveAttempt, queueOf, startable, settingsOf, type JobRecord } from '../job.js';
@@ -24,7 +24,7 @@ export function assign(change: Change, { id, attempt: number, worker, incarnatio
   const { row, progress, parent } = job;
   if (startable(job) < 1 || (parent && startable({ row, progress: parent }) < 1) || queueRoom(state, queueOf(row)) < 1)
     return;
-  if (load?.row.incarnation !== incarnation || !takesJobs(load) || !hasRoomFor(amountsOf(row.spec), load)) return;
+  if (load?.row.incarnation !== incarnation || !takesJobs(load) || !hasRoomFor(needOf(row), load)) return;
   const attempt: Attempt = {
     number,
     worker,
@@ -66,10 +66,10 @@ export function renewTimeLimit(change: Change, job: JobRecord): void {
 }
 
 export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
-  const { exitCode, signal, usage, exceeded } = fact;
+  const { exitCode, signal, usage, exceeded, message } = fact;
   const reason = exceeded ?? (exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal');
   about(change, fact, (job, attempt) =>
-    endAttempt(change, job, withUsage(attempt, usage), { ...change.ending(reason), exitCode, signal }),
+    endAttempt(change, job, withUsage(attempt, usage), { ...change.ending(reason, message), exitCode, signal }),
   );
 }
 

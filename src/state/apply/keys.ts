@@ -36,8 +36,8 @@ export function remember(
   return succeed({ lsn, id: outcome });
 }
 
-/** A retry may come from another shell, so the environment and the directory do not count. */
-function comparedPart(spec: StoredSpec): StoredSpec {
+/** A retry may come from another shell, so the environment, the directory and the context do not count. */
+function comparedPart({ context: _context, ...spec }: StoredSpec): StoredSpec {
   return { ...implied, ...spec, env: undefined, cwd: undefined };
 }
 

@@ -8,13 +8,14 @@ import type { Change } from './change.js';
 /** Records a worker's join. A drain is kept by name, so it survives a restart and a new incarnation. */
 export function joinWorker(
   change: Change,
-  { worker: name, incarnation, capacity, level, home }: Fact & { type: 'workerJoin' },
+  { worker: name, incarnation, capacity, level, home, containment }: Fact & { type: 'workerJoin' },
 ): void {
   const known = change.state.workers.get(name);
   const isSame = known?.incarnation === incarnation;
-  const abilities = level !== undefined && { level, home };
+  const abilities = level !== undefined && { level, home, containment };
   if (isSame && known.lostAt === null && isDeepStrictEqual(known.capacity, capacity)) {
-    if (known.level !== level || known.home !== home) change.state.workers.put({ ...known, ...abilities });
+    if (known.level !== level || known.home !== home || known.containment !== containment)
+      change.state.workers.put({ ...known, ...abilities });
     return;
   }
   if (known && !isSame) loseAttempts(change, name, 'came back without its data');

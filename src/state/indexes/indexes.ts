@@ -1,5 +1,5 @@
 import { jobStates, type JobState } from '../../protocol/job-states.js';
-import { addTo, amountsOf, fits, raiseTo, type Amounts } from '../amounts.js';
+import { addTo, capacityOf, needOf, fits, raiseTo, type Amounts } from '../amounts.js';
 import { isOver, liveAttempt, queueOf, splitId, startable, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
 import type { Attempt, DependencyRow, JobRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
 import { IdSet, IdSets, Tally, type Sign } from './id-set.js';
@@ -91,7 +91,7 @@ export class Indexes {
 
   countWorker(name: string, row: WorkerRow | undefined): void {
     if (!row) return void this.workers.delete(name);
-    const capacity = amountsOf(row.capacity);
+    const capacity = capacityOf(row);
     this.workers.set(name, { used: new Map(), attempts: new Map(), ...this.workers.get(name), row, capacity });
     this.noteTime(row.joinedAt);
     raiseTo(this.largestCapacity, capacity);
@@ -161,7 +161,7 @@ export class Indexes {
     const attempt = liveAttempt(progress);
     const worker = attempt && this.workers.get(attempt.worker);
     if (!attempt || !worker) return;
-    const need = amountsOf(row.spec);
+    const need = needOf(row);
     const queue = this.queues.get(queueOf(row));
     if (queue) queue.running += sign;
     addTo(worker.used, need, sign);

@@ -1,6 +1,7 @@
 import type { Sliced } from '../../protocol/sliced.js';
-import { amountsOf, type Amounts } from '../amounts.js';
+import { needOf, type Amounts } from '../amounts.js';
 import { queueOf, settingsOf, type JobRecord } from '../job.js';
+import { workerLevelFor } from '../levels.js';
 import { IdSet, type Sign } from './id-set.js';
 
 /** Jobs that are ready and alike: if the first cannot start, none can. So a pass looks at shapes, not at jobs. */
@@ -67,7 +68,7 @@ function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key
 function keyOf(job: JobRecord): string {
   const { priority, timeLimitMs } = settingsOf(job);
   const { cpus, memoryBytes, gpus, resources } = job.row.spec;
-  return `${queueOf(job.row)} ${job.row.owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)}`;
+  return `${queueOf(job.row)} ${job.row.owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)} ${workerLevelFor(job.row.spec)}`;
 }
 
 /** What a shape takes on the heap if it has a group and a priority to itself. */
@@ -96,12 +97,12 @@ export class Shapes {
   }
 
   count(job: JobRecord, sign: Sign): void {
-    const { id, owner, spec } = job.row;
+    const { id, owner } = job.row;
     const key = keyOf(job);
     let shape = this.shapes.get(key);
     if (!shape) {
       const { priority, timeLimitMs } = settingsOf(job);
-      shape = { queue: queueOf(job.row), owner, priority, timeLimitMs, need: amountsOf(spec), ids: new IdSet() };
+      shape = { queue: queueOf(job.row), owner, priority, timeLimitMs, need: needOf(job.row), ids: new IdSet() };
       this.shapes.set(key, shape);
       if (!this.isSatisfiable(shape.need)) this.parked.add(shape);
     }

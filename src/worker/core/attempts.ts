@@ -1,34 +1,25 @@
 import type { Cancel } from '../../ports/clock.js';
-import type { AttemptKey, Excess, Launch, WorkerFact } from '../../protocol/worker-messages.js';
+import type { AttemptKey, Launch, WorkerFact } from '../../protocol/worker-messages.js';
 import type { Outbox } from './outbox.js';
-import { attemptName, isEnd, type EndFact, type RecordedAttempt } from './record.js';
-import { launchFailed, lost, type RunEvents } from './runner.js';
-import { syncOrWarn, type WorkerPorts, type WorkerSettings } from './settings.js';
+import { isEnd } from './record.js';
+import { attemptName, launchFailed, lost, type EndFact, type RunEvents } from './runner.js';
+import type { WorkerPorts, WorkerSettings } from './settings.js';
 
-const defaultKillGraceMs = 10_000;
 const defaultUsageEveryMs = 30_000;
 
 /** An attempt that has not ended. */
 interface Live {
   readonly key: AttemptKey;
-  /** On the monotonic clock. */
-  startedAt?: number;
-  cancelTimeLimit?: Cancel;
-  /** Set once it has been told to stop. */
-  cancelKill?: Cancel;
-}
-
-function cancelTimers({ cancelTimeLimit, cancelKill }: Live): void {
-  cancelTimeLimit?.();
-  cancelKill?.();
+  /** Set while it waits for its sync, and so is not yet the runner's. */
+  launch?: Launch;
+  isKilled?: true;
+  hasStarted?: true;
 }
 
 /** Takes each attempt from its launch until its end is applied, and starts none twice. */
 export class Attempts {
   private readonly live = new Map<string, Live>();
   private cancelUsage: Cancel | undefined;
-  /** A launch whose sync is under way still starts after a stop. Its time limit is left to the next worker. */
-  private isStopped = false;
 
   constructor(
     private readonly settings: WorkerSettings,
@@ -39,32 +30,35 @@ export class Attempts {
       if (end) {
         if (end.type === 'jobFinish') outbox.add({ type: 'jobStart', ...key });
         outbox.add(end);
-      } else {
-        const live = { key };
-        this.live.set(attemptName(key), live);
-        ports.runner.adopt(key, this.eventsOf(live), limits?.memoryBytes);
-        if (exceeded && this.live.has(attemptName(key))) this.exceed(live, exceeded);
+        continue;
       }
+      if (ports.runner.adopt(key, this.eventsOf(this.follow(key)), { ...limits, exceeded })) continue;
+      // The last worker died before it handed this on. The hello will not list it, so the leader launches it again.
+      this.live.delete(attemptName(key));
+      ports.record.append({ type: 'forgotten', key });
     }
     this.scheduleUsage();
   }
 
   isOnRecord(key: AttemptKey): boolean {
-    return this.recorded(key) !== undefined;
+    return this.ports.record.memory.attempts.has(attemptName(key));
+  }
+
+  /** Those that are accepted, and have neither started nor failed to. */
+  launching(): AttemptKey[] {
+    return [...this.live.values()].filter(({ hasStarted }) => !hasStarted).map(({ key }) => key);
   }
 
   launch(launch: Launch): void {
     if (this.isOnRecord(launch)) return;
     const live = this.accept(launch);
-    const { key } = live;
-    const { timeLimitMs, memoryBytes } = launch;
-    if ((timeLimitMs ?? memoryBytes) !== undefined) {
-      this.ports.record.append({ type: 'limited', key, limits: { timeLimitMs, memoryBytes } });
-    }
+    live.launch = launch;
     this.ports.record.sync((error) => {
-      if (error) this.end(launchFailed(key, `the worker cannot record it: ${error.message}`));
-      else if (live.cancelKill) this.end(launchFailed(key, 'it was stopped before it started'));
-      else this.ports.runner.start(launch, this.eventsOf(live));
+      const latest = live.launch ?? launch;
+      live.launch = undefined;
+      if (error) this.end(launchFailed(launch, `the worker cannot record it: ${error.message}`));
+      else if (live.isKilled) this.end(launchFailed(launch, 'it was stopped before it started'));
+      else this.ports.runner.start(latest, this.eventsOf(live));
     });
   }
 
@@ -74,17 +68,14 @@ export class Attempts {
       return this.end(lost(key, 'the worker has no record of it'));
     }
     const live = this.live.get(attemptName(key));
-    if (live) this.terminate(live);
+    if (live?.launch) live.isKilled = true;
+    else if (live) this.ports.runner.stop(live.key);
   }
 
-  /** Needs no sync: only a power cut loses the change, and that ends the job too. */
   changeTimeLimit(key: AttemptKey, timeLimitMs: number | null): void {
     const live = this.live.get(attemptName(key));
-    const before = this.recorded(key)?.limits;
-    if (!live || timeLimitMs === (before?.timeLimitMs ?? null)) return;
-    const limits = { ...before, timeLimitMs: timeLimitMs ?? undefined };
-    this.ports.record.append({ type: 'limited', key: live.key, limits });
-    this.scheduleTimeLimit(live);
+    if (live?.launch) live.launch = { ...live.launch, timeLimitMs: timeLimitMs ?? undefined };
+    else if (live) this.ports.runner.changeTimeLimit(live.key, timeLimitMs);
   }
 
   /** Needs no sync: a crash that brings an attempt back only has its end reported again. */
@@ -96,69 +87,31 @@ export class Attempts {
   }
 
   stop(): void {
-    this.isStopped = true;
     this.cancelUsage?.();
-    for (const live of this.live.values()) cancelTimers(live);
-  }
-
-  private recorded(key: AttemptKey): RecordedAttempt | undefined {
-    return this.ports.record.memory.attempts.get(attemptName(key));
   }
 
   private accept({ id, attempt }: AttemptKey): Live {
-    const live = { key: { id, attempt } };
-    this.ports.record.append({ type: 'accepted', key: live.key });
-    this.live.set(attemptName(live.key), live);
+    this.ports.record.append({ type: 'accepted', key: { id, attempt } });
+    return this.follow({ id, attempt });
+  }
+
+  private follow(key: AttemptKey): Live {
+    const live = { key };
+    this.live.set(attemptName(key), live);
     return live;
   }
 
   private eventsOf(live: Live): RunEvents {
     return {
-      onStart: (ageMs = 0) => {
-        live.startedAt = this.ports.clock.monotonic() - ageMs;
-        this.scheduleTimeLimit(live);
+      onStart: () => {
+        live.hasStarted = true;
         this.outbox.add({ type: 'jobStart', ...live.key });
       },
-      onOverMemory: () => this.exceed(live, 'memory-limit'),
-      onEnd: (fact) => {
-        const exceeded = this.recorded(live.key)?.exceeded;
-        this.end(exceeded && fact.type === 'jobFinish' ? { ...fact, exceeded } : fact);
-      },
+      onEnd: (fact) => this.end(fact),
     };
   }
 
-  private scheduleTimeLimit(live: Live): void {
-    const { clock } = this.ports;
-    const limitMs = this.recorded(live.key)?.limits?.timeLimitMs;
-    live.cancelTimeLimit?.();
-    if (limitMs === undefined || live.startedAt === undefined || this.isStopped) return;
-    const leftMs = Math.max(0, live.startedAt + limitMs - clock.monotonic());
-    live.cancelTimeLimit = clock.after(leftMs, () => this.exceed(live, 'time-limit'));
-  }
-
-  /** The first cause to stop an attempt is the one reported. Memory gets no grace, in which it could take the rest. */
-  private exceed(live: Live, limit: Excess): void {
-    const { record, runner } = this.ports;
-    if (!live.cancelKill && !this.recorded(live.key)?.exceeded) {
-      record.append({ type: 'exceeded', key: live.key, limit });
-      // The result must not outlast its cause.
-      syncOrWarn(this.ports);
-    }
-    if (limit === 'memory-limit') runner.signal(live.key, 'SIGKILL');
-    else this.terminate(live);
-  }
-
-  private terminate(live: Live): void {
-    if (live.cancelKill) return;
-    const { clock, runner } = this.ports;
-    const graceMs = this.settings.killGraceMs ?? defaultKillGraceMs;
-    live.cancelKill = clock.after(graceMs, () => runner.signal(live.key, 'SIGKILL'));
-    runner.signal(live.key, 'SIGTERM');
-  }
-
   private end(fact: EndFact): void {
-    const live = this.live.get(attemptName(fact));
-    if (live) cancelTimers(live);
     this.live.delete(attemptName(fact));
     this.ports.record.append({ type: 'ended', fact });
     this.outbox.add(fact);

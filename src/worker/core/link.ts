@@ -25,7 +25,7 @@ export interface LinkHandlers {
 
 /** Finds the leader, and finds the next one when that is gone. */
 export class LeaderLink {
-  private readonly route: LeaderSearch;
+  private readonly search: LeaderSearch;
   private readonly actor: Actor<typeof workerLinkChart>;
   /** What has been logged since the last welcome. */
   private readonly complaints = new Set<string>();
@@ -38,7 +38,7 @@ export class LeaderLink {
     private readonly ports: WorkerPorts,
     private readonly handlers: LinkHandlers,
   ) {
-    this.route = new LeaderSearch(() => [...controllers, ...ports.record.memory.controllers]);
+    this.search = new LeaderSearch(() => [...controllers, ...ports.record.memory.controllers]);
     let backoffMs = firstBackoffMs;
     const logic = implement(workerLinkChart, {
       delays: { backoff: () => backoffMs, helloTimeout: helloTimeoutMs, refusalPause: refusalPauseMs },
@@ -67,7 +67,7 @@ export class LeaderLink {
   }
 
   private dial(): void {
-    this.address = this.route.next();
+    this.address = this.search.next();
     this.cancelDial = this.ports.network.dial(this.address, 'worker', (result) => {
       this.cancelDial = undefined;
       if (!result.ok) {
@@ -87,14 +87,14 @@ export class LeaderLink {
   private welcomed(term: number, version: number): void {
     this.ports.logger.info({ address: this.address, term }, 'joined the leader');
     this.complaints.clear();
-    this.route.arrived(this.address);
+    this.search.arrived(this.address);
     this.actor.send({ type: 'welcomed' });
     this.handlers.onJoin(version);
   }
 
   private ended(ending: Hangup): void {
     if (ending.type === 'redirected') {
-      return this.actor.send({ type: this.route.follow(ending.leader) ? 'redirected' : 'closed' });
+      return this.actor.send({ type: this.search.follow(ending.leader) ? 'redirected' : 'closed' });
     }
     this.complain(ending.type === 'refused' ? 'error' : 'warn', ending.reason);
     this.actor.send({ type: ending.type });

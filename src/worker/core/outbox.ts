@@ -1,6 +1,6 @@
 import type { Clock } from '../../ports/clock.js';
 import { maxFactsPerReport, type WorkerFact } from '../../protocol/worker-messages.js';
-import { attemptName } from './record.js';
+import { attemptName } from './runner.js';
 
 function slotOf(fact: WorkerFact): string {
   return `${attemptName(fact)} ${fact.type}`;

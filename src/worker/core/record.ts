@@ -9,16 +9,10 @@ import {
   type Excess,
   type WorkerFact,
 } from '../../protocol/worker-messages.js';
-
-export type EndFact = Extract<WorkerFact, { type: 'jobFinish' | 'jobFail' }>;
+import { attemptName, type EndFact } from './runner.js';
 
 export function isEnd(fact: WorkerFact): fact is EndFact {
   return fact.type === 'jobFinish' || fact.type === 'jobFail';
-}
-
-/** Names an attempt in tables and in files. */
-export function attemptName({ id, attempt }: AttemptKey): string {
-  return `${id}.${attempt}`;
 }
 
 const limitsSchema = launchSchema.pick({ timeLimitMs: true, memoryBytes: true });
@@ -29,6 +23,7 @@ export const journalEntrySchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('joined'), clusterId: z.string(), term: z.int() }),
   z.object({ type: z.literal('controllers'), addresses: z.array(z.string()) }),
   z.object({ type: z.literal('accepted'), key: attemptKeySchema }),
+  // Only release 1.0.0 adds these two.
   z.object({ type: z.literal('limited'), key: attemptKeySchema, limits: limitsSchema }),
   z.object({ type: z.literal('exceeded'), key: attemptKeySchema, limit: excessSchema }),
   z.object({ type: z.literal('ended'), fact: workerFactSchema.refine(isEnd) }),

@@ -1,42 +1,57 @@
 import type { Usage } from '../../protocol/jobs.js';
-import type { OutputChunk } from '../../protocol/output.js';
-import { maxMessageLength, type AttemptKey, type Launch } from '../../protocol/worker-messages.js';
-import type { EndFact } from './record.js';
+import { limits } from '../../protocol/limits.js';
+import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
+import type { Reply } from '../../protocol/result.js';
+import type { AttemptKey, Excess, Launch, WorkerFact } from '../../protocol/worker-messages.js';
+
+export type EndFact = Extract<WorkerFact, { type: 'jobFinish' | 'jobFail' }>;
 
 /** They are called in this order, and possibly before the call that takes them has returned. */
 export interface RunEvents {
-  /** An adopted attempt has been running for `ageMs` already. */
-  onStart(ageMs?: number): void;
-  /** It holds more memory than its limit. Only this one can repeat. */
-  onOverMemory(): void;
+  onStart(): void;
+  /** None of its processes is left. */
   onEnd(fact: EndFact): void;
 }
 
-/** The port to the machine's processes, which outlive the worker. */
+/** What release 1.0.0, whose worker enforced limits itself, has left on record of an attempt. */
+export interface RecordedLimits {
+  readonly timeLimitMs?: number;
+  readonly memoryBytes?: number;
+  readonly exceeded?: Excess;
+}
+
+/** The port to the machine's processes. They outlive the worker, and so does the enforcement of their limits. */
 export interface Runner {
   start(launch: Launch, events: RunEvents): void;
-  /** Throws what starting it would fail with, as far as that can be told without starting it. */
-  check(launch: Launch): void;
+  /** Answers with what starting it would fail with, as far as that can be told without starting it, or with null. */
+  check(launch: Launch, answer: (problem: string | null) => void): void;
   /** Throws if no launch could work, whatever the job. */
   probe(): void;
-  /** Follows an attempt that an earlier worker may have started. It never starts anything. */
-  adopt(key: AttemptKey, events: RunEvents, memoryBytes?: number): void;
-  /** Signals all of the attempt's processes, if it still runs. */
-  signal(key: AttemptKey, signal: 'SIGTERM' | 'SIGKILL'): void;
+  /** Follows an attempt that an earlier worker accepted. False, with no event, if it has provably never started. */
+  adopt(key: AttemptKey, events: RunEvents, recorded: RecordedLimits): boolean;
+  /** TERM to all its processes, and KILL after the grace. It may be repeated. */
+  stop(key: AttemptKey): void;
+  /** The limit counts from the attempt's start. */
+  changeTimeLimit(key: AttemptKey, timeLimitMs: number | null): void;
   /** What it has used so far, if it still runs. */
   usage(key: AttemptKey): Usage | undefined;
-  /** Undefined if there is no such output. Throws if it cannot be read. */
-  readOutput(key: AttemptKey, offset: number): OutputChunk | undefined;
+  /** Succeeds with undefined if there is no such output. */
+  readOutput(request: OutputRequest, reply: Reply<OutputChunk | undefined>): void;
   /** Removes all that an ended attempt left, except its output. */
   discard(key: AttemptKey): void;
 }
 
-/** The cause comes last, so a long path loses its middle. */
-export function shortened(message: string): string {
-  return message.length > maxMessageLength ? `${message.slice(0, 900)}…${message.slice(-900)}` : message;
+/** Names an attempt in tables and in files. */
+export function attemptName({ id, attempt }: AttemptKey): string {
+  return `${id}.${attempt}`;
 }
 
-/** Only for an attempt of which no process was ever started, since the job may then be run elsewhere. */
+/** The cause comes last, so a long path loses its middle. */
+export function shortened(message: string): string {
+  return message.length > limits.workerMessageLength ? `${message.slice(0, 900)}…${message.slice(-900)}` : message;
+}
+
+/** Only for an attempt whose program was never run, since the job may then be run elsewhere. */
 export function launchFailed({ id, attempt }: AttemptKey, message: string, isHopeless = false): EndFact {
   return {
     type: 'jobFail',

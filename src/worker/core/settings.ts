@@ -1,7 +1,7 @@
 import type { Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
 import type { Network } from '../../ports/network.js';
-import type { Capacity } from '../../protocol/workers.js';
+import type { Capacity, Containment } from '../../protocol/workers.js';
 import type { DurableRecord } from './record.js';
 import type { Runner } from './runner.js';
 
@@ -10,9 +10,8 @@ export interface WorkerSettings {
   readonly capacity: Capacity;
   /** Names the data directory during this boot of this machine. */
   readonly home: string;
+  readonly containment: Containment;
   readonly controllers: readonly string[];
-  /** From TERM to KILL. */
-  readonly killGraceMs?: number;
   /** How often running attempts report what they have used. */
   readonly usageEveryMs?: number;
 }

@@ -1,9 +1,7 @@
-import { messageOf } from '../../protocol/errors.js';
+import type { Cancel } from '../../ports/clock.js';
 import { newestLevel, wireVersions } from '../../protocol/version.js';
 import {
   attemptKeySchema,
-  maxMessageLength,
-  type FromWorker,
   type JobText,
   type Launch,
   type WorkerFact,
@@ -17,6 +15,8 @@ import { Outbox } from './outbox.js';
 import { shortened } from './runner.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
 
+const tellLaunchingEveryMs = 1000;
+
 /** Runs a worker over the given ports, from whatever its record holds. Stopping it leaves its jobs running. */
 export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { stop(): void } {
   const { memory } = ports.record;
@@ -26,6 +26,8 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
   /** The leader says what to keep, and bounds it. */
   const texts = new Map<number, JobText>();
   let leaderVersion = 0;
+  let connections = 0;
+  let cancelLaunching: Cancel = ports.clock.after(tellLaunchingEveryMs, tellLaunching);
   const health = new Health(ports, tellHealth);
   health.probe();
   const link: LeaderLink = new LeaderLink(settings.controllers, ports, {
@@ -39,6 +41,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
     onOrder: obey,
     onLeave: () => {
       leaderVersion = 0;
+      connections++;
       texts.clear();
       outbox.close();
     },
@@ -66,6 +69,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       attempts: [...memory.attempts.values()].map(({ key }) => key),
       level: newestLevel,
       home: settings.home,
+      containment: settings.containment,
       fault: health.fault,
     };
   }
@@ -78,7 +82,12 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       case 'launch':
         return attempts.launch(completed(order));
       case 'check':
-        return link.send({ type: 'checked', request: order.request, problem: problemWith(order.launch) });
+        return ports.runner.check(
+          order.launch,
+          whileConnected((problem) =>
+            link.send({ type: 'checked', request: order.request, problem: problem && shortened(problem) }),
+          ),
+        );
       case 'kill':
         return attempts.kill(order);
       case 'timeLimit':
@@ -86,7 +95,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       case 'applied':
         return attempts.forgetEnded(outbox.settle());
       case 'readOutput':
-        return link.send(readOutput(order));
+        return readOutput(order);
     }
   }
 
@@ -96,32 +105,40 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
     return { ...launch, ...texts.get(textOf) };
   }
 
-  function problemWith(launch: Launch): string | null {
-    try {
-      ports.runner.check(launch);
-      return null;
-    } catch (error) {
-      return shortened(messageOf(error));
-    }
-  }
-
-  function readOutput({ request, offset, id, attempt }: Extract<Order, { type: 'readOutput' }>): FromWorker {
+  function readOutput({ request, offset, id, attempt, stream }: Extract<Order, { type: 'readOutput' }>): void {
+    const refuse = (reason: string): void => link.send({ type: 'noOutput', request, reason: shortened(reason) });
     // The key becomes part of a path.
     const key = attemptKeySchema.safeParse({ id, attempt }).data;
-    if (!key) return { type: 'noOutput', request, reason: 'that is not the id of an attempt' };
-    try {
-      const chunk = ports.runner.readOutput(key, offset);
-      if (chunk || attempts.isOnRecord(key)) return { type: 'output', request, chunk: chunk ?? { data: '', size: 0 } };
-      const absent = `${settings.name} has no output of job ${id}, attempt ${attempt}`;
-      return { type: 'noOutput', request, reason: `${absent}. If it ran, its log has been pruned: see --keep-output` };
-    } catch (error) {
-      return { type: 'noOutput', request, reason: messageOf(error).slice(0, maxMessageLength) };
-    }
+    if (!key) return refuse('that is not the id of an attempt');
+    ports.runner.readOutput(
+      { ...key, offset, stream },
+      whileConnected((result) => {
+        if (!result.ok) return refuse(result.error.message);
+        const chunk = result.value ?? (attempts.isOnRecord(key) ? { data: '', size: 0 } : undefined);
+        if (chunk) return link.send({ type: 'output', request, chunk });
+        const absent = `${settings.name} has no output of job ${id}, attempt ${attempt}`;
+        refuse(`${absent}. If it ran, its log has been pruned: see --keep-output`);
+      }),
+    );
+  }
+
+  /** Each leader numbers its own questions, so a late answer must not reach the next one. */
+  function whileConnected<Answer>(answer: (value: Answer) => void): (value: Answer) => void {
+    const asker = connections;
+    return (value) => void (asker === connections && answer(value));
+  }
+
+  /** The leader sends only so many launches that are not answered, and one on a hung mount may not be for long. */
+  function tellLaunching(): void {
+    const launching = attempts.launching();
+    if (launching.length > 0 && leaderVersion >= 2) link.send({ type: 'launching', attempts: launching });
+    cancelLaunching = ports.clock.after(tellLaunchingEveryMs, tellLaunching);
   }
 
   return {
     stop() {
       link.stop();
+      cancelLaunching();
       health.stop();
       attempts.stop();
     },

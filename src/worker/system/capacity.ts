@@ -1,7 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
 import { dirname } from 'node:path';
-import { setFlagsFromString } from 'node:v8';
 import { describeProblem } from '../../protocol/fields.js';
 import { capacitySchema, type Capacity } from '../../protocol/workers.js';
 import { unless } from './files.js';
@@ -31,13 +30,4 @@ export function capacityOf({ cpus, memoryBytes, gpus, resources }: Partial<Capac
   const { error } = capacitySchema.safeParse(capacity);
   if (error) throw new Error(`a worker cannot offer that: ${describeProblem(error)}`);
   return capacity;
-}
-
-/**
- * Each launch forks this process, at a cost that grows with its memory. The optimising compiler and a large young
- * generation take more memory than all else, and gain nothing in a program that spends its time in system calls.
- */
-export function keepProcessSmall(): void {
-  setFlagsFromString('--no-opt');
-  setFlagsFromString('--semi-space-growth-factor=1');
 }

@@ -34,7 +34,8 @@ export function readRange(
 ): Part {
   const size = range.to - range.from;
   const bytes = Buffer.allocUnsafe(Math.max(0, Math.min(maxBytes, size - offset)));
-  return { bytes: bytes.subarray(0, readSync(descriptor, bytes, 0, bytes.length, range.from + offset)), size };
+  const count = bytes.length && readSync(descriptor, bytes, 0, bytes.length, range.from + offset);
+  return { bytes: bytes.subarray(0, count), size };
 }
 
 export function readPart(path: string, offset: number, maxBytes: number): Part {

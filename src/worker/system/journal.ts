@@ -48,9 +48,13 @@ export class Journal implements DurableRecord {
     if (this.failure) throw new Error(`cannot write ${this.path}: ${this.failure.message}`);
   }
 
-  /** Answers every sync that is waiting first, so that no attempt is left on record and unstarted. */
-  async close(): Promise<void> {
+  /** Answers every sync that is waiting. */
+  async flush(): Promise<void> {
     await new Promise((resolve) => this.sync(resolve));
+  }
+
+  async close(): Promise<void> {
+    await this.flush();
     closeSync(this.descriptor);
   }
 

@@ -1,79 +1,38 @@
 // The `output` folder. For each attempt it holds a log, or a note of the place that the owner chose for the log.
-import {
-  close,
-  closeSync,
-  mkdirSync,
-  openSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  statSync,
-  unlinkSync,
-  utimesSync,
-  writeFileSync,
-} from 'node:fs';
-import { parse } from 'node:path';
+import { close, mkdirSync, openSync, readdirSync, statSync, unlinkSync, utimesSync } from 'node:fs';
+import { basename } from 'node:path';
 import { limits } from '../../protocol/limits.js';
 import type { OutputChunk } from '../../protocol/output.js';
-import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
-import { attemptName } from '../core/record.js';
-import type { Account, Accounts } from './account.js';
-import { openChosenOutput, placeSchema, readChosenOutput, type Place } from './chosen-output.js';
-import { explaining } from './errno.js';
+import type { AttemptKey } from '../../protocol/worker-messages.js';
+import { attemptName } from '../core/runner.js';
+import { keyOfFile, pathsOf } from '../keeper/paths.js';
 import { readPart, unless } from './files.js';
 
 /** Freeing the blocks of a larger file takes long enough to be left to another thread. */
 const largeLogBytes = 1024 * 1024;
 
 export class OutputStore {
+  private readonly folder: string;
   private readonly retention: LogRetention;
 
   constructor(
-    readonly folder: string,
-    private readonly accounts: Accounts,
+    private readonly dataDir: string,
     bounds: LogBounds,
   ) {
-    mkdirSync(folder, { recursive: true, mode: 0o700 });
+    mkdirSync((this.folder = `${dataDir}/output`), { recursive: true, mode: 0o700 });
     this.retention = new LogRetention(bounds);
   }
 
-  /** A descriptor that appends, with the account's rights, to the attempt's output. The caller closes it. */
-  open(launch: Launch, account: Account, cwd: string): number {
-    if (launch.output === undefined) return this.openLog(launch, account);
-    const { descriptor, place } = openChosenOutput(launch, launch.output, cwd, account);
-    try {
-      this.writePlace(launch, place);
-      return descriptor;
-    } catch (error) {
-      closeSync(descriptor);
-      throw error;
-    }
-  }
-
-  /** Gives an attempt that could not start an empty log, so that it does not read as pruned. */
-  leaveEmpty(key: AttemptKey): void {
-    closeSync(openSync(this.path(key, 'log'), 'a', 0o600));
-  }
-
-  /** Marks where an ended attempt's output stops, since the next attempt may append to the same file. */
-  seal(key: AttemptKey): void {
-    const place = this.readPlace(key);
-    if (!place || place.to !== undefined) return;
-    const stats = this.accounts.of(place.owner).act(() => statSync(place.path, { throwIfNoEntry: false }));
-    if (stats) this.writePlace(key, { ...place, to: stats.size });
-  }
-
+  /** Undefined if the attempt has no log here. */
   read(key: AttemptKey, offset: number): OutputChunk | undefined {
-    const place = this.readPlace(key);
-    const part = place
-      ? readChosenOutput(place, this.accounts.of(place.owner), offset, limits.outputChunkBytes)
-      : unless(['ENOENT'], () => readPart(this.path(key, 'log'), offset, limits.outputChunkBytes));
+    const part = unless(['ENOENT'], () => readPart(pathsOf(this.dataDir, key).log, offset, limits.outputChunkBytes));
     return part && { data: part.bytes.toString('base64'), size: part.size };
   }
 
   /** Counts an ended attempt's log against the bounds. */
   retire(key: AttemptKey): void {
-    for (const file of [`${attemptName(key)}.log`, `${attemptName(key)}.place`]) {
+    const { log, places } = pathsOf(this.dataDir, key);
+    for (const file of [log, places.stdout, places.stderr].map((path) => basename(path))) {
       const stats = statSync(`${this.folder}/${file}`, { throwIfNoEntry: false });
       if (!stats) continue;
       // The next start learns from this in which order they ended.
@@ -86,41 +45,16 @@ export class OutputStore {
   retireAllBut(onRecord: ReadonlyMap<string, unknown>): void {
     const ended = readdirSync(this.folder).flatMap((file) => {
       const stats = statSync(`${this.folder}/${file}`, { throwIfNoEntry: false });
-      const isOurs = stats?.isFile() && /^[\d_]+\.\d+\.(log|place|new)$/.test(file);
-      return stats && isOurs && !onRecord.has(parse(file).name) ? { file, bytes: stats.size, at: stats.mtimeMs } : [];
+      const key = keyOfFile(file);
+      return stats?.isFile() && key && !onRecord.has(attemptName(key))
+        ? { file, bytes: stats.size, at: stats.mtimeMs }
+        : [];
     });
     for (const { file, bytes } of ended.sort((a, b) => a.at - b.at)) this.keep(file, bytes);
   }
 
   private keep(file: string, bytes: number): void {
     for (const excess of this.retention.add(file, bytes)) unless(['ENOENT'], () => remove(`${this.folder}/${excess}`));
-  }
-
-  private openLog(key: AttemptKey, account: Account): number {
-    const created = openSync(this.path(key, 'log'), 'ax', 0o600);
-    if (account === this.accounts.worker) return created;
-    try {
-      account.own(created);
-      // The account cannot enter the data directory, so it reaches its file through the descriptor.
-      return account.act(() => openSync(`/proc/self/fd/${created}`, 'a'));
-    } finally {
-      closeSync(created);
-    }
-  }
-
-  private readPlace(key: AttemptKey): Place | undefined {
-    const path = this.path(key, 'place');
-    if (!statSync(path, { throwIfNoEntry: false })) return undefined;
-    return explaining(`read ${path}`, () => placeSchema.parse(JSON.parse(readFileSync(path, 'utf8'))));
-  }
-
-  private writePlace(key: AttemptKey, place: Place): void {
-    writeFileSync(this.path(key, 'new'), JSON.stringify(place), { mode: 0o600 });
-    renameSync(this.path(key, 'new'), this.path(key, 'place'));
-  }
-
-  private path(key: AttemptKey, kind: 'log' | 'place' | 'new'): string {
-    return `${this.folder}/${attemptName(key)}.${kind}`;
   }
 }
 

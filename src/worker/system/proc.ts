@@ -1,12 +1,13 @@
-// All that the worker reads from Linux's /proc.
-import { closeSync, openSync, readdirSync, readFile, readFileSync, readlinkSync, statSync } from 'node:fs';
-import { promisify } from 'node:util';
-import type { Usage } from '../../protocol/jobs.js';
+// All that is read of processes from Linux's /proc.
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
+import { constants } from 'node:os';
 import { unless } from './files.js';
 
 /** The kernel reports times in ticks of this length, whatever its own timer runs at. */
 const tickMs = 10;
 const goneOrForeign = ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'];
+const forkedWithoutExec = 0x40;
 
 /** Pids are reused; these three together are not. */
 export interface ProcessIdentity {
@@ -15,12 +16,15 @@ export interface ProcessIdentity {
   readonly bootId: string;
 }
 
-interface Stat {
+export interface Process {
   readonly pid: number;
-  readonly isZombie: boolean;
-  readonly hasFirstThread: boolean;
+  readonly parent: number;
   readonly group: number;
   readonly session: number;
+  readonly isZombie: boolean;
+  readonly hasFirstThread: boolean;
+  readonly threads: number;
+  readonly hasExeced: boolean;
   /** With that of the children that it has waited for. */
   readonly cpuMs: number;
   readonly startTicks: number;
@@ -32,63 +36,107 @@ export function bootId(): string {
   return (cachedBootId ??= readFileSync('/proc/sys/kernel/random/boot_id', 'utf8').trim());
 }
 
-function read(pid: number, file: string): string | undefined {
+/** Undefined if the process is gone, or is hidden from this account. */
+export function readOfProcess(pid: number, file: string): string | undefined {
   return unless(goneOrForeign, () => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
 }
 
-function readStat(pid: number): Stat | undefined {
-  const text = read(pid, 'stat');
+export function findProcess(pid: number): Process | undefined {
+  const text = readOfProcess(pid, 'stat');
   if (!text) return undefined;
   // The second field is the program's name, which may hold spaces and brackets. Numbers are as in proc(5).
   const fields = text.slice(text.lastIndexOf(')') + 2).split(' ');
   const field = (number: number): number => Number(fields[number - 3]);
-  const cpuMs = (field(14) + field(15) + field(16) + field(17)) * tickMs;
-  // A process whose first thread has left shows as a zombie while its others run on.
-  const isZombie = fields[0] === 'Z' && field(20) <= 1;
   return {
     pid,
-    isZombie,
-    hasFirstThread: fields[0] !== 'Z',
+    parent: field(4),
     group: field(5),
     session: field(6),
-    cpuMs,
+    // A process whose first thread has left shows as a zombie while its others run on.
+    isZombie: fields[0] === 'Z' && field(20) <= 1,
+    hasFirstThread: fields[0] !== 'Z',
+    threads: field(20),
+    hasExeced: (field(9) & forkedWithoutExec) === 0,
+    cpuMs: (field(14) + field(15) + field(16) + field(17)) * tickMs,
     startTicks: field(22),
   };
 }
 
-let sharedScan: Stat[] | undefined;
+let sharedScan: Process[] | undefined;
 
-/** One scan serves a whole synchronous run, so that cancelling many jobs at once does not stall the worker. */
-function liveProcesses(): Stat[] {
-  if (sharedScan) return sharedScan;
-  queueMicrotask(() => (sharedScan = undefined));
+/** Every live process of the machine. */
+export function scanProcesses(): Process[] {
   const pids = readdirSync('/proc').map(Number).filter(Number.isInteger);
-  return (sharedScan = pids.flatMap((pid) => readStat(pid) ?? []).filter(({ isZombie }) => !isZombie));
+  return pids.flatMap((pid) => findProcess(pid) ?? []).filter(({ isZombie }) => !isZombie);
+}
+
+/** One scan serves a whole synchronous run, so that many jobs cost no more than one. */
+export function recentScan(): Process[] {
+  if (!sharedScan) queueMicrotask(() => (sharedScan = undefined));
+  return (sharedScan ??= scanProcesses());
+}
+
+/** Those of `scan` that pass `test`, and their descendants. */
+export function familiesIn(scan: readonly Process[], test: (process: Process) => boolean): Process[] {
+  const found = new Map(scan.filter(test).map((process) => [process.pid, process]));
+  for (let before = 0; before < found.size;) {
+    before = found.size;
+    for (const process of scan) if (found.has(process.parent)) found.set(process.pid, process);
+  }
+  return [...found.values()];
+}
+
+function threadsOf(pid: number): number[] {
+  return unless(goneOrForeign, () => readdirSync(`/proc/${pid}/task`))?.map(Number) ?? [];
+}
+
+/** Oldest first. Each child is listed under just one of its parent's threads. */
+export function childrenOfThread(pid: number, thread: number): number[] {
+  return readOfProcess(pid, `task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? [];
+}
+
+/** These processes and their descendants, parents first. It reads no other process. */
+export function treesOf(roots: Iterable<number>): Process[] {
+  const pids = new Set(roots);
+  const found: Process[] = [];
+  for (const pid of pids) {
+    const process = findProcess(pid);
+    if (!process) continue;
+    found.push(process);
+    for (const thread of process.threads === 1 ? [pid] : threadsOf(pid))
+      for (const child of childrenOfThread(pid, thread)) pids.add(child);
+  }
+  return found;
+}
+
+/** By group, which also reaches a child that is being forked just now. A job shares no group with anything else. */
+export function signalGroups(processes: readonly Process[], signal: NodeJS.Signals): void {
+  for (const group of new Set(processes.map(({ group }) => group)))
+    if (group > 1) unless(['ESRCH', 'EPERM'], () => process.kill(-group, signal));
+}
+
+export function signalName(number: number): string {
+  return Object.entries(constants.signals).find(([, value]) => value === number)?.[0] ?? `SIG${number}`;
 }
 
 export function identify(pid: number): ProcessIdentity | undefined {
-  const stat = readStat(pid);
-  return stat && { pid, startTicks: stat.startTicks, bootId: bootId() };
+  const found = findProcess(pid);
+  return found && { pid, startTicks: found.startTicks, bootId: bootId() };
 }
 
-/** By the kernel's own count, which neither a restart of the worker nor a change of the date disturbs. */
+export function isAlive(identity: ProcessIdentity): boolean {
+  const found = identity.bootId === bootId() ? findProcess(identity.pid) : undefined;
+  return found?.startTicks === identity.startTicks && !found.isZombie;
+}
+
+/** By the kernel's own count, which a change of the date does not disturb. */
 export function ageMsOf({ startTicks }: ProcessIdentity): number {
   return Math.max(0, parseFloat(readFileSync('/proc/uptime', 'utf8')) * 1000 - startTicks * tickMs);
 }
 
-/** `replaced` means that its pid may now be another process's, and so may the group and session of that number. */
-export function fateOf(identity: ProcessIdentity): 'alive' | 'ended' | 'replaced' {
-  if (identity.bootId !== bootId()) return 'replaced';
-  // The end of every job comes here, and an exception costs more than a look.
-  if (!statSync(`/proc/${identity.pid}`, { throwIfNoEntry: false })) return 'ended';
-  const stat = readStat(identity.pid);
-  if (stat && stat.startTicks !== identity.startTicks) return 'replaced';
-  return !stat || stat.isZombie ? 'ended' : 'alive';
-}
-
 /** The live process that leads its group and has `path` as its standard error. */
 export function findLeaderWritingTo(path: string): ProcessIdentity | undefined {
-  const leader = liveProcesses().find(
+  const leader = recentScan().find(
     ({ pid, group }) => pid === group && unless(goneOrForeign, () => readlinkSync(`/proc/${pid}/fd/2`)) === path,
   );
   return leader && identify(leader.pid);
@@ -98,55 +146,30 @@ function bytesIn(text: string | undefined, field: string): number {
   return Number(new RegExp(`^${field}:\\s*(\\d+) kB`, 'm').exec(text ?? '')?.[1] ?? 0) * 1024;
 }
 
-/** A session's leader is a supervisor, which is left out of the memory and of `pids`. */
-export interface SessionMeasure extends Usage {
-  readonly pids: number[];
-  /** Besides the supervisor's. Programs such as `timeout` and `ninja` form their own. */
-  readonly otherGroups: Set<number>;
-}
-
-/** What each of `sessions` that has a live member uses now. */
-export function measureSessions(sessions: ReadonlySet<number>): Map<number, SessionMeasure> {
-  const measures = new Map<number, SessionMeasure>();
-  for (const { pid, hasFirstThread, group, session, cpuMs } of liveProcesses()) {
-    if (!sessions.has(session)) continue;
-    const sum = measures.get(session) ?? { cpuMs: 0, maxRssBytes: 0, pids: [], otherGroups: new Set() };
-    measures.set(session, sum);
-    sum.cpuMs += cpuMs;
-    if (pid === session) continue;
-    const thread = hasFirstThread ? pid : laterThreadOf(pid);
-    sum.maxRssBytes += bytesIn(read(thread, 'status'), 'VmRSS');
-    sum.pids.push(thread);
-    if (group !== session) sum.otherGroups.add(group);
-  }
-  return measures;
-}
-
 /** Only a live thread shows its process's memory. /proc takes its id as it takes a pid. */
-function laterThreadOf(pid: number): number {
-  return Number(unless(goneOrForeign, () => readdirSync(`/proc/${pid}/task`))?.find((id) => id !== `${pid}`) ?? pid);
+function liveThreadOf({ pid, hasFirstThread }: Process): number {
+  return hasFirstThread ? pid : (threadsOf(pid).find((thread) => thread !== pid) ?? pid);
 }
 
-/** The memory of `pids`, with each page divided among those that share it, and without mapped files. */
-export async function proportionalBytes(pids: readonly number[]): Promise<number> {
-  let bytes = 0;
-  for (const pid of pids) bytes += await shareOf(pid);
-  return bytes;
+export interface Resident {
+  /** Anonymous and shared memory. */
+  readonly heldBytes: number;
+  readonly mappedFileBytes: number;
+  readonly peakBytes: number;
 }
 
-async function shareOf(pid: number): Promise<number> {
-  // Opened on this thread, since another might open it just while the worker acts as some account.
-  const descriptor = unless(goneOrForeign, () => openSync(`/proc/${pid}/smaps_rollup`, 'r'));
-  if (descriptor === undefined) {
-    // A process can hide its shares, as a setuid one does, but not its size.
-    const status = read(pid, 'status');
-    return bytesIn(status, 'RssAnon') + bytesIn(status, 'RssShmem');
-  }
-  try {
-    // The kernel walks every page for this, so it is read on another thread. It fails once the process has ended.
-    const text = await promisify(readFile)(descriptor, 'utf8').catch(() => undefined);
-    return bytesIn(text, 'Pss') - bytesIn(text, 'Pss_File');
-  } finally {
-    closeSync(descriptor);
-  }
+export function residentOf(process: Process): Resident {
+  const status = readOfProcess(liveThreadOf(process), 'status');
+  return {
+    heldBytes: bytesIn(status, 'RssAnon') + bytesIn(status, 'RssShmem'),
+    mappedFileBytes: bytesIn(status, 'RssFile'),
+    peakBytes: bytesIn(status, 'VmHWM'),
+  };
+}
+
+/** As `heldBytes`, with each page divided among those that share it. The kernel walks every page for this. */
+export async function shareOf(process: Process): Promise<number> {
+  const text = await readFile(`/proc/${liveThreadOf(process)}/smaps_rollup`, 'utf8').catch(() => undefined);
+  // A process can hide its shares, as a setuid one does, but not its size.
+  return text === undefined ? residentOf(process).heldBytes : bytesIn(text, 'Pss') - bytesIn(text, 'Pss_File');
 }

@@ -6,7 +6,7 @@ import type { Fields, History } from './history.js';
 import type { Report } from './report.js';
 
 const hourMs = 3_600_000;
-const ofLevel2 = ['moves', 'home', 'level', 'byMs'];
+const ofLevel2 = ['moves', 'home', 'level', 'containment', 'byMs'];
 
 export class LimitsChecker {
   private level = 1;

@@ -67,6 +67,11 @@ function checkAttempts({ cluster, report }: Evidence, submission: Submission, { 
   const isDiskToBlame = reason === 'launch-failed' && /ENOSPC/.test(attempts.at(-1)?.message ?? '');
   report.require(!(isDiskToBlame && submission.mayMove), `job ${id} failed for its worker's full disk`);
   for (const attempt of attempts) {
+    const isUnsure = cluster.workers.some(({ name, machine }) => name === attempt.worker && machine.mayBeUnsure);
+    report.require(
+      !attempt.message?.includes('found no process') || ran.includes(attempt.attempt) || isUnsure,
+      `attempt ${attempt.attempt} of job ${id} was lost to a mere crash of its worker, and never ran`,
+    );
     const isUnlaunched = attempt.reason === 'launch-failed' && !ran.includes(attempt.attempt);
     const isTrue = attempt.exitCode === exitCode && ran.includes(attempt.attempt);
     const isOverdue = attempt.reason === 'time-limit' && Number(spec.command![1]) >= shortestLimitMs;

@@ -1,0 +1,56 @@
+// An errand is work on a user's files or account, which can hang for as long as a mount or a name service does. This
+// is the program of the threads that run errands for the keeper, one at a time.
+import { closeSync, readlinkSync } from 'node:fs';
+import { basename } from 'node:path';
+import { parentPort, workerData } from 'node:worker_threads';
+import { limits } from '../../protocol/limits.js';
+import type { OutputChunk } from '../../protocol/output.js';
+import { explaining } from '../system/errno.js';
+import { makePipe, spawnProcess } from '../system/libc.js';
+import { readChosenOutput, sealPlace } from './chosen-output.js';
+import { check, launch, type LaunchNotice, type LaunchRequest } from './launch.js';
+import { removeCopyBeside } from './script.js';
+import { UmaskTurn } from './umask-turn.js';
+
+export type FromThread =
+  | { readonly type: 'ready'; readonly threadId: number }
+  | { readonly type: 'notice'; readonly notice: LaunchNotice }
+  | { readonly type: 'done'; readonly result: unknown }
+  | { readonly type: 'failed'; readonly message: string; readonly code: string | undefined };
+
+const tell = (message: FromThread): void => parentPort?.postMessage(message);
+const umaskTurn = new UmaskTurn(workerData as Int32Array);
+
+const errands = {
+  launch: (request: LaunchRequest): void =>
+    launch(request, { umaskTurn, notify: (notice) => tell({ type: 'notice', notice }) }),
+  check,
+  seal: sealPlace,
+  removeCopy: removeCopyBeside,
+  read({ notePath, offset }: { notePath: string; offset: number }): OutputChunk {
+    const { bytes, size } = readChosenOutput(notePath, offset, limits.outputChunkBytes);
+    return { data: bytes.toString('base64'), size };
+  },
+  /** Throws if no process could be started, whatever the job. */
+  probe: (_nothing: null): void =>
+    explaining('start a process', () => {
+      const ends = Object.values(makePipe());
+      try {
+        spawnProcess({ path: '/bin/sh', args: ['sh', '-c', ':'], env: [] }, [{ read: '/dev/null', to: 0 }]);
+      } finally {
+        ends.forEach((end) => closeSync(end));
+      }
+    }),
+};
+
+export type Errands = typeof errands;
+
+parentPort?.on('message', ({ name, input }: { name: keyof Errands; input: never }) => {
+  try {
+    tell({ type: 'done', result: errands[name](input) });
+  } catch (error) {
+    const { message, code, cause } = error as NodeJS.ErrnoException;
+    tell({ type: 'failed', message, code: code ?? (cause as NodeJS.ErrnoException | undefined)?.code });
+  }
+});
+tell({ type: 'ready', threadId: Number(basename(readlinkSync('/proc/thread-self'))) });

@@ -1,0 +1,70 @@
+// The life of a keeper's process. A worker starts it, and it stays for as long as a worker is connected or a job runs.
+import { ftruncateSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer, type Socket } from 'node:net';
+import type { Clock } from '../../ports/clock.js';
+import { unless } from '../system/files.js';
+import { closeAtExec, lockForProcess } from '../system/libc.js';
+import { Keeper } from './keeper.js';
+import { keeperVersion, receiveLines, sendLine, type ToKeeper } from './messages.js';
+import { socketPath } from './paths.js';
+
+const firstWorkerTimeoutMs = 30_000;
+/** What a terminal, a service manager or `pkill node` sends is meant for the worker. */
+const ignoredSignals = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGUSR1'] as const;
+
+/** An ordinary exit would wait for any thread that hangs on a mount. */
+function leave(): void {
+  process.kill(process.pid, 'SIGKILL');
+}
+
+/** Returns without serving if the directory has a keeper already. */
+export function serveKeeper(dataDir: string, errandProgram: string, clock: Clock): void {
+  const lock = openSync(`${dataDir}/keeper.lock`, 'a', 0o600);
+  if (!unless(['EAGAIN', 'EACCES'], () => lockForProcess(lock) ?? true)) return;
+  for (const signal of ignoredSignals) process.on(signal, () => undefined);
+  process.stderr.on('error', () => undefined);
+  // What the worker's own parent left open must reach no job.
+  for (const descriptor of readdirSync('/proc/self/fd').map(Number))
+    if (descriptor > 2) unless(['EBADF'], () => closeAtExec(descriptor));
+
+  const path = socketPath(openSync(dataDir, 'r'));
+  let worker: Socket | undefined;
+  const keeper = new Keeper(dataDir, errandProgram, clock, {
+    send: (message) => worker && sendLine(worker, message),
+    isBehind: () => worker?.writableNeedDrain ?? false,
+    onEnd: maybeLeave,
+  });
+  let isAwaitingWorker = true;
+  clock.after(firstWorkerTimeoutMs, stopAwaiting);
+
+  function stopAwaiting(): void {
+    isAwaitingWorker = false;
+    maybeLeave();
+  }
+
+  function maybeLeave(): void {
+    if (worker || isAwaitingWorker || !keeper.isIdle) return;
+    rmSync(path, { force: true });
+    leave();
+  }
+
+  function welcome(socket: Socket): void {
+    // What the last worker sent and we have not read is dropped, so that the hello stays true.
+    worker?.destroy();
+    worker = socket;
+    socket.on('error', () => undefined);
+    socket.on('close', () => {
+      if (worker === socket) worker = undefined;
+      stopAwaiting();
+    });
+    sendLine(socket, { type: 'hello', version: keeperVersion, attempts: keeper.news() });
+    receiveLines<ToKeeper>(socket, (order) => keeper.obey(order));
+  }
+
+  rmSync(path, { force: true });
+  // Only for people, who may wonder which process this is.
+  unless(['ENOSPC', 'EDQUOT', 'EFBIG'], () => (ftruncateSync(lock), writeFileSync(lock, `${process.pid}\n`)));
+  createServer(welcome)
+    .on('error', (error) => keeper.warn(`could not accept a worker: ${error.message}`))
+    .listen(path);
+}
