@@ -56,7 +56,7 @@ export const jobs: Measure = {
     const [title, unit, samples] = [`/bin/true jobs on ${cpus} CPUs`, '/s', ours.samples];
     return [
       { title: `${title}, beside Slurm`, unit, samples, against: slurms, skipped, target: atLeast(25) },
-      { title: `${title}, beside xargs`, unit, samples, against: bare, target: atLeast(0.2) },
+      { title: `${title}, beside xargs`, unit, samples, against: bare, target: atLeast(0.25) },
     ];
   },
 };

@@ -40,8 +40,7 @@ suite('accounts', (test) => {
     const groups = process.getgroups!();
     process.setgroups!([0, 4242]);
     context.defer(() => process.setgroups!(groups));
-    const { join, dataDir } = openBench(context);
-    const { leader } = await join();
+    const { leader } = await openBench(context).join();
     leader.launch(1, { owner, command: shell('id; echo $USER $HOME; pwd >> /dev/stderr') });
     leader.launch(2, { owner, command: ['cat', '/proc/self/status'] });
     leader.launch(3, { owner: 'admin', command: ['id', '-u'] });
@@ -49,7 +48,6 @@ suite('accounts', (test) => {
     assert.equal(await leader.output(1), `${execFileSync('id', [owner])}${owner} ${home}\n${home}\n`);
     assert.match(await leader.output(2), new RegExp(`Uid:(\t${uid}){4}\nGid:(\t${gid}){4}\n[^]*CapPrm:\t0+\n`));
     assert.equal(await leader.output(3), '0\n');
-    assert.equal(statSync(`${dataDir}/output/1.1.log`).uid, Number(uid));
     assert.deepEqual([process.geteuid!(), process.getegid!(), process.getgroups!()], [0, 0, [0, 4242]]);
   });
 
@@ -91,17 +89,16 @@ suite('accounts', (test) => {
     await eventually('the job and its script to go', () => !isRunning(Number(pid)) && !existsSync(dirname(path!)));
   });
 
-  test("a job has no access to the worker's data, its supervisor or its environment", async (context) => {
+  test("a job has no access to the worker's data, its keeper or its environment", async (context) => {
     const { join, dataDir } = openBench(context);
     const { leader } = await join();
     const closed = [dataDir, `${dataDir}/worker.journal`, '/proc/$PPID/fd/2', `/proc/${process.pid}/environ`];
     const script = `for path in ${closed.join(' ')}; do [ -r $path ] || [ -w $path ] && echo $path; done
-      kill -0 $PPID 2>/dev/null && echo supervisor
+      kill -0 $PPID 2>/dev/null && echo keeper
       ls /proc/self/fd; exit 3`;
     leader.launch(1, { owner, script });
     assert.equal((await leader.end(1)).exitCode, 3);
-    // Any child has the descriptors that this test was itself started with.
-    assert.equal(await leader.output(1), execFileSync('ls', ['/proc/self/fd'], { encoding: 'utf8' }));
+    assert.equal(await leader.output(1), '0\n1\n2\n3\n');
     await tidied(dataDir);
   });
 

@@ -66,6 +66,8 @@ export function launch(request: LaunchRequest, thread: LaunchThread): void {
     const stderr = chosen.stderr === undefined ? stdout : outputs.toFile(chosen.stderr, 'stderr');
     const gate = `${folder.path}/gate`;
     makeFifo(gate);
+    // The main thread needs a descriptor to open the gate, and the process would wait there until it had one.
+    closeSync(openSync('/dev/null', 'r'));
     thread.umaskTurn.take(umask);
     thread.notify({ type: 'gate', path: gate });
     spawnJob(launch, invocation, { stdout, stderr, gate });

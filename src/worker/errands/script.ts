@@ -1,6 +1,6 @@
 // How a script's stored text runs as if from the file that was submitted, which may have been edited since.
 import { randomBytes } from 'node:crypto';
-import { chmodSync, mkdirSync, readdirSync, readFileSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import type { Launch } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';
@@ -63,7 +63,7 @@ function copyAmongLinks(script: string, original: string, account: Account, fold
 }
 
 export function removeCopyBeside(notePath: string): void {
-  const note = unless(['ENOENT'], () => readFileSync(notePath, 'utf8'));
+  const note = existsSync(notePath) && readFileSync(notePath, 'utf8');
   if (!note) return;
   const { path, owner } = JSON.parse(note) as { path: string; owner: string };
   unless(cannotCreate, () => accountOf(owner).act(() => unlinkSync(path)));

@@ -2,7 +2,7 @@ import type { ErrandPool } from '../errands/pool.js';
 import { unless } from '../system/files.js';
 import { becomeSubreaper, peekAtEndedChild, reap, setSoftLimit, type Exit, type Reaped } from '../system/libc.js';
 import { markOf, marksInRange } from '../system/marks.js';
-import { childrenOfThread, findProcess, residentOf, signalGroups, treesOf, type Process } from '../system/proc.js';
+import { childrenOfThread, findProcess, ownPeakBytes, signalGroups, treesOf, type Process } from '../system/proc.js';
 
 /** The kernel's counts of resident pages are a little inexact. */
 const peakSlackBytes = 4 * 1024 * 1024;
@@ -125,8 +125,12 @@ export class Children {
 
   /** An exec leaves the keeper's own peak in the child's record, so only a higher one says anything of the job. */
   private withoutKeeper(reaped: Reaped): Reaped {
-    const self = reaped.maxRssBytes > this.ownPeakBytes ? findProcess(process.pid) : undefined;
-    if (self) this.ownPeakBytes = Math.max(this.ownPeakBytes, residentOf(self).peakBytes + peakSlackBytes);
-    return reaped.maxRssBytes > this.ownPeakBytes ? reaped : { ...reaped, maxRssBytes: 0 };
+    const unknown = { ...reaped, maxRssBytes: 0 };
+    if (reaped.maxRssBytes <= this.ownPeakBytes) return unknown;
+    // The child is reaped, so throwing now would lose its exit.
+    const ownPeak = unless(['EMFILE', 'ENFILE', 'ENOMEM'], ownPeakBytes);
+    if (ownPeak === undefined) return unknown;
+    this.ownPeakBytes = ownPeak + peakSlackBytes;
+    return reaped.maxRssBytes > this.ownPeakBytes ? reaped : unknown;
   }
 }

@@ -1,6 +1,6 @@
 import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
-import type { Clock } from '../../ports/clock.js';
+import type { Cancel, Clock } from '../../ports/clock.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';
@@ -37,6 +37,7 @@ export class Keeper implements Launcher {
   /** Attempts that are to be forgotten once they have ended. */
   private readonly unwanted = new Set<Attempt>();
   private readonly cpus = allowedCpus();
+  private cancelReap: Cancel | undefined;
   private probing: Promise<void> | undefined;
 
   /** Only while it holds the directory's keeper lock. Throws if it finds a file of a newer release. */
@@ -170,7 +171,8 @@ export class Keeper implements Launcher {
       this.children.reapAll();
     } catch (error) {
       this.warn(`could not reap: ${messageOf(error)}`);
-      this.clock.after(reapAgainMs, () => this.reap());
+      this.cancelReap?.();
+      this.cancelReap = this.clock.after(reapAgainMs, () => this.reap());
     }
   }
 }

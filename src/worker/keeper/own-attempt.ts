@@ -127,7 +127,7 @@ export class OwnAttempt extends Attempt implements Parent {
       },
     );
     const failure = await this.errand.result.then(
-      () => undefined,
+      (): NodeJS.ErrnoException | undefined => (this.hasPassedGate ? undefined : new Error('its process was killed before it could start')),
       (error: NodeJS.ErrnoException) => error,
     );
     this.errand = undefined;

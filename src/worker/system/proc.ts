@@ -155,7 +155,6 @@ export interface Resident {
   /** Anonymous and shared memory. */
   readonly heldBytes: number;
   readonly mappedFileBytes: number;
-  readonly peakBytes: number;
 }
 
 export function residentOf(process: Process): Resident {
@@ -163,8 +162,11 @@ export function residentOf(process: Process): Resident {
   return {
     heldBytes: bytesIn(status, 'RssAnon') + bytesIn(status, 'RssShmem'),
     mappedFileBytes: bytesIn(status, 'RssFile'),
-    peakBytes: bytesIn(status, 'VmHWM'),
   };
+}
+
+export function ownPeakBytes(): number {
+  return bytesIn(readOfProcess(process.pid, 'status'), 'VmHWM');
 }
 
 /** As `heldBytes`, with each page divided among those that share it. The kernel walks every page for this. */
