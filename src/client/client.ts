@@ -87,9 +87,7 @@ export interface Client {
 export function createClient(invoke: Invoke, close: () => void): Client {
   return {
     call: (name, input, options) => invoke(name, input, options),
-    // Release 1.0.0 does not say its level.
-    status: (options) =>
-      invoke('status', {}, options).then((status) => Object.assign({ level: 1, healed: null }, status)),
+    status: (options) => invoke('status', {}, options),
 
     submit: (spec, options) => invoke('submit', spec as JobSpec, options),
     getJob: (id, options) => invoke('getJob', { id }, options),

@@ -10,9 +10,9 @@ const defaultRetryForMs = 30_000;
 const relearnMembersMs = 10_000;
 
 export interface ConnectOptions {
-  /** Each `HOST:PORT`. By default XCE_CONTROLLERS, else the `xce dev` cluster. */
+  /** Each `HOST:PORT`. By default XCE_CONTROLLERS, else a login (a job's own, or that of `xce login`), else the `xce dev` cluster. */
   readonly controllers?: readonly string[];
-  /** By default XCE_TOKEN, else the secret of `xce dev` if the controllers are its own. */
+  /** By default XCE_TOKEN, else that of the login or of `xce dev`, if the controllers are its own. */
   readonly token?: string;
   /** PEM text of the CA that the controllers' certificates must come from; turns TLS on. By default the file XCE_TLS_CA. */
   readonly ca?: string;

@@ -6,6 +6,7 @@ import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Dispatcher } from './dispatcher.js';
 import { XceError } from './error.js';
+import { withLaterFields } from './older-answers.js';
 import type { Destination } from './pending-call.js';
 
 export interface CallOptions {
@@ -75,7 +76,7 @@ export function createInvoke(dispatcher: Dispatcher, defaultRetryForMs: number):
         fixesNow: fixesNow(call),
         signal: options?.signal,
         retryForMs,
-        resolve: resolve as (output: unknown) => void,
+        resolve: (output) => resolve(withLaterFields(operation, output) as never),
         reject,
         isInFlight: false,
         isSettled: false,

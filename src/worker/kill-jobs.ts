@@ -1,5 +1,5 @@
 import { readdirSync } from 'node:fs';
-import { keyOfFile, pathsOf } from './keeper/paths.js';
+import { keyOfFile } from './keeper/paths.js';
 import { readStatus } from './keeper/status-file.js';
 import { unless } from './system/files.js';
 import { firstMarkOf, killMarked } from './system/marks.js';
@@ -12,7 +12,7 @@ export function killJobs(dataDir: string): void {
   killMarked(firstMarkOf(dataDir));
   const sessions = files.flatMap((file) => {
     const key = file.endsWith('.status') ? keyOfFile(file) : undefined;
-    const beginning = key && readStatus(pathsOf(dataDir, key).status, key).beginning;
+    const beginning = key && readStatus(dataDir, key).beginning;
     return beginning && isAlive(beginning) ? beginning.pid : [];
   });
   if (sessions.length > 0)

@@ -69,12 +69,14 @@ const [read, write] = [`${client} --stale`, `${client} --key`];
 const commands = {
   submit: `${write} --name --queue --cwd --env --no-inherit-env --output --priority --retries --hold --wait -f --follow
     -q --quiet --cpus --memory --gpus --resource --time-limit --array --each-line --max-running --after-ok --after-fail
-    --after-any`,
+    --after-any --error --no-inherit-limits`,
   jobs: `${read} --state --limit --after --queue --owner --newest`,
   tasks: `${read} --state --limit --after`,
   show: read,
   wait: client,
-  logs: `${client} -f --follow --attempt -q --quiet`,
+  logs: `${client} -f --follow --attempt -q --quiet -n --tail --stderr`,
+  login: client,
+  logout: '',
   cancel: write,
   hold: write,
   release: write,

@@ -56,7 +56,15 @@ export class Rig extends Stage {
   boot(trace: Trace, id: string, settings: Partial<Settings> = {}) {
     const { process, network, logger } = this;
     this.controller = new Controller(
-      { ...defaultSettings, name: subject, address: addressOf(subject), vcpus: 1, secret: 'secret', peers, ...settings },
+      {
+        ...defaultSettings,
+        name: subject,
+        address: addressOf(subject),
+        vcpus: 1,
+        secret: 'secret',
+        peers,
+        ...settings,
+      },
       {
         clock: process.clock,
         random: this.random.fork(),

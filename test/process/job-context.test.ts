@@ -28,19 +28,27 @@ suite("a job's context", (test) => {
   test('has the umask, soft limits and directory of its submitter, within the hard limits', async (context) => {
     const { cluster, folder, output } = await startWithShell(context);
     const look = "bash -c 'umask; ulimit -Ss; ulimit -Sn; touch made'";
-    const seen = await output(`umask 077; ulimit -Ss 65536; ulimit -Sn 200; xce submit -fq --output logs/out -- ${look}`);
+    const seen = await output(
+      `umask 077; ulimit -Ss 65536; ulimit -Sn 200; xce submit -fq --output logs/out -- ${look}`,
+    );
     assert.equal(seen, '0077\n65536\n200\n');
     const modes = ['made', 'logs', 'logs/out'].map((name) => statSync(`${folder}/${name}`).mode & 0o777);
     assert.deepEqual(modes, [0o600, 0o700, 0o600]);
     assert.match(await output('xce show 1'), /^umask +0077\nsoft limits .*nofile=200 .*stack=67108864$/m);
-    assert.notEqual(await output("ulimit -Ss 65536; xce submit -fq --no-inherit-limits -- bash -c 'ulimit -Ss'"), '65536\n');
+    assert.notEqual(
+      await output("ulimit -Ss 65536; xce submit -fq --no-inherit-limits -- bash -c 'ulimit -Ss'"),
+      '65536\n',
+    );
 
     symlinkSync('sub', `${folder}/link`);
     assert.equal(await output('xce submit -fq --cwd sub -- printenv PWD'), `${folder}/sub\n`);
     assert.equal(await output('cd link; xce submit -fq -- printenv PWD'), `${folder}/link\n`);
 
     const xce = await cluster.client();
-    const { id } = await xce.submit({ command: ['bash', '-c', 'ulimit -Sn; ulimit -Hn'], context: { limits: { nofile: null } } });
+    const { id } = await xce.submit({
+      command: ['bash', '-c', 'ulimit -Sn; ulimit -Hn'],
+      context: { limits: { nofile: null } },
+    });
     await xce.wait(id);
     assert.match(await output(`xce logs ${id}`), /^(\d+)\n\1\n$/);
   });
@@ -59,9 +67,15 @@ suite("a job's context", (test) => {
       write(`sub/${name}`, text);
       const id = (await output(`xce submit -q --hold sub/${name} --lr 0.1 'a  b' --wait`)).trim();
       write(`sub/${name}`, 'echo edited');
-      assert.equal(await output(`xce release ${id} >/dev/null; xce logs -f ${id}`), `hello --lr 0.1 a  b --wait ${name}\n`);
+      assert.equal(
+        await output(`xce release ${id} >/dev/null; xce logs -f ${id}`),
+        `hello --lr 0.1 a  b --wait ${name}\n`,
+      );
     }
-    assert.deepEqual(readdirSync(`${folder}/sub`).filter((name) => name.startsWith('.')), []);
+    assert.deepEqual(
+      readdirSync(`${folder}/sub`).filter((name) => name.startsWith('.')),
+      [],
+    );
     assert.match(await output('xce show 1'), /^script +\S+\/sub\/plain\.sh\narguments +--lr 0\.1 'a {2}b' --wait$/m);
 
     write('echo.sh', 'echo "[$*]"');
@@ -83,7 +97,10 @@ suite("a job's context", (test) => {
 
     write('1.txt', 'a\nb');
     write('2.txt', 'c\n');
-    assert.equal(await output('xce submit -fq --each-line 1.txt --each-line 2.txt -- printenv XCE_TASK_LINE'), 'a\nb\nc\n');
+    assert.equal(
+      await output('xce submit -fq --each-line 1.txt --each-line 2.txt -- printenv XCE_TASK_LINE'),
+      'a\nb\nc\n',
+    );
 
     write('slurm.sh', '#!/bin/sh\n#SBATCH --array=1-3\necho $SLURM_ARRAY_TASK_ID');
     const habits = await bash('xce submit -q --hold --time-limit 2-12 --output %j.out slurm.sh');
@@ -105,7 +122,10 @@ suite("a job's context", (test) => {
     assert.equal((await following.ended).stdout, '200000\nend');
     assert.equal(await output('xce logs --tail 1 1'), 'end');
 
-    assert.equal(await output("xce submit -fq --output /dev/stdout --error /dev/stderr -- sh -c 'echo a; echo b >&2'"), 'a\nb\n');
+    assert.equal(
+      await output("xce submit -fq --output /dev/stdout --error /dev/stderr -- sh -c 'echo a; echo b >&2'"),
+      'a\nb\n',
+    );
     assert.match((await bash('xce logs --stderr 2')).stderr, /no file of its own for stderr/);
     await cluster.kill('w1');
     assert.ok((await bash('xce logs --retry-for 0 1')).stderr.includes(`the job wrote to ${folder}/out-1`));
@@ -120,7 +140,9 @@ suite("a job's context", (test) => {
       'until [ -e go ]; do sleep 0.05; done',
     ];
     await output(`xce submit -q -- sh -c '${steps.join('; ')}'`);
-    const { token, controllers } = await eventually('its login', () => JSON.parse(readFileSync(`${folder}/stolen`, 'utf8')));
+    const { token, controllers } = await eventually('its login', () =>
+      JSON.parse(readFileSync(`${folder}/stolen`, 'utf8')),
+    );
     const borrowed = await connect({ controllers, token, retryForMs: 5000 });
     context.defer(() => borrowed.close());
     assert.equal((await borrowed.getJob('2')).owner, 'admin');
@@ -128,10 +150,14 @@ suite("a job's context", (test) => {
     assert.ok(!(await output('xce show --json 1')).includes(token));
 
     writeFileSync(`${folder}/go`, '');
-    assert.match(await output('xce wait 1 >/dev/null; xce logs 1'), /^2\n.*needs the role admin, and this token's is user\n600\n$/);
+    assert.match(
+      await output('xce wait 1 >/dev/null; xce logs 1'),
+      /^2\n.*needs the role admin, and this token's is user\n600\n$/,
+    );
     await assert.rejects(borrowed.submit({ command: ['true'] }), { code: 'unauthenticated' });
     await cluster.converged();
-    for (const name of cluster.controllers) assert.equal((await cluster.http(name, 'GET /v1/jobs', { token })).status, 401);
+    for (const name of cluster.controllers)
+      assert.equal((await cluster.http(name, 'GET /v1/jobs', { token })).status, 401);
   });
 
   test('a login is checked, saved for its account alone, and used for no other cluster', async (context) => {

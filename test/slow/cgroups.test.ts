@@ -23,8 +23,9 @@ suite('cgroup v2', (test) => {
     async (context) => {
       const run = await bootGuest(context);
       const until = (text: string) => eventually(text, () => run(text).then(() => true), guestPatienceMs);
-      const submit = async (flags: string, text: string) => (await run(`xce submit -q ${flags} -- sh -c '${text}'`)).trim();
-      const ended = async (id: string) => JSON.parse(await run(`xce wait --json ${id} || :`));
+      const submit = async (flags: string, text: string) =>
+        (await run(`xce submit -q ${flags} -- sh -c '${text}'`)).trim();
+      const ended = async (id: string) => JSON.parse(await run(`xce wait --json ${id} 2>/dev/null || :`));
       const containment = async () => JSON.parse(await run('xce workers list --json')).workers[0].containment;
       await run(setUp);
       assert.equal(await eventually('the worker', containment, guestPatienceMs), 'cgroup');
@@ -34,15 +35,22 @@ suite('cgroup v2', (test) => {
       const killed = await ended(greedy);
       assert.deepEqual([killed.reason, killed.signal], ['memory-limit', 'SIGKILL']);
       assert.ok(Math.abs(killed.usage.maxRssBytes - 50 * mebibyte) < 2 * mebibyte, `${killed.usage.maxRssBytes}`);
-      const { state, usage } = await ended(await submit('--memory 200M', 'dd if=/dev/zero of=/dev/null bs=30M count=1'));
-      assert.ok(state === 'done' && usage.maxRssBytes > 30 * mebibyte && usage.maxRssBytes < 45 * mebibyte && usage.cpuMs > 0);
+      const { state, usage } = await ended(
+        await submit('--memory 200M', 'dd if=/dev/zero of=/dev/null bs=30M count=1'),
+      );
+      assert.ok(
+        state === 'done' && usage.maxRssBytes > 30 * mebibyte && usage.maxRssBytes < 45 * mebibyte && usage.cpuMs > 0,
+      );
 
       const confined = await submit('--cpus 1', 'taskset -c 0,1 nproc');
       await ended(confined);
       assert.equal(await run(`xce logs ${confined}`), '1\n');
 
       const unmarked = '(setsid prlimit --locks=unlimited: sleep 601 &)';
-      const lasting = await submit('--memory 100M', `${unmarked}; touch begun; until [ -e go ]; do sleep 0.1; done; exit 7`);
+      const lasting = await submit(
+        '--memory 100M',
+        `${unmarked}; touch begun; until [ -e go ]; do sleep 0.1; done; exit 7`,
+      );
       await until('[ -e begun ]');
       const before = await run('systemctl show -p MainPID xce-worker');
       await run('systemctl restart xce-worker');
@@ -50,8 +58,14 @@ suite('cgroup v2', (test) => {
       assert.notEqual(await run('systemctl show -p MainPID xce-worker'), before);
       assert.equal(await containment(), 'cgroup');
       assert.equal(await run(`cat ${tree}/job-${lasting}.1/memory.max`), `${100 * mebibyte}\n`);
-      const sleepers = async () => Number(await run(`cat /proc/[0-9]*/cmdline 2>&- | tr '\\0' ' ' | grep -c 'sleep 60[1] ' || :`));
-      assert.equal(await run(`for pid in $(cat ${tree}/job-${lasting}.1/cgroup.procs); do grep -ac '^sleep.601' /proc/$pid/cmdline 2>&-; done | grep -c 1`), '1\n');
+      const sleepers = async () =>
+        Number(await run(`cat /proc/[0-9]*/cmdline 2>&- | tr '\\0' ' ' | grep -c 'sleep 60[1] ' || :`));
+      assert.equal(
+        await run(
+          `for pid in $(cat ${tree}/job-${lasting}.1/cgroup.procs); do grep -ac '^sleep.601' /proc/$pid/cmdline 2>&-; done | grep -c 1`,
+        ),
+        '1\n',
+      );
       await run('touch go');
       assert.equal((await ended(lasting)).exitCode, 7);
       assert.equal(await sleepers(), 0);
@@ -66,7 +80,11 @@ suite('cgroup v2', (test) => {
       await run("sed -i '/^Delegate/d' /etc/systemd/system/xce-worker.service; systemctl stop xce-worker");
       await until(`! grep -qs 'populated 1' ${tree}/cgroup.events`);
       await run('systemctl daemon-reload; systemctl start xce-worker');
-      await eventually('a worker that leaves its cgroup alone', async () => (await containment()) === 'process-tree', guestPatienceMs);
+      await eventually(
+        'a worker that leaves its cgroup alone',
+        async () => (await containment()) === 'process-tree',
+        guestPatienceMs,
+      );
     },
     { timeoutMs: 850_000 },
   );

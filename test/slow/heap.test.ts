@@ -49,7 +49,11 @@ suite('the heap', (test) => {
       const cluster = await start(context);
       const xce = await cluster.client();
       const churn = async (jobs: number) => {
-        await repeat(jobs, 256, async () => xce.cancel((await xce.submit({ command: ['true'] })).id));
+        await repeat(jobs, 256, async () => {
+          const { id } = await xce.submit({ command: ['true'] });
+          // It may be purged before the answer is made.
+          await xce.cancel(id).catch((error) => assert.equal(error.code, 'gone'));
+        });
         await eventually('the last purge', async () => {
           await heapBytes(cluster);
           const { lastLsn } = await cluster.status('c1');

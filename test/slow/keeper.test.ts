@@ -49,7 +49,9 @@ suite('the keeper', (test) => {
     };
     const plain = await submit('plain', `setsid sleep 600 & echo $! > rank; ${awaitFile('go')}; echo bye; exit 5`);
     const unseen = await submit('unseen', `${awaitFile('early')}; exit 6`);
-    const greedy = await submit('greedy', `${awaitFile('grow')}; ${hold(40)}; sleep 600; :`, { memoryBytes: 16 * mebibyte });
+    const greedy = await submit('greedy', `${awaitFile('grow')}; ${hold(40)}; sleep 600; :`, {
+      memoryBytes: 16 * mebibyte,
+    });
     const timed = await submit('timed', 'sleep 600', { timeLimitMs: 3_600_000 });
     const rank = await pidIn(`${cwd}/rank`);
     const tooNew = await xce.submit({ script: 'echo $1', args: ['new'], cwd });
@@ -88,20 +90,24 @@ suite('the keeper', (test) => {
         { command: ['touch', ran], output: `${hung}/log` },
         { command: [`${hung}/program`] },
         { command: ['touch', ran], env: { PATH: `${hung}:/usr/bin` } },
-        { command: ['ls', `${hung}/folder`] },
+        { command: ['stat', hung] },
       ].map((spec) => xce.submit(spec)),
     );
     await eventually('them all to be assigned', async () => (await xce.listWorkers()).workers[0]!.running === 104);
 
     const tasks = tally(cluster.folder, 'tasks');
-    const healthy = await xce.submit({ command: tasks.command, array: { range: '1-50' }, output: `${cluster.folder}/{id}` });
+    const healthy = await xce.submit({
+      command: tasks.command,
+      array: { range: '1-50' },
+      output: `${cluster.folder}/{id}`,
+    });
     assert.equal((await xce.wait(healthy.id)).state, 'done');
-    const timed = await xce.submit({ command: ['ls', `${hung}/folder`], timeLimitMs: 200 });
+    const timed = await xce.submit({ command: ['stat', hung], timeLimitMs: 200 });
     assert.equal((await xce.wait(timed.id)).reason, 'time-limit');
     for (const { id } of stuck) await xce.cancel(id);
     await eventually('the worker to be free', async () => (await xce.listWorkers()).workers[0]!.running === 0);
     assert.deepEqual([existsSync(ran), (await xce.listWorkers()).workers[0]!.fault], [false, null]);
-    assert.doesNotMatch(cluster.process('w1').stdout, /no session|keeper has died/);
+    assert.deepEqual(cluster.process('w1').stdout.match(/joined the leader|keeper has died/g), ['joined the leader']);
   });
 
   test('gigabytes of output cost bounded memory, and none of it is lost', async (context) => {
@@ -121,7 +127,8 @@ suite('the keeper', (test) => {
     const { token } = await (await cluster.client()).createToken({ owner: 'daemon', role: 'user' });
     await cluster.spawn(['chmod', '755', folder]).ended;
     writeFileSync(`${folder}/helper.py`, 'word = "found"');
-    const script = 'import helper, json, os, sys\nprint(helper.word, sys.argv[1], list(json.load(open(os.environ["XCE_LOGIN"]))))';
+    const script =
+      'import helper, json, os, sys\nprint(helper.word, sys.argv[1], list(json.load(open(os.environ["XCE_LOGIN"]))))';
     writeFileSync(`${folder}/train.py`, `#!/usr/bin/env python3\n${script}`);
     for (const XCE_TOKEN of [cluster.token, token]) {
       const { stdout, stderr } = await cluster.xce(['submit', '-fq', 'train.py', '7'], { XCE_TOKEN });

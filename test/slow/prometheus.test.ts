@@ -13,6 +13,6 @@ suite('promtool', (test) => {
     execFileSync('promtool', ['check', 'metrics'], { input: metrics });
     assert.match(execFileSync('promtool', ['check', 'rules', alerts], { encoding: 'utf8' }), /SUCCESS/);
     for (const [name] of readFileSync(alerts, 'utf8').matchAll(/xce_\w+/g))
-      assert.match(metrics, new RegExp(`^${name}[ {]`, 'm'));
+      assert.match(metrics, new RegExp(`^(# TYPE )?${name}[ {]`, 'm'));
   });
 });

@@ -195,9 +195,11 @@ suite('beside release 1.0.0', (test) => {
       if (isWiped) rmSync(cluster.dataDir('c3'), { recursive: true });
       cluster.launchers.c3 = old;
       cluster.start('c3');
-      await eventually('a warning', async () => /c3 runs a release/.test(`${(await cluster.status('c1')).warnings}`));
+      if (isWiped)
+        await eventually('a warning', async () => /c3 runs a release/.test(`${(await cluster.status('c1')).warnings}`));
+      else assert.match((await cluster.process('c3').ended).stderr, /upgrade xce/);
       await work(cluster, xce);
-      assert.equal((await cluster.status('c3')).ready, false);
+      if (isWiped) assert.equal((await cluster.status('c3')).ready, false);
       await cluster.converged(['c1', 'c2']);
       await restart(cluster, 'c3', current);
       await cluster.converged();

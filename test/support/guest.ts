@@ -7,11 +7,11 @@ import { eventually } from './eventually.js';
 import { Sandbox } from './process-cluster.js';
 import type { TestContext } from './suite.js';
 
-/** Without KVM, everything in the guest takes many times as long. */
+/** The guest is emulated, since nested KVM cannot be relied on, and so takes many times as long for everything. */
 export const guestPatienceMs = 600_000;
 
 const shellUnit = `[Service]
-ExecStart=/bin/sh -c 'exec <>/dev/ttyS1 >&0 2>&0; stty raw -echo; echo ready; cat | sh'`;
+ExecStart=/bin/sh -c 'exec <>/dev/ttyS1 >&0 2>&0; stty raw -echo; echo ready; cat | sh | cat'`;
 
 const initOf = (modules: string[]) => `#!/busybox sh
 ${modules.map((module) => `/busybox insmod /${module}`).join('\n')}
@@ -34,7 +34,9 @@ function makeInitramfs(folder: string, version: string) {
   for (const file of ['/bin/busybox', ...modules]) copyFileSync(file, `${folder}/root/${basename(file)}`);
   writeFileSync(`${folder}/root/init`, initOf(modules.map((module) => basename(module))), { mode: 0o755 });
   writeFileSync(`${folder}/root/shell.service`, shellUnit);
-  execFileSync('sh', ['-c', 'find . | /bin/busybox cpio -o -H newc > ../initramfs 2>/dev/null'], { cwd: `${folder}/root` });
+  execFileSync('sh', ['-c', 'find . | /bin/busybox cpio -o -H newc > ../initramfs 2>/dev/null'], {
+    cwd: `${folder}/root`,
+  });
   return `${folder}/initramfs`;
 }
 
@@ -45,7 +47,7 @@ export async function bootGuest(context: TestContext) {
   assert.ok(kernel, "this test boots Debian's kernel: install linux-image-amd64");
   const console = `${sandbox.folder}/console`;
   const qemu = sandbox.spawn([
-    ...'qemu-system-x86_64 -accel kvm -accel tcg -cpu max -smp 2 -m 2G -nodefaults -display none -no-reboot'.split(' '),
+    ...'qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2G -nodefaults -display none -no-reboot'.split(' '),
     ...['-kernel', `/boot/${kernel}`, '-initrd', makeInitramfs(sandbox.folder, kernel.replace('vmlinuz-', ''))],
     ...['-append', 'console=ttyS0 panic=-1 quiet', '-serial', `file:${console}`, '-serial', 'stdio'],
     ...['-virtfs', 'local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap'],

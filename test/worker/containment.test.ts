@@ -17,7 +17,8 @@ suite('containment', (test) => {
     leader.launch(99, { command: detaching('echo $$ > kept; exec sleep 600', awaitFile('go')), cwd: folder });
     const kept = await pidIn(`${folder}/kept`);
     const ids = Array.from({ length: 20 }, (_, index) => index + 1);
-    for (const id of ids) leader.launch(id, { command: shell(`(setsid env -i sleep 600 & echo $! > ${id})`), cwd: folder });
+    for (const id of ids)
+      leader.launch(id, { command: shell(`(setsid env -i sleep 600 & echo $! > ${id})`), cwd: folder });
     for (const id of ids) {
       assert.equal((await leader.end(id)).exitCode, 0);
       assert.ok(!isRunning(await pidIn(`${folder}/${id}`)));
@@ -31,7 +32,8 @@ suite('containment', (test) => {
   test('a detached process counts toward memory and CPU time, and gets TERM and its grace', async (context) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join({ killGraceMs: 600_000 });
-    const burn = 'until [ $(cut -d" " -f14 /proc/$$/stat) -ge 20 ]; do i=0; while [ $((i += 1)) -lt 9999 ]; do :; done; done';
+    const burn =
+      'until [ $(cut -d" " -f14 /proc/$$/stat) -ge 20 ]; do i=0; while [ $((i += 1)) -lt 9999 ]; do :; done; done';
     const tidy = `trap 'sleep 0.3; touch tidied; exit' TERM; echo $$ > polite; ${awaitFile('never')}`;
     leader.launch(1, { command: detaching(`${hold(30)}; sleep 600; :`, 'sleep 600'), memoryBytes: 16 * mebibyte });
     leader.launch(2, { command: detaching(`${burn}; touch burnt`, awaitFile('burnt')), cwd: folder });

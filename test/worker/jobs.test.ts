@@ -57,7 +57,9 @@ suite('worker jobs', (test) => {
     for (const id of [1, 2, 3, 4, 5, 6]) assert.equal((await leader.end(id)).exitCode, 0);
 
     assert.deepEqual((await leader.output(1)).split('\0').slice(0, -1), odd);
-    const expected = Object.entries({ ...env, PWD: process.env.HOME, XCE_JOB_ID: '2', XCE_ATTEMPT: '1' }).map((pair) => pair.join('='));
+    const expected = Object.entries({ ...env, PWD: process.env.HOME, XCE_JOB_ID: '2', XCE_ATTEMPT: '1' }).map((pair) =>
+      pair.join('='),
+    );
     assert.deepEqual((await leader.output(2)).split('\0').slice(0, -1).sort(), expected.sort());
     assert.match(await leader.output(3), /keeper\.js/);
     assert.doesNotMatch(await leader.output(3), /hunter2/);

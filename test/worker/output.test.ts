@@ -166,7 +166,9 @@ suite('worker output', (test) => {
     await kept('1.1.log', '2.1.log', '5.1.log', '6.1.log');
     for (const id of [4, 7]) assert.match(await first.leader.refusal(id), /pruned/);
     writeFileSync(`${folder}/late`, '');
-    await eventually('job 2 to be forgotten', () => readdirSync(`${dataDir}/run`).every((file) => file.startsWith('1.')));
+    await eventually('job 2 to be forgotten', () =>
+      readdirSync(`${dataDir}/run`).every((file) => file.startsWith('1.')),
+    );
     await first.daemon.stop();
 
     const { leader } = await join({ keepOutputBytes: 2500, keepOutputCount: 2 });

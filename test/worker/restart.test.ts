@@ -1,19 +1,12 @@
 import assert from 'node:assert/strict';
 import { execFileSync, fork, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import {
-  appendFileSync,
-  mkdirSync,
-  readFileSync,
-  rmdirSync,
-  rmSync,
-  statSync,
-  writeFileSync,
-} from 'node:fs';
+import { appendFileSync, mkdirSync, readFileSync, rmdirSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { Memory } from '../../src/worker/core/record.js';
 import { killJobs } from '../../src/worker/kill-jobs.js';
 import { decodeJournal, encodeLine } from '../../src/worker/system/journal-format.js';
 import { Journal } from '../../src/worker/system/journal.js';
+import { firstMarkOf } from '../../src/worker/system/marks.js';
 import { identify } from '../../src/worker/system/proc.js';
 import { eventually } from '../support/eventually.js';
 import { suite, type TestContext } from '../support/suite.js';
@@ -57,7 +50,10 @@ suite('worker restart', (test) => {
 
     const { leader } = await join();
     assert.equal(leader.hello.incarnation, before.leader.hello.incarnation);
-    assert.deepEqual(leader.hello.attempts.map(({ id }) => Number(id)), ids);
+    assert.deepEqual(
+      leader.hello.attempts.map(({ id }) => Number(id)),
+      ids,
+    );
     launchAll(leader);
     leader.kill(cancelled);
     assert.equal((await leader.end(cancelled)).signal, 'SIGTERM');
@@ -71,7 +67,8 @@ suite('worker restart', (test) => {
 
   test('a launch that never reached the keeper is taken back, unless the machine has rebooted', async (context) => {
     const { dataDir, join } = workerBench(context);
-    const accept = (id: string) => appendFileSync(`${dataDir}/worker.journal`, encodeLine({ type: 'accepted', key: { id, attempt: 1 } }));
+    const accept = (id: string) =>
+      appendFileSync(`${dataDir}/worker.journal`, encodeLine({ type: 'accepted', key: { id, attempt: 1 } }));
     await (await join()).daemon.stop();
     accept('1');
     const second = await join();
@@ -80,6 +77,17 @@ suite('worker restart', (test) => {
     accept('2');
     writeFileSync(`${dataDir}/home`, 'of an earlier boot');
     assert.equal((await (await join()).leader.end(2)).reason, 'worker-lost');
+  });
+
+  test("a worker on a copy of a directory leaves the original's jobs alone", async (context) => {
+    const [original, copy] = [workerBench(context), workerBench(context)];
+    const { leader } = await original.join();
+    leader.launch(1, { command: shell(`echo $$ > pid; ${awaitFile('go')}; exit 4`), cwd: original.folder });
+    await pidIn(`${original.folder}/pid`);
+    execFileSync('cp', ['-a', original.dataDir, copy.dataDir]);
+    assert.equal((await (await copy.join()).leader.end(1)).reason, 'worker-lost');
+    writeFileSync(`${original.folder}/go`, '');
+    assert.equal((await leader.end(1)).exitCode, 4);
   });
 
   test('a pid on record that is now another process is left alone', async (context) => {
@@ -96,10 +104,13 @@ suite('worker restart', (test) => {
       { ...identity, bootId: 'an-earlier-boot' },
     ].flatMap((old) => [
       `xce-status 1\nsupervisor ${old.pid} ${old.startTicks} ${old.bootId}\n`,
-      `xce-status 2\n${JSON.stringify(old)}\n`,
+      `xce-status 2\n${JSON.stringify({ ...old, mark: firstMarkOf(dataDir) + 1 })}\n`,
     ]);
     for (const [index, text] of statuses.entries()) {
-      appendFileSync(`${dataDir}/worker.journal`, encodeLine({ type: 'accepted', key: { id: `${index}`, attempt: 1 } }));
+      appendFileSync(
+        `${dataDir}/worker.journal`,
+        encodeLine({ type: 'accepted', key: { id: `${index}`, attempt: 1 } }),
+      );
       writeFileSync(`${dataDir}/run/${index}.1.status`, text);
     }
     const { leader } = await join();
@@ -134,7 +145,9 @@ suite('worker restart', (test) => {
     }
     assert.ok(id > 2);
     assert.equal((await leader.end(100)).exitCode, 9);
-    const succeeded = leader.facts.filter((fact) => fact.type === 'jobFinish' && fact.id !== '100').map((fact) => fact.id);
+    const succeeded = leader.facts
+      .filter((fact) => fact.type === 'jobFinish' && fact.id !== '100')
+      .map((fact) => fact.id);
     assert.deepEqual(readFileSync(`${folder}/runs`, 'utf8').trim().split('\n').sort(), succeeded.sort());
     assert.equal(await keeperOf(dataDir), keeper);
   });

@@ -74,7 +74,7 @@ export function register(program: Command): void {
     .option('--name <name>', "this worker's name (default: the host name)")
     .option('--cpus <n>', 'CPUs to offer (default: all)', cpuCount)
     .option('--memory <size>', 'memory to offer, such as 64G (default: all)', positiveSize)
-    .option('--gpus <n>', 'GPUs to offer, numbered from 0 (default: 0)', gpuCount)
+    .option('--gpus <n>', 'GPUs to offer, within CUDA_VISIBLE_DEVICES (default: 0)', gpuCount)
     .option('--resource <name=count>', 'something else to offer, such as licence=2; may be repeated', resourceCounts)
     .option(
       '--keep-output <size>',

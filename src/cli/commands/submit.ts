@@ -84,7 +84,7 @@ export function register(program: Command): void {
     .option('-f, --follow', 'as --wait, showing the output meanwhile')
     .option('-q, --quiet', 'print the id alone; with --follow, the output alone')
     .optionsGroup('Resources, for the job or for each task:')
-    .option('--cpus <n>', 'CPUs to reserve (default: 1)', cpuCount)
+    .option('--cpus <n>', 'CPUs to reserve and run on (default: 1)', cpuCount)
     .option('--memory <size>', 'memory to reserve, such as 4G; using more ends it', positiveSize)
     .option('--gpus <n>', 'GPUs to reserve, named in CUDA_VISIBLE_DEVICES', gpuCount)
     .option('--resource <name=count>', 'something else that workers offer; may be repeated', resourceCounts)

@@ -93,8 +93,7 @@ export function jobDetails(job: Job): string[] {
     'exit code': job.exitCode,
     command: job.command?.map(quoted).join(' '),
     script: job.context?.scriptPath,
-    // An older cluster gives no `args`.
-    arguments: (job.args as string[] | undefined)?.map(quoted).join(' ') || null,
+    arguments: job.args.map(quoted).join(' ') || null,
     directory: job.cwd,
     umask: job.context?.umask?.toString(8).padStart(4, '0'),
     'soft limits': limitsOf(job),

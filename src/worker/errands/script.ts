@@ -1,6 +1,15 @@
 // How a script's stored text runs as if from the file that was submitted, which may have been edited since.
 import { randomBytes } from 'node:crypto';
-import { chmodSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync, unlinkSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  symlinkSync,
+  unlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname } from 'node:path';
 import type { Launch } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';

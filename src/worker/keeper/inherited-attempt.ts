@@ -2,7 +2,7 @@ import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { lost, type EndFact, type RecordedLimits } from '../core/runner.js';
 import { Cgroup } from '../system/cgroup.js';
 import { markOf } from '../system/marks.js';
-import { ageMsOf, bootId, familiesIn, isAlive, recentScan, type Process } from '../system/proc.js';
+import { ageMsOf, familiesIn, isAlive, recentScan, type Process } from '../system/proc.js';
 import { Attempt, type Keep } from './attempt.js';
 import { readStatus, type Status } from './status-file.js';
 
@@ -26,14 +26,13 @@ export class InheritedAttempt extends Attempt {
     super(key, keep);
     const { beginning, end, hasShell } = status;
     const isRunning = beginning !== undefined && isAlive(beginning);
-    const isOfThisBoot = beginning?.bootId === bootId();
     this.session = isRunning ? beginning.pid : undefined;
     if (end && !hasShell) {
       if (end.type === 'jobFinish') this.startedAt = 0;
       [this.end, this.isEnding, this.isEndSaved] = [end, true, true];
       return;
     }
-    if (isOfThisBoot && beginning.cgroup) this.cgroup = new Cgroup(beginning.cgroup);
+    if (beginning?.cgroup) this.cgroup = new Cgroup(beginning.cgroup);
     this.begin(isRunning ? ageMsOf(beginning) : 0);
     if (!hasShell) this.stopping.kill();
   }
@@ -49,8 +48,8 @@ export class InheritedAttempt extends Attempt {
   }
 
   protected processes(): Process[] {
-    const { mark, bootId: boot } = this.status.beginning ?? {};
-    const isMarked = (pid: number): boolean => mark !== undefined && boot === bootId() && markOf(pid) === mark;
+    const mark = this.status.beginning?.mark;
+    const isMarked = (pid: number): boolean => mark !== undefined && markOf(pid) === mark;
     const found = familiesIn(
       recentScan(),
       ({ pid, session, startTicks }) => session === this.session || this.seen.get(pid) === startTicks || isMarked(pid),
@@ -75,7 +74,7 @@ export class InheritedAttempt extends Attempt {
 
   private outcome(): EndFact {
     const { hasShell, beginning } = this.status;
-    const { end } = readStatus(this.paths.status, this.key);
+    const { end } = readStatus(this.keep.dataDir, this.key);
     const { sent } = this.stopping;
     if (end?.type === 'jobFinish') {
       this.meter.raiseTo(end.usage);
@@ -83,7 +82,7 @@ export class InheritedAttempt extends Attempt {
       return this.finished(end);
     }
     if (hasShell && sent && this.session) return this.finished({ exitCode: null, signal: sent });
-    if (!hasShell && beginning?.bootId === bootId()) return lost(this.key, 'its keeper died, so it was killed');
+    if (!hasShell && beginning) return lost(this.key, 'its keeper died, so it was killed');
     return lost(this.key, 'the worker found no process and no result');
   }
 }

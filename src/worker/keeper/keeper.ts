@@ -117,7 +117,7 @@ export class Keeper implements Launcher {
     const folder = `${this.dataDir}/run`;
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     const keys = readdirSync(folder).flatMap((file) => (file.endsWith('.status') ? (keyOfFile(file) ?? []) : []));
-    const found = keys.map((key) => ({ key, status: readStatus(pathsOf(this.dataDir, key).status, key) }));
+    const found = keys.map((key) => ({ key, status: readStatus(this.dataDir, key) }));
     for (const { key, status } of found) this.attempts.set(attemptName(key), new InheritedAttempt(key, this, status));
     for (const key of readdirSync(folder).flatMap((file) => keyOfFile(file) ?? []))
       if (!this.attempts.has(attemptName(key))) this.removeFiles(key);

@@ -127,7 +127,8 @@ export class OwnAttempt extends Attempt implements Parent {
       },
     );
     const failure = await this.errand.result.then(
-      (): NodeJS.ErrnoException | undefined => (this.hasPassedGate ? undefined : new Error('its process was killed before it could start')),
+      (): NodeJS.ErrnoException | undefined =>
+        this.hasPassedGate ? undefined : new Error('its process was killed before it could start'),
       (error: NodeJS.ErrnoException) => error,
     );
     this.errand = undefined;

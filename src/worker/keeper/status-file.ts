@@ -5,7 +5,9 @@ import { requireKnownFormat } from '../../protocol/version.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import type { EndFact } from '../core/runner.js';
 import { unless } from '../system/files.js';
+import { firstMarkOf, isMarkOf } from '../system/marks.js';
 import { findLeaderWritingTo, signalName, type ProcessIdentity } from '../system/proc.js';
+import { pathsOf } from './paths.js';
 
 const statusVersion = 2;
 
@@ -31,12 +33,21 @@ export function writeEnd(path: string, end: EndFact): void {
 }
 
 /** Throws on a newer file: its job may still be running, and must not be reported as lost. */
-export function readStatus(path: string, key: AttemptKey): Status {
+export function readStatus(dataDir: string, key: AttemptKey): Status {
+  const path = pathsOf(dataDir, key).status;
   const text = unless(['ENOENT'], () => readFileSync(path, 'utf8')) ?? '';
   const version = Number(/^xce-status (\d+)\n/.exec(text)?.[1]);
   requireKnownFormat(path, version, statusVersion);
   const end = parseLast<EndFact>(text, /^end (\{.*\})\n/gm);
-  if (version !== 1) return { hasShell: false, beginning: parseLast(text, /^(\{.*\})\n/gm), end };
+  if (version !== 1) {
+    const beginning = parseLast<Beginning>(text, /^(\{.*\})\n/gm);
+    // In a copy of a directory, the processes are still those of the original's keeper.
+    return {
+      hasShell: false,
+      beginning: isMarkOf(firstMarkOf(dataDir), beginning?.mark ?? 0) ? beginning : undefined,
+      end,
+    };
+  }
   // A worker could die between starting the shell and noting its pid. The open status file still gives it away.
   const beginning = parseShell(text) ?? findLeaderWritingTo(realpathSync(path));
   return { hasShell: true, beginning, end: end ?? parseShellExit(text.replace(shellPattern, ''), key) };

@@ -19,6 +19,10 @@ export function firstMarkOf(dataDir: string): number {
   return 2 ** 52 + Buffer.from(homeOf(dataDir), 'base64url').readUInt32LE() * marksInRange;
 }
 
+export function isMarkOf(firstMark: number, mark: number): boolean {
+  return mark >= firstMark && mark < firstMark + marksInRange;
+}
+
 /** NaN for a process that has none. */
 export function markOf(pid: number): number {
   return Number(/^Max file locks +(\d+)/m.exec(readOfProcess(pid, 'limits') ?? '')?.[1]);
@@ -27,9 +31,8 @@ export function markOf(pid: number): number {
 /** Sends KILL to every other process with a mark in the range, and to its descendants, until no new one turns up. */
 export function killMarked(firstMark: number): void {
   const killed = new Set<number>();
-  const isMarked = (mark: number): boolean => mark >= firstMark && mark < firstMark + marksInRange;
   for (;;) {
-    const marked = familiesIn(scanProcesses(), ({ pid }) => pid !== process.pid && isMarked(markOf(pid)));
+    const marked = familiesIn(scanProcesses(), ({ pid }) => pid !== process.pid && isMarkOf(firstMark, markOf(pid)));
     const fresh = marked.filter(({ pid }) => !killed.has(pid));
     if (fresh.length === 0) return;
     signalGroups(fresh, 'SIGKILL');
