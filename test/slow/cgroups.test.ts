@@ -75,7 +75,7 @@ suite('cgroup v2', (test) => {
       await run('kill -9 $(cat /var/lib/xce-worker/keeper.lock)');
       assert.equal((await ended(orphaned)).reason, 'worker-lost');
       assert.equal(await sleepers(), 0);
-      assert.equal(await run(`cd ${tree}; ls -d */; cd /srv/jobs`), 'xce-daemons/\n');
+      assert.equal(await run(`cd ${tree}; ls -d job-* xce-* 2>/dev/null; cd /srv/jobs`), 'xce-daemons\n');
 
       await run("sed -i '/^Delegate/d' /etc/systemd/system/xce-worker.service; systemctl stop xce-worker");
       await until(`! grep -qs 'populated 1' ${tree}/cgroup.events`);

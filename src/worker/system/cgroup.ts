@@ -1,8 +1,8 @@
 // A cgroup v2 tree that has been delegated to the worker. It holds one group for the worker and its keeper, and one for
 // each attempt.
 //
-// The tree is flat on purpose. To restart a service, systemd must switch the tree's controllers off, which the kernel
-// refuses if a group below uses them for children of its own. The keeper sets the limits again when the worker is back.
+// The tree is flat on purpose. Before systemd 254, a service can restart only once the tree's controllers are off, which
+// the kernel refuses if a group below uses them for children of its own. The keeper sets the limits again later.
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
 import { basename, dirname, join, relative } from 'node:path';
 import { unless } from './files.js';
