@@ -53,6 +53,7 @@ export class Attempts {
     if (this.isOnRecord(launch)) return;
     const live = this.accept(launch);
     live.launch = launch;
+    this.outbox.expect(launch);
     this.ports.record.sync((error) => {
       const latest = live.launch ?? launch;
       live.launch = undefined;

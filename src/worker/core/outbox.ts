@@ -1,6 +1,10 @@
-import type { Clock } from '../../ports/clock.js';
-import { maxFactsPerReport, type WorkerFact } from '../../protocol/worker-messages.js';
+import type { Cancel, Clock } from '../../ports/clock.js';
+import { maxFactsPerReport, type AttemptKey, type WorkerFact } from '../../protocol/worker-messages.js';
+import { isEnd } from './record.js';
 import { attemptName } from './runner.js';
+
+/** Each report costs the cluster a commit, so facts wait up to this long for the ends of jobs that were just launched. */
+const gatherMs = 25;
 
 function slotOf(fact: WorkerFact): string {
   return `${attemptName(fact)} ${fact.type}`;
@@ -12,15 +16,24 @@ function slotOf(fact: WorkerFact): string {
  */
 export class Outbox {
   private readonly facts = new Map<string, WorkerFact>();
+  /** The attempts that were launched since the last report, and have not ended. */
+  private readonly expected = new Set<string>();
   private inFlight: WorkerFact[] = [];
   private report: ((facts: WorkerFact[]) => void) | undefined;
   private isScheduled = false;
+  private cancelWait: Cancel | undefined;
 
   constructor(private readonly clock: Clock) {}
 
+  /** An attempt has been launched, and may be a tiny one. */
+  expect(key: AttemptKey): void {
+    this.expected.add(attemptName(key));
+  }
+
   add(fact: WorkerFact): void {
+    if (isEnd(fact)) this.expected.delete(attemptName(fact));
     this.facts.set(slotOf(fact), fact);
-    this.scheduleReport();
+    this.gather();
   }
 
   /** Starts again from the oldest fact, with a new leader. */
@@ -41,12 +54,19 @@ export class Outbox {
     for (const fact of applied) {
       if (this.facts.get(slotOf(fact)) === fact) this.facts.delete(slotOf(fact));
     }
-    this.scheduleReport();
+    this.gather();
     return applied;
+  }
+
+  private gather(): void {
+    if (this.expected.size === 0) this.scheduleReport();
+    else if (this.facts.size > 0) this.cancelWait ??= this.clock.after(gatherMs, () => this.scheduleReport());
   }
 
   /** Deferred, so that the facts of one turn share a report. */
   private scheduleReport(): void {
+    this.cancelWait?.();
+    this.cancelWait = undefined;
     if (this.isScheduled) return;
     this.isScheduled = true;
     this.clock.defer(() => {
@@ -55,6 +75,7 @@ export class Outbox {
       for (const fact of this.facts.values()) {
         if (this.inFlight.push(fact) === maxFactsPerReport) break;
       }
+      this.expected.clear();
       this.report(this.inFlight);
     });
   }

@@ -1,4 +1,4 @@
-import { chmodSync, closeSync, mkdirSync, mkdtempSync, openSync, symlinkSync, writeFileSync } from 'node:fs';
+import { appendFileSync, chmodSync, closeSync, mkdirSync, mkdtempSync, openSync, symlinkSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { resolve } from 'node:path';
 import { removeRunFile, type AttemptPaths } from '../keeper/paths.js';
@@ -9,22 +9,16 @@ import type { Account } from './account.js';
  * directory, so its folder is a temporary one that only the worker can change, and the `run` folder links to it.
  */
 export class AttemptFolder {
-  readonly path: string;
-  readonly copyNote: string;
+  private made: string | undefined;
 
   constructor(
-    paths: AttemptPaths,
+    readonly paths: AttemptPaths,
     private readonly account: Account,
-  ) {
-    this.copyNote = paths.copyNote;
-    removeRunFile(paths.folder);
-    if (account.prefix.length === 0) {
-      mkdirSync((this.path = paths.folder), 0o700);
-      return;
-    }
-    this.path = mkdtempSync(resolve(tmpdir(), 'xce-job-'));
-    symlinkSync(this.path, paths.folder);
-    chmodSync(this.path, 0o711);
+  ) {}
+
+  /** It is made at the first use, since most jobs need none. */
+  get path(): string {
+    return (this.made ??= this.make());
   }
 
   /** Returns the file's path. */
@@ -38,5 +32,24 @@ export class AttemptFolder {
       closeSync(descriptor);
     }
     return path;
+  }
+
+  writeLogin(text: string): string {
+    if (this.account.prefix.length > 0) return this.write('login', text, 0o600);
+    appendFileSync(this.paths.login, text, { mode: 0o600 });
+    return this.paths.login;
+  }
+
+  private make(): string {
+    const { folder } = this.paths;
+    removeRunFile(folder);
+    if (this.account.prefix.length === 0) {
+      mkdirSync(folder, 0o700);
+      return folder;
+    }
+    const temporary = mkdtempSync(resolve(tmpdir(), 'xce-job-'));
+    symlinkSync(temporary, folder);
+    chmodSync(temporary, 0o711);
+    return temporary;
   }
 }

@@ -2,15 +2,17 @@
 //
 // The gate is a FIFO that the process opens just before its exec. While it waits there, the main thread gives it its
 // mark, its limits and its cgroup, and writes its status file. So no job runs an instruction unrecorded or uncontained.
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, constants, mkdirSync, openSync, readSync, rmSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { threadId } from 'node:worker_threads';
 import { expandPattern } from '../../protocol/job-context.js';
 import type { OutputStream } from '../../protocol/output.js';
 import type { Launch } from '../../protocol/worker-messages.js';
 import type { Start } from '../keeper/messages.js';
-import type { AttemptPaths } from '../keeper/paths.js';
+import { pathsOf, type AttemptPaths } from '../keeper/paths.js';
 import { describeErrno } from '../system/errno.js';
-import { within } from '../system/files.js';
-import { makeFifo, makePipe, spawnProcess } from '../system/libc.js';
+import { unless, within } from '../system/files.js';
+import { makeFifo, makePipe, spawnProcess, stopBlocking } from '../system/libc.js';
 import { accountOf, type Account } from './account.js';
 import { AttemptFolder } from './attempt-folder.js';
 import { checkChosenOutput, openChosenOutput, writePlace, type Place } from './chosen-output.js';
@@ -26,7 +28,7 @@ export type LaunchNotice =
 
 export interface LaunchRequest {
   readonly start: Start;
-  readonly paths: AttemptPaths;
+  readonly dataDir: string;
   readonly umask: number;
 }
 
@@ -51,23 +53,21 @@ export function check(start: Start): void {
 
 /** Returns once the job's program is running, or its process has been killed. Throws if the program has not run. */
 export function launch(request: LaunchRequest, thread: LaunchThread): void {
-  const { start, paths, umask } = request;
+  const { start, dataDir, umask } = request;
   const { launch } = start;
+  const paths = pathsOf(dataDir, launch);
   const account = accountOf(launch.owner);
   const folder = new AttemptFolder(paths, account);
-  const login = start.login && { XCE_LOGIN: folder.write('login', start.login, 0o600) };
+  const login = start.login && { XCE_LOGIN: folder.writeLogin(start.login) };
   const setting = settingOf({ ...start, overriding: { ...start.overriding, ...login } }, account);
-  const outputs = new Outputs(request, account, thread);
+  const outputs = new Outputs(request, paths, account, thread);
   try {
     const command = launch.script ? scriptCommand(launch, launch.script, setting, folder) : (launch.command ?? []);
     const invocation = invocationOf(command, setting);
     const chosen = chosenPaths(launch, setting);
     const stdout = chosen.stdout === undefined ? outputs.toLog() : outputs.toFile(chosen.stdout, 'stdout');
     const stderr = chosen.stderr === undefined ? stdout : outputs.toFile(chosen.stderr, 'stderr');
-    const gate = `${folder.path}/gate`;
-    makeFifo(gate);
-    // The main thread needs a descriptor to open the gate, and the process would wait there until it had one.
-    closeSync(openSync('/dev/null', 'r'));
+    const gate = closedGate(`${dataDir}/spare/gate-${threadId}`);
     thread.umaskTurn.take(umask);
     thread.notify({ type: 'gate', path: gate });
     spawnJob(launch, invocation, { stdout, stderr, gate });
@@ -77,6 +77,25 @@ export function launch(request: LaunchRequest, thread: LaunchThread): void {
   } finally {
     outputs.close();
   }
+}
+
+/** A thread keeps its gate, unless a process that hangs before its exec has a copy of the descriptor that opened it. */
+function closedGate(path: string): string {
+  const look = (): number | undefined => {
+    const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
+    try {
+      return unless(['EAGAIN'], () => readSync(descriptor, Buffer.alloc(1)));
+    } finally {
+      closeSync(descriptor);
+    }
+  };
+  // This also shows that a descriptor is free, without which the main thread could not open the gate.
+  while (unless(['ENOENT'], look) !== 0) {
+    mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+    rmSync(path, { force: true });
+    makeFifo(path);
+  }
+  return path;
 }
 
 function spawnJob(
@@ -120,13 +139,15 @@ class Outputs {
 
   constructor(
     private readonly request: LaunchRequest,
+    private readonly paths: AttemptPaths,
     private readonly account: Account,
     private readonly thread: LaunchThread,
   ) {}
 
   toLog(): number {
     const { readEnd, writeEnd } = this.pipe();
-    const log = openSync(this.request.paths.log, 'a', 0o600);
+    stopBlocking(readEnd);
+    const log = openSync(this.paths.log, 'a', 0o600);
     this.toClose.splice(this.toClose.indexOf(readEnd), 1);
     this.thread.notify({ type: 'log', pipe: readEnd, log });
     return writeEnd;
@@ -137,10 +158,10 @@ class Outputs {
    * descriptor, and closing one on a hung mount would hang every launch.
    */
   toFile(path: string, stream: OutputStream): number {
-    const { start, paths, umask } = this.request;
+    const { start, umask } = this.request;
     const { descriptor, place } = openChosenOutput(path, start.launch.owner, umask);
     try {
-      writePlace(paths.places[stream], place);
+      writePlace(this.paths.places[stream], place);
       if (this.first?.place.path === place.path) return this.first.writeEnd;
       const { readEnd, writeEnd } = this.pipe();
       const args = [...this.account.prefix, '/bin/cat'];

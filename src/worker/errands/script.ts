@@ -52,7 +52,7 @@ function copyBeside(
   folder: AttemptFolder,
 ): string | undefined {
   const path = `${dirname(original)}/.xce-${attemptName(launch)}-${randomBytes(4).toString('hex')}-${basename(original)}`;
-  writeFileSync(folder.copyNote, JSON.stringify({ path, owner: launch.owner }), { mode: 0o600 });
+  writeFileSync(folder.paths.copyNote, JSON.stringify({ path, owner: launch.owner }), { mode: 0o600 });
   return unless(cannotCreate, () => {
     account.act(() => writeFileSync(path, script, { flag: 'wx', mode: 0o700 }));
     return path;

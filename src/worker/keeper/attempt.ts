@@ -47,6 +47,7 @@ export abstract class Attempt {
   protected startedAt: number | undefined;
   protected isEnding = false;
   private timeLimitMs: number | null = null;
+  private isAnnounced = false;
   private cancelLook: Cancel | undefined;
 
   constructor(
@@ -146,6 +147,9 @@ export abstract class Attempt {
     const { clock } = this.keep;
     const began = clock.monotonic();
     this.tolerate('check on', () => this.maybeEnd());
+    // A tiny job's start is told together with its end.
+    if (!this.isAnnounced) this.keep.tell(this, 'state');
+    this.isAnnounced = true;
     if (!this.isEnding) await this.measure().catch((error: unknown) => this.warn('measure', error));
     if (this.isEnding) return;
     const now = clock.monotonic();

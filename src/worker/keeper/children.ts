@@ -62,15 +62,15 @@ export class Children {
   }
 
   /** The process that a thread has just started, if there is one yet. */
-  newcomerOf(threadId: number): number | undefined {
+  newcomerOf(threadId: number): Process | undefined {
     const newest = childrenOfThread(process.pid, threadId).findLast((pid) => !this.isKnown(pid));
     const found = newest === undefined ? undefined : findProcess(newest);
-    return found && !found.hasExeced && !found.isZombie && this.isKeepers(found.pid) ? found.pid : undefined;
+    return found && !found.hasExeced && !found.isZombie && this.isKeepers(found.pid) ? found : undefined;
   }
 
   /** Call it at each SIGCHLD. It can be called again after it has thrown. */
   reapAll(): void {
-    for (let pid; (pid = unless(['ECHILD'], peekAtEndedChild)) !== undefined;) {
+    for (let pid; (pid = peekAtEndedChild()) !== undefined;) {
       const parent = this.byPid.get(pid) ?? (this.helpers.has(pid) ? undefined : this.parentOf(pid));
       // A launch that fails reaps its own process, and may be first.
       const reaped = unless(['ECHILD'], () => reap(pid));

@@ -13,6 +13,7 @@ import { InheritedAttempt } from './inherited-attempt.js';
 import type { AttemptNews, FromKeeper, KeeperSettings, Question, Start, ToKeeper } from './messages.js';
 import { OwnAttempt, subjectOf, type Launcher } from './own-attempt.js';
 import { keyOfFile, pathsOf, removeRunFile } from './paths.js';
+import { SpareFiles } from './spare-files.js';
 import { readStatus } from './status-file.js';
 
 const questionTimeoutMs = 5000;
@@ -31,6 +32,7 @@ export interface Audience {
 export class Keeper implements Launcher {
   readonly errands: ErrandPool;
   readonly children: Children;
+  readonly spares: SpareFiles;
   readonly umask = setUmask(0);
   settings: KeeperSettings = { graceMs: 0, offeredCpus: Infinity, cgroupTree: undefined };
   private readonly attempts = new Map<string, Attempt>();
@@ -48,6 +50,7 @@ export class Keeper implements Launcher {
     private readonly audience: Audience,
   ) {
     const firstMark = firstMarkOf(dataDir);
+    this.spares = new SpareFiles(`${dataDir}/spare`);
     this.errands = new ErrandPool(errandProgram, clock);
     this.children = new Children(firstMark, this.errands, (message) => this.warn(message));
     this.inherit();
@@ -148,9 +151,10 @@ export class Keeper implements Launcher {
   }
 
   private removeFiles(key: AttemptKey): void {
-    const { folder, script, copyNote, status } = pathsOf(this.dataDir, key);
+    const { folder, script, copyNote, login, status } = pathsOf(this.dataDir, key);
     try {
-      for (const path of [folder, script, copyNote, status]) removeRunFile(path);
+      for (const path of [folder, script, copyNote]) removeRunFile(path);
+      for (const path of [login, status]) this.spares.takeBack(path);
     } catch (error) {
       this.warn(`could not remove the files of attempt ${attemptName(key)}: ${messageOf(error)}`);
     }

@@ -9,11 +9,12 @@ import type { Errand } from '../errands/pool.js';
 import { Cgroup, type CgroupLimits } from '../system/cgroup.js';
 import { unless } from '../system/files.js';
 import { pinToCpus, setSoftLimit, type Exit, type Reaped } from '../system/libc.js';
-import { identify, treesOf, type Process } from '../system/proc.js';
+import { bootId, treesOf, type Process } from '../system/proc.js';
 import { Attempt, type Keep } from './attempt.js';
 import type { Children, Parent } from './children.js';
 import { LogRelay } from './log-relay.js';
 import type { Start } from './messages.js';
+import type { SpareFiles } from './spare-files.js';
 import { writeBeginning } from './status-file.js';
 
 /** Long enough for an automounter. */
@@ -26,6 +27,7 @@ const shortages = ['EAGAIN', 'ENOMEM', 'EMFILE', 'ENFILE'];
 
 export interface Launcher extends Keep {
   readonly children: Children;
+  readonly spares: SpareFiles;
   /** For a job that brings none. */
   readonly umask: number;
   /** Resolves once the worker has been told whether any process can be started. */
@@ -115,10 +117,11 @@ export class OwnAttempt extends Attempt implements Parent {
 
   private async launch(start: Start): Promise<void> {
     const { launch } = start;
+    if (start.login) this.tolerate('find a file for', () => this.keep.spares.supply(this.paths.login));
     const umask = launch.context?.umask ?? this.keep.umask;
     this.errand = this.keep.errands.run(
       'launch',
-      { start, paths: this.paths, umask },
+      { start, dataDir: this.keep.dataDir, umask },
       {
         subject: subjectOf(launch),
         timeoutMs: launchTimeoutMs,
@@ -135,7 +138,6 @@ export class OwnAttempt extends Attempt implements Parent {
     // An exec that has outlasted the timeout may yet succeed.
     if (!failure || (this.hasPassedGate && failure.code === 'ETIMEDOUT')) {
       this.begin();
-      this.keep.tell(this, 'state');
       this.tolerate('check on', () => this.maybeEnd());
       return;
     }
@@ -155,7 +157,7 @@ export class OwnAttempt extends Attempt implements Parent {
       this.isAtGate = this.hasUmaskTurn = true;
       this.tendGate(notice.path, threadId, launch, 0);
     } else {
-      this.relay = new LogRelay(notice.pipe, notice.log);
+      this.relay = new LogRelay(notice.pipe, notice.log, this.keep.clock);
       if (this.isEnding) void this.relay.finish();
     }
   }
@@ -182,16 +184,17 @@ export class OwnAttempt extends Attempt implements Parent {
     else this.keep.clock.after(1, again);
   }
 
-  private receive(pid: number | undefined, { context }: Launch): void {
-    if (pid === undefined) return;
+  private receive(newcomer: Process | undefined, { context }: Launch): void {
+    if (!newcomer) return;
+    const { pid, startTicks } = newcomer;
     const { children, settings } = this.keep;
     this.roots.add((this.pid = pid));
     children.assign(pid, this);
     this.endUmaskTurn();
-    const identity = identify(pid);
-    if (this.isEnding || !identity) return;
+    if (this.isEnding) return;
     if (settings.cgroupTree) this.cgroup = new Cgroup(`${settings.cgroupTree}/job-${attemptName(this.key)}`);
-    writeBeginning(this.paths.status, { ...identity, mark: this.mark, cgroup: this.cgroup?.path });
+    this.keep.spares.supply(this.paths.status);
+    writeBeginning(this.paths.status, { pid, startTicks, bootId: bootId(), mark: this.mark, cgroup: this.cgroup?.path });
     setSoftLimit(pid, 'locks', this.mark);
     this.cgroup?.create(this.limits, pid);
     // The CPUs may have been taken from the worker since.

@@ -7,6 +7,8 @@ import { attemptName } from '../core/runner.js';
 
 export interface AttemptPaths {
   readonly status: string;
+  /** For a job under the worker's account. Any other has it in `folder`. */
+  readonly login: string;
   readonly folder: string;
   /** Says where its script has been copied to, outside the data directory. */
   readonly copyNote: string;
@@ -21,6 +23,7 @@ export function pathsOf(dataDir: string, key: AttemptKey): AttemptPaths {
   const [run, output] = [`${dataDir}/run/${attemptName(key)}`, `${dataDir}/output/${attemptName(key)}`];
   return {
     status: `${run}.status`,
+    login: `${run}.login`,
     folder: `${run}.files`,
     copyNote: `${run}.copy`,
     script: `${run}.script`,

@@ -22,6 +22,8 @@ export function serveKeeper(dataDir: string, errandProgram: string, clock: Clock
   const lock = openSync(`${dataDir}/keeper.lock`, 'a', 0o600);
   if (!unless(['EAGAIN', 'EACCES'], () => lockForProcess(lock) ?? true)) return;
   for (const signal of ignoredSignals) process.on(signal, () => undefined);
+  // Failed system calls are routine here, and a stack trace costs more than most of them.
+  Error.stackTraceLimit = 0;
   process.stderr.on('error', () => undefined);
   // What the worker's own parent left open must reach no job.
   for (const descriptor of readdirSync('/proc/self/fd').map(Number))

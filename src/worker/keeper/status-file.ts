@@ -1,6 +1,6 @@
 // The file by which an attempt outlives its keeper: a header, a line on its first process, and a line on its end.
 // Release 1.0.0 ran each job under a shell, which wrote version 1 and may still be running.
-import { appendFileSync, readFileSync, realpathSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readFileSync, realpathSync } from 'node:fs';
 import { requireKnownFormat } from '../../protocol/version.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import type { EndFact } from '../core/runner.js';
@@ -24,7 +24,7 @@ export interface Status {
 }
 
 export function writeBeginning(path: string, beginning: Beginning): void {
-  writeFileSync(path, `xce-status ${statusVersion}\n${JSON.stringify(beginning)}\n`, { flag: 'wx', mode: 0o600 });
+  appendFileSync(path, `xce-status ${statusVersion}\n${JSON.stringify(beginning)}\n`, { mode: 0o600 });
 }
 
 /** It starts a line of its own, in case the last write was torn. */

@@ -1,5 +1,5 @@
 // The system calls that Node lacks. Constants and layouts are those of 64-bit Linux with glibc.
-import { constants } from 'node:os';
+import { getSystemErrorName } from 'node:util';
 import koffi from 'koffi';
 import type { ResourceLimit } from '../../protocol/job-context.js';
 import { signalName } from './proc.js';
@@ -9,7 +9,7 @@ const libc = koffi.load('libc.so.6');
 type Call = (...args: unknown[]) => number;
 
 function failure(errno: number, syscall: string): Error {
-  const code = Object.entries(constants.errno).find(([, value]) => value === errno)?.[0] ?? `errno ${errno}`;
+  const code = getSystemErrorName(-errno);
   return Object.assign(new Error(`${syscall}: ${code}`), { code, syscall });
 }
 
@@ -41,7 +41,7 @@ const c = {
   syscall: bind('int syscall(long, long, long, long)'),
   umask: bind('int umask(uint)'),
   wait4: bind('int wait4(int, void *, int, void *)'),
-  waitid: bind('int waitid(int, int, void *, int)'),
+  waitid: libc.func('int waitid(int, int, void *, int)') as Call,
 };
 
 const closeOnExec = 0o2000000;
@@ -58,6 +58,10 @@ export function makePipe(): { readEnd: number; writeEnd: number } {
   c.pipe(ends, closeOnExec);
   const [readEnd = -1, writeEnd = -1] = ends;
   return { readEnd, writeEnd };
+}
+
+export function stopBlocking(descriptor: number): void {
+  c.fcntl(descriptor, 4, 0o4000);
 }
 
 export function closeAtExec(descriptor: number): void {
@@ -84,9 +88,10 @@ export function becomeSubreaper(): void {
   c.prctl(36, 1, 0, 0, 0);
 }
 
-/** A child that has ended, left unreaped so that /proc still shows it. Throws ECHILD if there are no children. */
+/** A child that has ended, left unreaped so that /proc still shows it. */
 export function peekAtEndedChild(): number | undefined {
   const info = new Int32Array(32);
+  // It fails only if there is no child at all.
   c.waitid(0, 0, info, exited | noHang | noWait);
   return info[4] || undefined;
 }
