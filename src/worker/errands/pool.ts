@@ -6,12 +6,13 @@ import type { Errands, FromThread } from './thread.js';
 import { UmaskTurn } from './umask-turn.js';
 
 const maxThreads = 128;
-const maxIdleThreads = 2;
+/** A second thread prepares the next launch while the first waits for its exec. */
+const usualThreads = 2;
 /** Errands that have waited this long for threads that make no progress get another. */
 const addThreadAfterMs = 200;
 
 export interface ErrandOptions {
-  /** Errands on one subject take turns, so that a hung path holds one thread, however many want it. */
+  /** Errands on one subject get only the usual number of threads, so a hung path holds no more, however many want it. */
   readonly subject: string;
   readonly timeoutMs: number;
   /** It can still be called after the errand has been given up. */
@@ -39,7 +40,7 @@ interface Thread {
   task?: Task;
 }
 
-/** Runs errands on one thread, and on more only while those that it has are held up. */
+/** Runs errands on a thread or two, and on more only while those that it has are held up. */
 export class ErrandPool {
   readonly umaskTurn = new UmaskTurn();
   private readonly threads = new Set<Thread>();
@@ -47,6 +48,8 @@ export class ErrandPool {
   private readonly waiting = new Set<Task>();
   /** Read at the start, since an upgrade may replace the file. */
   private readonly source: string;
+  /** After that, threads are added only slowly, since the next may fail too. */
+  private hasLostThread = false;
   private cancelGrowth: Cancel | undefined;
 
   constructor(
@@ -85,21 +88,20 @@ export class ErrandPool {
   private handOut(): void {
     const threads = [...this.threads];
     const idle = threads.filter(({ id, task }) => id !== undefined && !task);
-    const busySubjects = new Set(threads.map(({ task }) => task?.subject));
     for (const task of this.waiting) {
-      if (busySubjects.has(task.subject)) continue;
+      if (threads.filter((each) => each.task?.subject === task.subject).length >= usualThreads) continue;
       const thread = idle.shift();
       if (!thread) return this.growSoon();
       this.waiting.delete(task);
-      busySubjects.add(task.subject);
       thread.task = task;
       thread.worker.postMessage(task.message);
     }
-    for (const thread of idle.slice(maxIdleThreads)) if (this.threads.delete(thread)) void thread.worker.terminate();
+    for (const thread of idle.slice(usualThreads)) if (this.threads.delete(thread)) void thread.worker.terminate();
   }
 
   private growSoon(): void {
     if (this.threads.size >= maxThreads || [...this.threads].some(({ id }) => id === undefined)) return;
+    if (this.threads.size < usualThreads && !this.hasLostThread) return this.addThread();
     this.cancelGrowth ??= this.clock.after(addThreadAfterMs, () => {
       this.cancelGrowth = undefined;
       this.addThread();
@@ -120,6 +122,7 @@ export class ErrandPool {
 
   /** A thread that cannot even start, as for want of descriptors, fails what waits unless another can take it. */
   private lose(thread: Thread | undefined, error: Error): void {
+    this.hasLostThread = true;
     if (thread) this.threads.delete(thread);
     thread?.task?.onReturn?.();
     thread?.task?.reject(error);

@@ -1,4 +1,4 @@
-import { closeSync, constants, openSync } from 'node:fs';
+import { closeSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf } from '../../protocol/errors.js';
 import { resourceLimits } from '../../protocol/job-context.js';
@@ -19,8 +19,10 @@ import { writeBeginning } from './status-file.js';
 
 /** Long enough for an automounter. */
 const launchTimeoutMs = 120_000;
-/** How often the gate is tried at once, before timers take over. */
-const eagerGateTries = 20;
+/** A timer takes a millisecond at least, so the wait for a new process begins with shorter sleeps. */
+const [napMs, maxNaps] = [0.05, 10];
+const neverWoken = new Int32Array(new SharedArrayBuffer(4));
+const nap = (): undefined => void Atomics.wait(neverWoken, 0, 0, napMs);
 /** How long the end waits for the last output to reach a file of the owner's choice. The copy goes on after that. */
 const copyTimeoutMs = 10_000;
 const shortages = ['EAGAIN', 'ENOMEM', 'EMFILE', 'ENFILE'];
@@ -51,6 +53,7 @@ export class OwnAttempt extends Attempt implements Parent {
   /** Once it has passed the gate, it may have run. */
   private hasPassedGate = false;
   private isAtGate = false;
+  private gate: number | undefined;
   private hasUmaskTurn = false;
   private exit: Exit | undefined;
   private relay: LogRelay | undefined;
@@ -155,38 +158,34 @@ export class OwnAttempt extends Attempt implements Parent {
     if (notice.type === 'copier') this.copiers.push(this.keep.children.exitOf(notice.pid));
     else if (notice.type === 'gate') {
       this.isAtGate = this.hasUmaskTurn = true;
-      this.tendGate(notice.path, threadId, launch, 0);
+      this.tendGate(notice.path, threadId, launch);
     } else {
       this.relay = new LogRelay(notice.pipe, notice.log, this.keep.clock);
       if (this.isEnding) void this.relay.finish();
     }
   }
 
-  /** Nothing announces the new process or its arrival at the gate, but each takes only microseconds. */
-  private tendGate(path: string, threadId: number, launch: Launch, tries: number): void {
+  /** Nothing announces the new process, but it takes only microseconds to come. */
+  private tendGate(path: string, threadId: number, launch: Launch): void {
     if (!this.isAtGate) return;
     try {
-      if (this.pid === undefined) this.receive(this.keep.children.newcomerOf(threadId), launch);
-      if (this.pid !== undefined && this.isEnding) return this.refuseAtGate();
-      // This fails until the process waits on the other side.
-      const open = (): number => openSync(path, constants.O_WRONLY | constants.O_NONBLOCK);
-      const gate = this.pid === undefined ? undefined : unless(['ENXIO'], open);
-      if (gate !== undefined) {
+      let newcomer = this.keep.children.newcomerOf(threadId);
+      for (let naps = 0; !newcomer && naps < maxNaps; naps++) newcomer = nap() ?? this.keep.children.newcomerOf(threadId);
+      if (newcomer) this.receive(newcomer, launch);
+      if (newcomer && !this.isEnding) {
+        // Opening a FIFO both ways never blocks, and lets a reader through for as long as it stays open.
+        this.gate = openSync(path, 'r+');
         this.hasPassedGate = true;
-        return closeSync(gate);
+        return;
       }
     } catch (error) {
       this.errand?.giveUp(`cannot take charge of its process: ${messageOf(error)}`);
-      if (this.pid !== undefined) return this.refuseAtGate();
     }
-    const again = (): void => this.tendGate(path, threadId, launch, tries + 1);
-    if (tries < eagerGateTries) this.keep.clock.defer(again);
-    else this.keep.clock.after(1, again);
+    if (this.pid === undefined) this.keep.clock.after(1, () => this.tendGate(path, threadId, launch));
+    else this.refuseAtGate();
   }
 
-  private receive(newcomer: Process | undefined, { context }: Launch): void {
-    if (!newcomer) return;
-    const { pid, startTicks } = newcomer;
+  private receive({ pid, startTicks }: Process, { context }: Launch): void {
     const { children, settings } = this.keep;
     this.roots.add((this.pid = pid));
     children.assign(pid, this);
@@ -213,6 +212,8 @@ export class OwnAttempt extends Attempt implements Parent {
 
   private leaveGate(): void {
     this.isAtGate = false;
+    if (this.gate !== undefined) closeSync(this.gate);
+    this.gate = undefined;
     this.endUmaskTurn();
   }
 

@@ -109,10 +109,13 @@ export function treesOf(roots: Iterable<number>): Process[] {
   return found;
 }
 
-/** By group, which also reaches a child that is being forked just now. A job shares no group with anything else. */
+/**
+ * By group, which also reaches a child that is being forked just now. A job shares no group with anything else, except
+ * that its first process is in the keeper's for a moment.
+ */
 export function signalGroups(processes: readonly Process[], signal: NodeJS.Signals): void {
-  for (const group of new Set(processes.map(({ group }) => group)))
-    if (group > 1) unless(['ESRCH', 'EPERM'], () => process.kill(-group, signal));
+  const targets = processes.map(({ pid, group }) => (group > 1 && group !== process.pid ? -group : pid));
+  for (const target of new Set(targets)) unless(['ESRCH', 'EPERM'], () => process.kill(target, signal));
 }
 
 export function signalName(number: number): string {
