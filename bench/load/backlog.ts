@@ -16,6 +16,8 @@ export async function runBacklog(client: Client): Promise<void> {
 }
 
 export async function untilIdle(client: Client): Promise<void> {
+  // Each poll costs the controllers a round, so polls begin only when the newest job has ended.
+  for (const { id } of (await client.listJobs({ order: 'newest', limit: 1 })).jobs) await client.wait(id);
   await until('every job to end', async () => {
     const { queues } = await client.listQueues();
     return queues.every(({ pending, running }) => pending + running === 0);

@@ -11,9 +11,12 @@ import { until } from '../until.js';
 
 const cpus = 8;
 
-/** From the first submit to the last end, after a batch as a warm-up. */
-async function jobsPerSecond(count: number, run: (count: number) => unknown): Promise<number> {
-  await run(count);
+/** V8 has compiled all of a job's path only after some 6,000 jobs, and the rate rises by a third until then. */
+const xceWarmUpBatches = 4;
+
+/** From the first submit to the last end, after a warm-up. */
+async function jobsPerSecond(count: number, run: (count: number) => unknown, warmUpBatches = 1): Promise<number> {
+  for (let batch = 0; batch < warmUpBatches; batch++) await run(count);
   return count / (await secondsTaken(() => run(count)));
 }
 
@@ -23,8 +26,8 @@ async function xceTurn(trial: Trial): Promise<number> {
   await using writer = await cluster.writer();
   cluster.startWorker(cpus);
   await until('the worker to join', async () => (await writer.client.listWorkers()).workers.length > 0);
-  const rate = await jobsPerSecond(count, (some) => writeMany(writer, some).then(() => untilIdle(writer.client)));
-  await expectSucceeded(cluster, 2 * count);
+  const rate = await jobsPerSecond(count, (some) => writeMany(writer, some).then(() => untilIdle(writer.client)), xceWarmUpBatches);
+  await expectSucceeded(cluster, (xceWarmUpBatches + 1) * count);
   return rate;
 }
 

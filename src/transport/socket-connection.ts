@@ -48,7 +48,7 @@ export class SocketConnection implements Connection {
 
   constructor(
     private readonly socket: WebSocket,
-    stream: Duplex,
+    private readonly stream: Duplex,
     private readonly rules: SocketRules,
   ) {
     this.timer = setInterval(() => this.tick(), rules.pingEveryMs ?? defaultPingEveryMs).unref();
@@ -82,9 +82,17 @@ export class SocketConnection implements Connection {
   send(text: string): void {
     if (!this.isOpen) return;
     this.socket.send(text);
+    this.gatherFollowers();
     const { sendBufferBytes } = this.rules;
     if (this.socket.bufferedAmount > sendBufferBytes)
       this.abandon(`over ${sendBufferBytes} bytes were waiting to be sent`);
+  }
+
+  /** The first message of a task goes at once, and any more share one write at its end. */
+  private gatherFollowers(): void {
+    if (this.stream.writableCorked > 0) return;
+    this.stream.cork();
+    process.nextTick(() => this.stream.uncork());
   }
 
   /** Stops reading, so that the sender's buffers fill rather than ours. */
