@@ -28,7 +28,8 @@ export interface Errand<Result> {
 }
 
 interface Task extends ErrandOptions {
-  readonly message: object;
+  /** As JSON, which crosses threads faster than an object does. */
+  readonly message: string;
   resolve(result: unknown): void;
   reject(error: Error): void;
 }
@@ -79,7 +80,7 @@ export class ErrandPool {
     const silence = `a file system or name service did not answer in ${options.timeoutMs / 1000} s`;
     const cancelTimeout = this.clock.after(options.timeoutMs, () => giveUp(silence));
     const result = new Promise<ReturnType<Errands[Name]>>((resolve, reject) => {
-      this.waiting.add((task = { ...options, message: { name, input }, resolve, reject }));
+      this.waiting.add((task = { ...options, message: JSON.stringify({ name, input }), resolve, reject }));
     });
     this.handOut();
     return { result: result.finally(cancelTimeout), giveUp };

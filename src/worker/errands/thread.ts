@@ -45,7 +45,8 @@ const errands = {
 
 export type Errands = typeof errands;
 
-parentPort?.on('message', ({ name, input }: { name: keyof Errands; input: never }) => {
+parentPort?.on('message', (text: string) => {
+  const { name, input } = JSON.parse(text) as { name: keyof Errands; input: never };
   try {
     tell({ type: 'done', result: errands[name](input) });
   } catch (error) {

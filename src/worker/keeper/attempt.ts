@@ -46,6 +46,8 @@ export abstract class Attempt {
   /** On the monotonic clock. */
   protected startedAt: number | undefined;
   protected isEnding = false;
+  /** False if it is known to have neither a script nor output of its owner's choice. */
+  protected mayHaveNotes = true;
   private timeLimitMs: number | null = null;
   private isAnnounced = false;
   private cancelLook: Cancel | undefined;
@@ -104,7 +106,7 @@ export abstract class Attempt {
     this.stopping.release();
     const end = await outcome();
     this.tolerate('remove the cgroup of', () => this.cgroup?.remove());
-    await this.tidy();
+    if (this.mayHaveNotes) await this.tidy();
     this.isEndSaved = this.tolerate('save the end of', () => writeEnd(this.paths.status, end));
     this.end = end;
     this.keep.tell(this, 'state');

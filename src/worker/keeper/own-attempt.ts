@@ -67,6 +67,7 @@ export class OwnAttempt extends Attempt implements Parent {
     const { launch } = start;
     super({ id: launch.id, attempt: launch.attempt }, keep);
     this.memoryBytes = launch.memoryBytes;
+    this.mayHaveNotes = (launch.script ?? launch.output ?? launch.error) !== undefined;
     this.limits = { memoryBytes: launch.memoryBytes, cpus: launch.cpus, pinnedTo };
     this.mark = keep.children.enrol(this);
     this.limitTime(launch.timeLimitMs ?? null);
