@@ -26,7 +26,11 @@ async function xceTurn(trial: Trial): Promise<number> {
   await using writer = await cluster.writer();
   cluster.startWorker(cpus);
   await until('the worker to join', async () => (await writer.client.listWorkers()).workers.length > 0);
-  const rate = await jobsPerSecond(count, (some) => writeMany(writer, some).then(() => untilIdle(writer.client)), xceWarmUpBatches);
+  const rate = await jobsPerSecond(
+    count,
+    (some) => writeMany(writer, some).then(() => untilIdle(writer.client)),
+    xceWarmUpBatches,
+  );
   await expectSucceeded(cluster, (xceWarmUpBatches + 1) * count);
   return rate;
 }

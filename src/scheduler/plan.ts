@@ -1,10 +1,12 @@
 import type { Sliced } from '../protocol/sliced.js';
+import type { AttemptKey } from '../protocol/worker-messages.js';
 import type { Assignment } from '../state/entries.js';
 import type { JobRecord } from '../state/job.js';
 import { queueRoom, takesJobs } from '../state/room.js';
 import type { State } from '../state/state.js';
 import type { Obstacles } from '../state/waiting.js';
 import { Bins } from './bins.js';
+import { foresee } from './foresight.js';
 import { JobOrder } from './job-order.js';
 
 /** These two bound what applying a plan costs. Rows grow with the attempts that they list. */
@@ -17,6 +19,8 @@ export interface Conditions extends Pick<Obstacles, 'unableToLaunch'> {
   readonly now: number;
   /** The workers that can be given orders. */
   readonly available: Iterable<string>;
+  /** By worker, the attempts whose success is in the log already. */
+  readonly succeeding?: ReadonlyMap<string, readonly AttemptKey[]>;
   /** Sets aside what starting this job adds to the state. False if the controllers cannot hold that. */
   claimSpace(job: JobRecord): boolean;
 }
@@ -27,10 +31,13 @@ export interface Conditions extends Pick<Obstacles, 'unableToLaunch'> {
  */
 export function* plan(state: State, conditions: Conditions): Sliced<Assignment[]> {
   const { shapes, workers } = state.index;
-  const { now, available } = conditions;
+  const { now, available, succeeding } = conditions;
   yield* shapes.unpark();
   if (shapes.queues.size === 0) return [];
-  const loads = [...available].flatMap((name) => workers.get(name) ?? []).filter(takesJobs);
+  const loads = [...available]
+    .flatMap((name) => workers.get(name) ?? [])
+    .filter(takesJobs)
+    .map((load) => foresee(state, load, succeeding?.get(load.row.name)));
   const bins = new Bins(loads, { now, steppedMs: state.steppedMs });
   if (bins.areFull) return [];
 

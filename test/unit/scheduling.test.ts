@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import type { JobSpec } from '../../src/protocol/jobs.js';
 import { allAtOnce } from '../../src/protocol/sliced.js';
 import { ShapeGroup } from '../../src/state/indexes/shapes.js';
 import { sumUsage } from '../../src/state/queries.js';
@@ -31,6 +32,32 @@ suite('scheduling', (test) => {
     assert.deepEqual(
       planAtOnce(ledger.state, ledger.now, { unableToLaunch }).map(({ id }) => id),
       [other],
+    );
+  });
+
+  test('the room of a success that is on its way is given out, unless that success lets another job in', () => {
+    const planned = (spec: JobSpec, prepare = (_ledger: Ledger, _id: string): unknown => 0) => {
+      const ledger = Ledger.withWorker({ cpus: 1 });
+      const id = ledger.submit(spec);
+      const [running] = ledger.schedule();
+      ledger.submit({ priority: 1 });
+      prepare(ledger, id);
+      const succeeding = new Map([['w', [{ id: running!, attempt: 1 }]]]);
+      const assignments = planAtOnce(ledger.state, ledger.now, { succeeding });
+      ledger.apply({ type: 'jobAssign', assignments });
+      assert.equal(ledger.state.index.workers.get('w')!.attempts.size, 1, 'apply gives out no room that is not free');
+      return assignments.length;
+    };
+    assert.equal(planned({}), 1);
+    assert.equal(planned({ array: { range: '1-2' } }), 1);
+    assert.equal(planned({ array: { range: '1-2', maxRunning: 1 } }), 0);
+    assert.equal(
+      planned({}, (ledger, id) => ledger.submit({ afterOk: [id] })),
+      0,
+    );
+    assert.equal(
+      planned({}, (ledger) => ledger.request({ type: 'queueUpdate', name: 'default', settings: { maxRunning: 2 } })),
+      0,
     );
   });
 

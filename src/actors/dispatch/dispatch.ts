@@ -7,7 +7,12 @@ import { limits } from '../../protocol/limits.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, type Refusal, type Reply } from '../../protocol/result.js';
 import { agreeVersion, describeVersionGap } from '../../protocol/version.js';
-import { fromWorkerSchema, type FromWorker, type WorkerHello } from '../../protocol/worker-messages.js';
+import {
+  fromWorkerSchema,
+  type FromWorker,
+  type WorkerHello,
+  type AttemptKey,
+} from '../../protocol/worker-messages.js';
 import type { Applied } from '../../state/apply.js';
 import type { Command } from '../../state/entries.js';
 import type { Obstacles } from '../../state/waiting.js';
@@ -68,13 +73,24 @@ export class Dispatch {
       unableToLaunch: (job) => this.failedLaunches.unableToLaunch(job),
       lackOfSpace: (job) => space.lackOfSpace(job),
     };
+    const succeeding = new Map<string, readonly AttemptKey[]>();
     this.affairs = {
+      noteSucceeding: (worker, attempts) => {
+        if (attempts.length === 0) return void succeeding.delete(worker);
+        succeeding.set(worker, attempts);
+        this.scheduler.wake();
+      },
       window: new LaunchWindow(),
       noteFault: (worker, fault) => this.noteFault(worker, fault),
       judge: (worker, failure, decide) => this.failedLaunches.judge(worker, failure, decide),
     };
     const availableWorkers = (): Iterable<string> => this.availableWorkers();
-    this.scheduler = new Scheduler(context, this.supervisor, { ...this.obstacles, space, availableWorkers });
+    this.scheduler = new Scheduler(context, this.supervisor, {
+      ...this.obstacles,
+      space,
+      availableWorkers,
+      succeeding,
+    });
     this.upkeep = new Upkeep(context);
     this.retention = new Retention(context, space);
     for (const name of context.state.index.workers.keys()) this.startGrace(name);

@@ -6,7 +6,7 @@ import { Restarter, type Supervisor } from '../supervision/supervisor.js';
 import type { DispatchContext } from './context.js';
 import type { Space } from './space.js';
 
-interface Supplies extends Pick<Conditions, 'unableToLaunch'> {
+interface Supplies extends Pick<Conditions, 'unableToLaunch' | 'succeeding'> {
   readonly space: Space;
   availableWorkers(): Iterable<string>;
 }
@@ -17,7 +17,7 @@ export class Scheduler {
 
   constructor(context: DispatchContext, supervisor: Supervisor, supplies: Supplies) {
     const { slices } = context;
-    const { space, availableWorkers, unableToLaunch } = supplies;
+    const { space, availableWorkers, unableToLaunch, succeeding } = supplies;
     let pass: ReturnType<typeof plan>;
     const awaitTurn = ({ self }: { self: AnyActorRef }): void =>
       context.clock.defer(() => slices.add(() => self.send({ type: 'turn' })));
@@ -31,6 +31,7 @@ export class Scheduler {
             now: context.now(),
             available: availableWorkers(),
             unableToLaunch,
+            succeeding,
             claimSpace: (job) => space.claim(job),
           });
         },

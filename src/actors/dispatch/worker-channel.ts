@@ -2,7 +2,14 @@ import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, succeed, type Reply, type Result } from '../../protocol/result.js';
-import type { FromWorker, Launch, ToWorker, WorkerFact, WorkerHello } from '../../protocol/worker-messages.js';
+import type {
+  AttemptKey,
+  FromWorker,
+  Launch,
+  ToWorker,
+  WorkerFact,
+  WorkerHello,
+} from '../../protocol/worker-messages.js';
 import type { Fact } from '../../state/entries.js';
 import type { DispatchContext } from './context.js';
 import type { FailedLaunch } from './failed-launches.js';
@@ -22,6 +29,8 @@ export interface WorkerAffairs {
   readonly window: LaunchWindow;
   /** The worker has said why it cannot launch anything, or with null that it can. */
   noteFault(worker: string, fault: string | null): void;
+  /** These ends are being appended, in place of any that were named before. */
+  noteSucceeding(worker: string, attempts: readonly AttemptKey[]): void;
   /** Says whether the job may move to another worker. */
   judge(worker: string, failure: FailedLaunch, decide: (moves: boolean) => void): void;
 }
@@ -174,9 +183,15 @@ export class WorkerChannel {
     const { name: worker, incarnation } = this.hello;
     const confirm = (): void => {
       this.isReportOpen = false;
+      this.affairs.noteSucceeding(worker, []);
       this.send({ type: 'applied' });
       this.orders.wake();
     };
+    // First, so that the scheduler's turn comes before the facts are sent to the followers.
+    this.affairs.noteSucceeding(
+      worker,
+      facts.filter((fact) => fact.type === 'jobFinish' && fact.exitCode === 0 && !fact.exceeded),
+    );
     for (const fact of facts) {
       const verdict = fact.type === 'jobFail' && { isHopeless: undefined, moves: moving.has(fact) || undefined };
       const tooNew = fact.type === 'jobFinish' && this.context.state.level < 2 && { message: undefined };

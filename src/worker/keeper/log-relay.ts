@@ -37,7 +37,7 @@ export class LogRelay {
     this.cancelWatch();
     this.socket?.pause();
     await this.writing;
-    for (let total = 0; total < maxLeftoverBytes && !this.failure && !this.socket?.destroyed; ) {
+    for (let total = 0; total < maxLeftoverBytes && !this.failure && !this.socket?.destroyed;) {
       const bytes = unless(['EAGAIN'], () => readSync(this.pipe, buffer));
       if (!bytes) break;
       total += bytes;

@@ -171,7 +171,8 @@ export class OwnAttempt extends Attempt implements Parent {
     if (!this.isAtGate) return;
     try {
       let newcomer = this.keep.children.newcomerOf(threadId);
-      for (let naps = 0; !newcomer && naps < maxNaps; naps++) newcomer = nap() ?? this.keep.children.newcomerOf(threadId);
+      for (let naps = 0; !newcomer && naps < maxNaps; naps++)
+        newcomer = nap() ?? this.keep.children.newcomerOf(threadId);
       if (newcomer) this.receive(newcomer, launch);
       if (newcomer && !this.isEnding) {
         // Opening a FIFO both ways never blocks, and lets a reader through for as long as it stays open.
@@ -194,7 +195,13 @@ export class OwnAttempt extends Attempt implements Parent {
     if (this.isEnding) return;
     if (settings.cgroupTree) this.cgroup = new Cgroup(`${settings.cgroupTree}/job-${attemptName(this.key)}`);
     this.keep.spares.supply(this.paths.status);
-    writeBeginning(this.paths.status, { pid, startTicks, bootId: bootId(), mark: this.mark, cgroup: this.cgroup?.path });
+    writeBeginning(this.paths.status, {
+      pid,
+      startTicks,
+      bootId: bootId(),
+      mark: this.mark,
+      cgroup: this.cgroup?.path,
+    });
     setSoftLimit(pid, 'locks', this.mark);
     this.cgroup?.create(this.limits, pid);
     // The CPUs may have been taken from the worker since.
