@@ -8,6 +8,8 @@ import { builtExecutable, projectRoot } from './support/built.js';
 
 /** Only for a file that hangs outside its tests, which have limits of their own. */
 const fileTimeoutMs = 900_000;
+/** Each of these takes every core, and would starve the controllers of any test beside it. */
+const greedy = ['cgroups', 'overload', 'worst-requests'].map((name) => `test/slow/${name}.test.ts`);
 const filters = process.argv.slice(2);
 const isWanted = (file: string) =>
   filters.length === 0 ? !file.startsWith('test/slow/') : filters.some((text) => file.includes(text));
@@ -41,9 +43,11 @@ async function runFile(file: string) {
 }
 
 builtExecutable();
+const sharing = files.filter((file) => !greedy.includes(file));
+for (const file of files) if (greedy.includes(file)) await runFile(file);
 await Promise.all(
   Array.from({ length: Math.min(availableParallelism() + 1, 8) }, async () => {
-    for (let file; (file = files.shift());) await runFile(file);
+    for (let file; (file = sharing.shift());) await runFile(file);
   }),
 );
 console.log(`${passed} passed, ${failed} failed`);

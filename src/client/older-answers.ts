@@ -3,32 +3,18 @@ import type { OperationName } from '../protocol/operations.js';
 
 type Answer = Record<string, unknown>;
 
-const job = (answer: Answer): unknown =>
-  Object.assign(answer, { args: answer.args ?? [], error: answer.error ?? null });
+const laterOfWorker = ['drainReason', 'fault', 'knownLevel', 'containment'];
 
-function worker(answer: Answer): void {
-  for (const field of ['drainReason', 'fault', 'knownLevel', 'containment']) answer[field] ??= null;
+/** A job and a worker are each known by a field that every release gives. */
+function fillIn(answer: Answer): void {
+  if ('submittedAt' in answer) Object.assign(answer, { args: answer.args ?? [], error: answer.error ?? null });
+  if ('joinedAt' in answer) for (const field of laterOfWorker) answer[field] ??= null;
 }
 
-const jobs = (answer: Answer): void => (answer.jobs as Answer[]).forEach(job);
-
-const fillers: Partial<Record<OperationName, (answer: Answer) => unknown>> = {
-  status: (answer) => Object.assign(answer, { level: answer.level ?? 1, healed: answer.healed ?? null }),
-  getJob: job,
-  awaitJob: job,
-  cancel: job,
-  hold: job,
-  release: job,
-  retry: job,
-  update: job,
-  listJobs: jobs,
-  listTasks: jobs,
-  drainWorker: worker,
-  resumeWorker: worker,
-  listWorkers: (answer) => (answer.workers as Answer[]).forEach(worker),
-};
-
-export function withLaterFields(operation: OperationName, answer: unknown): unknown {
-  fillers[operation]?.(answer as Answer);
-  return answer;
+export function withLaterFields(operation: OperationName, output: unknown): unknown {
+  const answer = Object(output) as Answer;
+  if (operation === 'status') return Object.assign({ level: 1, healed: null }, answer);
+  const items = answer.jobs ?? answer.workers;
+  for (const item of Array.isArray(items) ? items : [answer]) fillIn(Object(item) as Answer);
+  return output;
 }

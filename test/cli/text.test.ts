@@ -11,6 +11,7 @@ suite('text in and out of the command line', (test) => {
   test('a duration is a run of numbers with units, and nothing else', () => {
     const valid = ['500ms', '30s', '1h30m', '1.5s', '2d', '1m1ms', '0'];
     assert.deepEqual(valid.map(parseDuration), [500, 30_000, 5_400_000, 1500, 172_800_000, 60_001, 0]);
+    assert.deepEqual(['2-12', '1:2:3'].map(parseDuration), [60 * 3_600_000, 3_723_000]);
     for (const text of [
       '',
       '30',
@@ -19,8 +20,8 @@ suite('text in and out of the command line', (test) => {
       '1h30',
       '1 month',
       '01:30',
-      '2-12',
-      '1:2:3',
+      '2-',
+      '1:2:3:4',
       '1,5h',
       'x1s',
       '1e3s',

@@ -46,7 +46,7 @@ export async function scriptedNode(
   const controller = {
     status: () => ({ id: address, ready: node.isLeading || !!node.leader, members: node.members, fenced: node.fenced }),
     state: { tokens },
-    onApplied: ignore,
+    onPublished: ignore,
     consensus: {
       isCurrent: () => node.isLeading,
       isLeading: () => node.isLeading,

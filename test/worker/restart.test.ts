@@ -31,7 +31,7 @@ suite('worker restart', (test) => {
     const release = (id: number) => writeFileSync(`${folder}/go${id}`, '');
     const launchAll = (leader: Leader) => {
       for (const id of ids) {
-        const text = `echo ${id} >> runs; (${hold(10)}; sleep 1; :); echo $$ > pid${id}; ${awaitFile(`go${id}`)}`;
+        const text = `echo ${id} >> runs; (${hold(10)}; sleep 2; :); echo $$ > pid${id}; ${awaitFile(`go${id}`)}`;
         leader.launch(id, { command: shell(`${text}; echo bye; exit ${id}`), cwd: folder });
       }
     };

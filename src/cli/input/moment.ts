@@ -27,8 +27,8 @@ function parseMoment(text: string, edge: Edge, now: Date): Date | undefined {
   if (date !== undefined) {
     return new Date(`${calendarDay(date)?.iso}T${hour?.padStart(2, '0')}${rest}${zone.replace(/z|utc/, 'Z')}`);
   }
-  // Here 09:00:00 would more likely mean nine o'clock than nine hours ago.
-  const agoMs = text.includes(':') ? undefined : parseDuration(text.replace(/^-| ago$/, ''));
+  // Here 09:00:00 would more likely mean nine o'clock than nine hours ago, and 2026-03 is a month.
+  const agoMs = /:|\d-/.test(text) ? undefined : parseDuration(text.replace(/^-| ago$/, ''));
   return agoMs === undefined ? calendarDay(text)?.[edge] : new Date(now.getTime() - agoMs);
 }
 

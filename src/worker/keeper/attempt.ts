@@ -17,7 +17,7 @@ import { writeEnd } from './status-file.js';
 const firstLookMs = 25;
 const lookLimitedEveryMs = 250;
 const lookEveryMs = 1000;
-/** After a look, it rests this many times as long as the look took. */
+/** After a look, it rests this many times as long as the look kept a CPU busy. */
 const restFactor = 10;
 const longestRestMs = 5000;
 const tidyTimeoutMs = 2000;
@@ -147,7 +147,7 @@ export abstract class Attempt {
 
   private async look(): Promise<void> {
     const { clock } = this.keep;
-    const began = clock.monotonic();
+    const before = process.cpuUsage();
     this.tolerate('check on', () => this.maybeEnd());
     // A tiny job's start is told together with its end.
     if (!this.isAnnounced) this.keep.tell(this, 'state');
@@ -155,9 +155,10 @@ export abstract class Attempt {
     if (!this.isEnding) await this.measure().catch((error: unknown) => this.warn('measure', error));
     if (this.isEnding) return;
     const now = clock.monotonic();
+    const { user, system } = process.cpuUsage(before);
     const isUrgent = this.memoryBytes !== undefined || this.stopping.sent !== undefined;
     const byAgeMs = Math.min(isUrgent ? lookLimitedEveryMs : lookEveryMs, (now - (this.startedAt ?? now)) / 2);
-    this.lookAfter(Math.max(firstLookMs, byAgeMs, Math.min(longestRestMs, (now - began) * restFactor)));
+    this.lookAfter(Math.max(firstLookMs, byAgeMs, Math.min(longestRestMs, ((user + system) / 1000) * restFactor)));
   }
 
   private async measure(): Promise<void> {

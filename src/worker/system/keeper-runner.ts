@@ -14,6 +14,7 @@ import { OutputStore, type LogBounds } from './output-store.js';
 
 /** More than the last block of a file could still take on a full disk. */
 const probeBytes = 64 * 1024;
+const tidyAfterMs = 50;
 
 interface RunnerSettings extends KeeperSettings {
   readonly dataDir: string;
@@ -44,6 +45,8 @@ export class KeeperRunner implements Runner {
   /** What the keeper has said of attempts that are not followed yet. Undefined once the worker has taken over. */
   private unclaimed: Map<string, AttemptNews> | undefined = new Map();
   private readonly questions = new Map<number, Reply<unknown>>();
+  private readonly discarded: AttemptKey[] = [];
+  private tidyTimer: NodeJS.Timeout | undefined;
   private nextRequest = 1;
   private fault: string | null = null;
 
@@ -74,6 +77,7 @@ export class KeeperRunner implements Runner {
 
   /** Leaves the jobs running. */
   close(): Promise<void> {
+    this.tidy();
     return this.link.close();
   }
 
@@ -142,9 +146,19 @@ export class KeeperRunner implements Runner {
     }
   }
 
+  /** Put off, since the launches that take the attempt's place are usually right behind. */
   discard(key: AttemptKey): void {
-    this.link.send({ type: 'forget', key });
-    this.tolerate('prune old logs', () => this.outputs.retire(key));
+    this.discarded.push(key);
+    this.tidyTimer ??= setTimeout(() => this.tidy(), tidyAfterMs);
+  }
+
+  private tidy(): void {
+    clearTimeout(this.tidyTimer);
+    this.tidyTimer = undefined;
+    for (const key of this.discarded.splice(0)) {
+      this.link.send({ type: 'forget', key });
+      this.tolerate('prune old logs', () => this.outputs.retire(key));
+    }
   }
 
   /** Tells a keeper all that it may not have heard about an attempt. */
@@ -198,7 +212,10 @@ export class KeeperRunner implements Runner {
       followed.events.onStart();
     }
     if (news.hasStarted) followed.usage = news.usage;
-    if (news.end && this.followed.delete(name)) followed.events.onEnd(news.end);
+    if (!news.end || !this.followed.delete(name)) return;
+    followed.events.onEnd(news.end);
+    // Nothing is left to do but to wait for the leader. The report goes first.
+    if (this.followed.size === 0 && this.discarded.length > 0) setImmediate(() => this.tidy());
   }
 
   private ask(question: Question, reply: Reply<unknown>): void {
