@@ -10,6 +10,9 @@ import type { TestContext } from './suite.js';
 /** The guest is emulated, since nested KVM cannot be relied on, and so takes many times as long for everything. */
 export const guestPatienceMs = 600_000;
 
+/** The masked unit would empty /tmp, where the project may be. */
+const bootOptions = 'console=ttyS0 panic=-1 quiet systemd.mask=systemd-tmpfiles-setup.service';
+
 const shellUnit = `[Service]
 ExecStart=/bin/sh -c 'exec <>/dev/ttyS1 >&0 2>&0; stty raw -echo; echo ready; cat | sh | cat'`;
 
@@ -49,7 +52,7 @@ export async function bootGuest(context: TestContext) {
   const qemu = sandbox.spawn([
     ...'qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 2G -nodefaults -display none -no-reboot'.split(' '),
     ...['-kernel', `/boot/${kernel}`, '-initrd', makeInitramfs(sandbox.folder, kernel.replace('vmlinuz-', ''))],
-    ...['-append', 'console=ttyS0 panic=-1 quiet', '-serial', `file:${console}`, '-serial', 'stdio'],
+    ...['-append', bootOptions, '-serial', `file:${console}`, '-serial', 'stdio'],
     ...['-virtfs', 'local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap'],
   ]);
   const answer = (pattern: RegExp) =>

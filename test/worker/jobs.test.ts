@@ -127,7 +127,9 @@ suite('worker jobs', (test) => {
     const { join, folder } = workerBench(context);
     const { leader } = await join();
     writeFileSync(`${folder}/plain`, '');
+    writeFileSync(`${folder}/garbage`, '\0\0\0\0', { mode: 0o700 });
     const cases = [
+      [{ command: [`${folder}/garbage`] }, /garbage: ENOEXEC/],
       [{ command: ['/no/such/program'] }, /\/no\/such\/program: ENOENT/],
       [{ command: ['no-such-program'] }, /no-such-program from the PATH: ENOENT/],
       [{ command: [`${folder}/plain`] }, /plain: EACCES/],

@@ -14,6 +14,7 @@ import { basename, dirname } from 'node:path';
 import type { Launch } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';
 import { unless } from '../system/files.js';
+import { requireExecutable } from '../system/libc.js';
 import { accountOf, type Account } from './account.js';
 import type { AttemptFolder } from './attempt-folder.js';
 import { checkInterpreter, type Setting } from './invocation.js';
@@ -54,7 +55,11 @@ function copyBeside(
   const path = `${dirname(original)}/.xce-${attemptName(launch)}-${randomBytes(4).toString('hex')}-${basename(original)}`;
   writeFileSync(folder.paths.copyNote, JSON.stringify({ path, owner: launch.owner }), { mode: 0o600 });
   return unless(cannotCreate, () => {
-    account.act(() => writeFileSync(path, script, { flag: 'wx', mode: 0o700 }));
+    account.act(() => {
+      writeFileSync(path, script, { flag: 'wx', mode: 0o700 });
+      // The folder may be mounted noexec.
+      requireExecutable(path);
+    });
     return path;
   });
 }

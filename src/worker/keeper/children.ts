@@ -2,7 +2,15 @@ import type { ErrandPool } from '../errands/pool.js';
 import { unless } from '../system/files.js';
 import { becomeSubreaper, peekAtEndedChild, reap, setSoftLimit, type Exit, type Reaped } from '../system/libc.js';
 import { markOf, marksInRange } from '../system/marks.js';
-import { childrenOfThread, findProcess, ownPeakBytes, signalGroups, treesOf, type Process } from '../system/proc.js';
+import {
+  childrenOfThread,
+  findProcess,
+  hasProcess,
+  ownPeakBytes,
+  signalGroups,
+  treesOf,
+  type Process,
+} from '../system/proc.js';
 
 /** The kernel's counts of resident pages are a little inexact. */
 const peakSlackBytes = 4 * 1024 * 1024;
@@ -57,7 +65,14 @@ export class Children {
     this.byPid.set(pid, parent);
   }
 
+  /** For a process that a failed launch has reaped itself, and whose pid will be used again. */
+  unassign(pid: number): void {
+    this.byPid.delete(pid);
+  }
+
   exitOf(helper: number): Promise<Exit> {
+    // After a failed launch it may be gone before we hear of it.
+    if (!hasProcess(helper)) return Promise.resolve({ exitCode: 0, signal: null });
     return new Promise((resolve) => this.helpers.set(helper, resolve));
   }
 

@@ -9,7 +9,7 @@ import type { Errand } from '../errands/pool.js';
 import { Cgroup, type CgroupLimits } from '../system/cgroup.js';
 import { unless } from '../system/files.js';
 import { pinToCpus, setSoftLimit, type Exit, type Reaped } from '../system/libc.js';
-import { bootId, treesOf, type Process } from '../system/proc.js';
+import { bootId, hasProcess, treesOf, type Process } from '../system/proc.js';
 import { Attempt, type Keep } from './attempt.js';
 import type { Children, Parent } from './children.js';
 import { LogRelay } from './log-relay.js';
@@ -146,6 +146,7 @@ export class OwnAttempt extends Attempt implements Parent {
       return;
     }
     this.refuseAtGate();
+    if (this.pid !== undefined) this.keep.children.unassign(this.pid);
     await this.conclude(async () => {
       await this.relay?.finish();
       // So that it does not read as pruned.
@@ -223,6 +224,11 @@ export class OwnAttempt extends Attempt implements Parent {
     if (this.gate !== undefined) closeSync(this.gate);
     this.gate = undefined;
     this.endUmaskTurn();
+    const { pid, startedAt, exit } = this;
+    if (pid === undefined || startedAt === undefined || exit || hasProcess(pid)) return;
+    // The exec failed after its timeout, when the attempt already counted as started.
+    this.keep.children.unassign(pid);
+    this.onReaped(pid, { exitCode: 127, signal: null, cpuMs: 0, maxRssBytes: 0 });
   }
 
   private endUmaskTurn(): void {

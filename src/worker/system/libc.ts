@@ -1,5 +1,5 @@
 // The system calls that Node lacks. Constants and layouts are those of 64-bit Linux with glibc.
-import { getSystemErrorName } from 'node:util';
+import { constants } from 'node:os';
 import koffi from 'koffi';
 import type { ResourceLimit } from '../../protocol/job-context.js';
 import { signalName } from './proc.js';
@@ -8,8 +8,15 @@ const libc = koffi.load('libc.so.6');
 
 type Call = (...args: unknown[]) => number;
 
+/** Where two names share a number, the first is Node's. */
+const errnoNames = new Map(
+  Object.entries(constants.errno)
+    .reverse()
+    .map(([name, errno]) => [errno, name]),
+);
+
 function failure(errno: number, syscall: string): Error {
-  const code = getSystemErrorName(-errno);
+  const code = errnoNames.get(errno) ?? `errno ${errno}`;
   return Object.assign(new Error(`${syscall}: ${code}`), { code, syscall });
 }
 

@@ -1,5 +1,5 @@
 // All that is read of processes from Linux's /proc.
-import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { unless } from './files.js';
@@ -39,6 +39,11 @@ export function bootId(): string {
 /** Undefined if the process is gone, or is hidden from this account. */
 export function readOfProcess(pid: number, file: string): string | undefined {
   return unless(goneOrForeign, () => readFileSync(`/proc/${pid}/${file}`, 'utf8'));
+}
+
+/** Needs no descriptor, and so cannot fail. A zombie counts. */
+export function hasProcess(pid: number): boolean {
+  return existsSync(`/proc/${pid}`);
 }
 
 export function findProcess(pid: number): Process | undefined {
