@@ -60,7 +60,9 @@ suite('xce dev', (test) => {
     assert.deepEqual([twin.code, resized.code, crowded.code], [1, 2, 1]);
     assert.match(twin.stderr, new RegExp(`in use by xce dev \\(pid ${dev.child.pid}\\)`));
     assert.match(crowded.stderr, /another --port/);
-    assert.match((await sandbox.xce(['show', '1'])).stdout, /running/);
+    await eventually('the job to show as running', async () =>
+      /running/.test((await sandbox.xce(['show', '1'])).stdout),
+    );
     assert.equal(pidsOf(dev, 'c1').length, 2);
 
     await dev.end('SIGKILL');

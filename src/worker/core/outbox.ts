@@ -1,9 +1,8 @@
 import type { Cancel, Clock } from '../../ports/clock.js';
 import { maxFactsPerReport, type AttemptKey, type WorkerFact } from '../../protocol/worker-messages.js';
-import { isEnd } from './record.js';
 import { attemptName } from './runner.js';
 
-/** Each report costs the cluster a commit, so facts wait up to this long for the ends of jobs that were just launched. */
+/** Each report costs the cluster a commit, so facts wait up to this long for those of jobs that were just launched. */
 const gatherMs = 25;
 
 function slotOf(fact: WorkerFact): string {
@@ -16,7 +15,7 @@ function slotOf(fact: WorkerFact): string {
  */
 export class Outbox {
   private readonly facts = new Map<string, WorkerFact>();
-  /** The attempts that were launched since the last report, and have not ended. */
+  /** The attempts that were launched since the last report, and have no fact yet. A tiny job's start comes with its end. */
   private readonly expected = new Set<string>();
   private inFlight: WorkerFact[] = [];
   private report: ((facts: WorkerFact[]) => void) | undefined;
@@ -31,7 +30,7 @@ export class Outbox {
   }
 
   add(fact: WorkerFact): void {
-    if (isEnd(fact)) this.expected.delete(attemptName(fact));
+    this.expected.delete(attemptName(fact));
     this.facts.set(slotOf(fact), fact);
     this.gather();
   }
