@@ -135,6 +135,8 @@ export class Link {
 
   private track(call: PendingCall): void {
     call.isInFlight = true;
+    // The search for a controller is over, and must not count against a later pause of a long upload.
+    if (!call.hasFailed) call.troubledAt = undefined;
     this.inFlight.set(call.id, call);
     this.bytesInFlight += call.bytes;
     if (call.destination === 'poll') this.pollsInFlight += 1;

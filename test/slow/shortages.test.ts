@@ -59,7 +59,6 @@ suite('shortages', (test) => {
       assert.doesNotMatch(meanwhile.stdout, /not formed/);
       const refused = await cluster.xce(['submit', '--retry-for', '3s', '--', 'true']);
       assert.notEqual(refused.code, 0);
-      console.log(meanwhile.stdout, meanwhile.stderr, refused.stderr, cluster.process('c1').stdout.slice(-1500));
 
       for (const disk of disks) disk.free();
       await assertResumes(cluster, confirmed);

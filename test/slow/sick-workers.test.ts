@@ -100,11 +100,6 @@ suite('sick workers', (test) => {
     const { id } = await xce.submit({ command: tasks.command, cwd, array: { range: '1-200' } });
     await eventually('a failed launch', async () => (await xce.getJob(`${id}_1`)).attempts[0]?.reason);
     const single = await xce.submit({ command: ['true'], cwd });
-    console.log(
-      await cluster.output('show', single.id),
-      await cluster.output('show', id),
-      await cluster.output('jobs'),
-    );
     finish();
     assert.equal((await ended(xce, id)).tasks!.done, 200);
     assert.equal((await ended(xce, single.id)).state, 'done');

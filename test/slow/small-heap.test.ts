@@ -15,18 +15,31 @@ const maxSubmits = 4000;
 
 async function fill(cluster: ProcessCluster, specOf: () => Spec) {
   const xce = await cluster.client({ retryForMs: 0 });
-  const ids: string[] = [];
   let hasWarned = false;
   for (let count = 0; count < maxSubmits; count++) {
     try {
-      ids.push((await xce.submit({ ...specOf(), hold: true })).id);
+      await xce.submit({ ...specOf(), hold: true });
     } catch (error) {
-      if (/--max-state/.test((error as XceError).message)) return { ids, hasWarned };
+      if (/--max-state/.test((error as XceError).message)) return { hasWarned };
       await cluster.leader();
     }
     hasWarned ||= /the state takes/.test((await xce.status()).warnings.join());
   }
   throw new Error(`${maxSubmits} submits were not refused`);
+}
+
+/** By the cluster's own list, since a submit whose outcome was unknown may have made a job too. */
+async function cancelHeld(xce: Client, share: number) {
+  const ids: string[] = [];
+  for (let after: string | null | undefined; after !== null;) {
+    const page = await xce.listJobs({ state: 'pending', after });
+    ids.push(...page.jobs.map(({ id }) => id));
+    after = page.next;
+  }
+  // One may be purged before its answer is made.
+  for (const id of ids.slice(0, Math.ceil(ids.length * share)))
+    await xce.cancel(id).catch(({ code }) => assert.equal(code, 'gone'));
+  assert.ok(ids.length > 0);
 }
 
 const kinds: [string, number[], () => Spec][] = [
@@ -56,13 +69,8 @@ suite('small heaps', (test) => {
       const held = await xce.submit({ command: later.command, hold: true });
       await job.started();
 
-      const { ids, hasWarned } = await fill(cluster, specOf);
+      const { hasWarned } = await fill(cluster, specOf);
       assert.ok(hasWarned);
-      console.log(
-        ids.length,
-        (await xce.status()).warnings,
-        (await cluster.metrics('c1')).match(/^xce_(state|longest|term).*/gm),
-      );
       job.finish();
       await xce.release(held.id);
       await later.started();
@@ -73,9 +81,9 @@ suite('small heaps', (test) => {
       // It comes back with a full state, and is sent another.
       await cluster.kill('c3');
       for (let round = 0; round < 2; round++) {
-        for (const id of ids.splice(0, Math.ceil(ids.length * 0.7))) await xce.cancel(id);
+        await cancelHeld(xce, 0.7);
         await eventually('a purge', async () => !/the state takes/.test((await xce.status()).warnings.join()));
-        ids.push(...(await fill(cluster, specOf)).ids);
+        await fill(cluster, specOf);
       }
       cluster.start('c3');
       await cluster.process('c3').printed(/installed a snapshot/);
@@ -85,7 +93,7 @@ suite('small heaps', (test) => {
       rmSync(cluster.dataDir('c2'), { recursive: true });
       cluster.start('c1', 'c2', 'c3');
       await cluster.converged();
-      for (const id of ids.splice(0, 3)) assert.equal((await xce.cancel(id)).state, 'cancelled');
+      await cancelHeld(xce, 0.2);
       assert.equal(await cluster.output('submit', '--follow', '--quiet', '--', 'echo', 'ran'), 'ran\n');
       assert.deepEqual([job.runs().length, later.runs().length], [1, 1]);
     });

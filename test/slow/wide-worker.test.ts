@@ -14,9 +14,5 @@ suite('a worker with 384 CPUs', (test) => {
     assert.equal((await xce.wait(id)).tasks!.done, 768);
     tasks.assertEachRanOnce(768);
     for (const name of cluster.controllers) assert.equal((await cluster.status(name)).term, term);
-    console.log(
-      (await cluster.metrics(await cluster.leader())).match(/^xce_longest.*/gm),
-      cluster.process('w1').stdout,
-    );
   });
 });

@@ -13,8 +13,7 @@ import {
 import { basename, dirname } from 'node:path';
 import type { Launch } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';
-import { unless } from '../system/files.js';
-import { requireExecutable } from '../system/libc.js';
+import { unless, within } from '../system/files.js';
 import { accountOf, type Account } from './account.js';
 import type { AttemptFolder } from './attempt-folder.js';
 import { checkInterpreter, type Setting } from './invocation.js';
@@ -28,7 +27,7 @@ const shellLine = /^#![ \t]*((?:\S*\/env[ \t]+)?(?:\S*\/)?(?:sh|bash|dash)(?:[ \
 export function scriptCommand(launch: Launch, script: string, setting: Setting, folder: AttemptFolder): string[] {
   const { args = [], context: { scriptPath } = {} } = launch;
   const hasInterpreter = script.startsWith('#!');
-  const run = (path: string): string[] => [...(hasInterpreter ? [] : ['/bin/sh']), path, ...args];
+  const run = (path: string): string[] => [...interpreterOf(script, setting), path, ...args];
   checkInterpreter(script, 'the script', setting);
   if (scriptPath === undefined) return run(folder.write('script', script));
 
@@ -44,6 +43,15 @@ export function scriptCommand(launch: Launch, script: string, setting: Setting, 
   );
 }
 
+/**
+ * What the kernel would make of the `#!` line. The copy is never executed itself: that fails with ETXTBSY while a process
+ * that another thread has just started holds the descriptor that wrote it, and on a file system mounted noexec.
+ */
+function interpreterOf(script: string, { cwd }: Setting): string[] {
+  const [, program, option] = /^#![ \t]*([^ \t\n]+)[ \t]*([^\n]*)/.exec(script) ?? [];
+  return program === undefined ? ['/bin/sh'] : [within(cwd, program), ...(option?.trim() ? [option.trim()] : [])];
+}
+
 /** Interpreters look for a script's neighbours beside the very file that they run. */
 function copyBeside(
   launch: Launch,
@@ -55,11 +63,7 @@ function copyBeside(
   const path = `${dirname(original)}/.xce-${attemptName(launch)}-${randomBytes(4).toString('hex')}-${basename(original)}`;
   writeFileSync(folder.paths.copyNote, JSON.stringify({ path, owner: launch.owner }), { mode: 0o600 });
   return unless(cannotCreate, () => {
-    account.act(() => {
-      writeFileSync(path, script, { flag: 'wx', mode: 0o700 });
-      // The folder may be mounted noexec.
-      requireExecutable(path);
-    });
+    account.act(() => writeFileSync(path, script, { flag: 'wx', mode: 0o700 }));
     return path;
   });
 }
