@@ -1,7 +1,7 @@
 // This release beside the real 1.0.0.
 import assert from 'node:assert/strict';
 import { randomUUID } from 'node:crypto';
-import { rmSync } from 'node:fs';
+import { readdirSync, rmSync } from 'node:fs';
 import { reservePorts } from '../../scripts/free-ports.js';
 import type { Client } from '../../src/client/index.js';
 import { gatedJob } from '../process/witness.js';
@@ -149,10 +149,18 @@ suite('beside release 1.0.0', (test) => {
       const job = gatedJob(cluster.folder, randomUUID());
       const { id } = await xce.submit({ command: job.command });
       await job.started();
-      for (const name of everyone) await restart(cluster, name, launcher);
+      for (const name of cluster.controllers) await restart(cluster, name, launcher);
       for (const name of cluster.controllers) await assertOpenedClean(cluster, name);
+      if (launcher === old) {
+        // It cannot follow a keeper's job, and must not report that as lost.
+        await cluster.terminate('w1');
+        assert.match((await cluster.startWith(cluster.commandLine('w1'), old).ended).stderr, /has format version 2/);
+      }
+      await restart(cluster, 'w1', current);
       job.finish();
       assert.deepEqual([(await xce.wait(id)).state, job.runs().length], ['done', 1]);
+      await eventually('the worker to be drained', () => readdirSync(`${cluster.dataDir('w1')}/run`).length === 0);
+      await restart(cluster, 'w1', launcher);
       await work(cluster, xce);
       await work(cluster, xce);
       for (const name of cluster.controllers) await cluster.process(name).printed(/wrote a snapshot/);
