@@ -98,6 +98,7 @@ export class SocketConnection implements Connection {
   /** Stops reading, so that the sender's buffers fill rather than ours. */
   pause(): void {
     this.socket.pause();
+    this.keepAliveSoon();
   }
 
   resume(): void {
@@ -128,13 +129,19 @@ export class SocketConnection implements Connection {
   private noteBytes(): void {
     this.silentTicks = 0;
     if (!this.isOpen || !this.isMidMessage) return;
-    this.keepaliveTimer ??= setTimeout(() => this.maybeSendKeepalive(), keepaliveEveryMs);
+    this.keepAliveSoon();
     this.listener?.onBytes?.();
+  }
+
+  private keepAliveSoon(): void {
+    if (this.isOpen) this.keepaliveTimer ??= setTimeout(() => this.maybeSendKeepalive(), keepaliveEveryMs);
   }
 
   private maybeSendKeepalive(): void {
     this.keepaliveTimer = undefined;
-    if (!this.isMidMessage) return;
+    // While we do not read, no ping is answered, and a sender would take that for our death and send it all again.
+    if (this.socket.isPaused) this.keepAliveSoon();
+    else if (!this.isMidMessage) return;
     if (this.rules.keepalive === undefined) this.socket.pong(keepalivePayload);
     else this.send(this.rules.keepalive);
   }

@@ -1,5 +1,6 @@
 // The example unit under a real systemd, in a guest. Needs qemu-system-x86, linux-image-amd64 and busybox-static.
 import assert from 'node:assert/strict';
+import { randomUUID } from 'node:crypto';
 import { builtExecutable, projectRoot } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import { bootGuest, guestPatienceMs } from '../support/guest.js';
@@ -23,10 +24,13 @@ suite('cgroup v2', (test) => {
     async (context) => {
       const run = await bootGuest(context);
       const until = (text: string) => eventually(text, () => run(text).then(() => true), guestPatienceMs);
+      // A command gives up on a controller that is silent for 3 s, which an emulated one can be.
+      const insist = (text: string) => eventually(text, () => run(text), guestPatienceMs);
       const submit = async (flags: string, text: string) =>
-        (await run(`xce submit -q ${flags} -- sh -c '${text}'`)).trim();
-      const ended = async (id: string) => JSON.parse(await run(`xce wait --json ${id} 2>/dev/null || :`));
-      const containment = async () => JSON.parse(await run('xce workers list --json')).workers[0].containment;
+        (await insist(`xce submit -q --key ${randomUUID()} ${flags} -- sh -c '${text}' 2>/dev/null`)).trim();
+      const ended = async (id: string) => JSON.parse(await insist(`xce wait --json ${id} 2>/dev/null || :`));
+      const containment = async () =>
+        JSON.parse(await insist('xce workers list --json 2>/dev/null')).workers[0].containment;
       await run(setUp);
       assert.equal(await eventually('the worker', containment, guestPatienceMs), 'cgroup');
 
@@ -44,7 +48,7 @@ suite('cgroup v2', (test) => {
 
       const confined = await submit('--cpus 1', 'taskset -c 0,1 nproc');
       await ended(confined);
-      assert.equal(await run(`xce logs ${confined}`), '1\n');
+      assert.equal(await insist(`xce logs ${confined} 2>/dev/null`), '1\n');
 
       const unmarked = '(setsid prlimit --locks=unlimited: sleep 601 &)';
       const lasting = await submit(
