@@ -160,6 +160,17 @@ suite("a job's context", (test) => {
       assert.equal((await cluster.http(name, 'GET /v1/jobs', { token })).status, 401);
   });
 
+  test('where native libraries do not load, as on musl, each daemon refuses in one line', async (context) => {
+    const sandbox = new Sandbox(context);
+    writeFileSync(`${sandbox.folder}/musl.cjs`, "process.dlopen = () => { throw new Error('Error relocating'); };");
+    const env = { NODE_OPTIONS: `--require ${sandbox.folder}/musl.cjs` };
+    for (const daemon of ['worker', 'controller', 'dev']) {
+      const { code, stderr } = await sandbox.xce([daemon, '--data', daemon], env);
+      assert.equal(code, 1);
+      assert.match(stderr, /^error: .* needs glibc, and not musl.*\n$/);
+    }
+  });
+
   test('a login is checked, saved for its account alone, and used for no other cluster', async (context) => {
     const cluster = await ProcessCluster.start(context, { size: 1, workers: 0 });
     const user = new Sandbox(context);

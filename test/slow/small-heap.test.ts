@@ -14,7 +14,9 @@ const noise = (length: number) => randomBytes(length / 2).toString('hex');
 const maxSubmits = 4000;
 
 async function fill(cluster: ProcessCluster, specOf: () => Spec) {
-  const xce = await cluster.client({ retryForMs: 0 });
+  // A refusal must come at once, but a status may be retried.
+  const xce = await eventually('a client', () => cluster.client({ retryForMs: 0 }));
+  const patient = await cluster.client();
   let hasWarned = false;
   for (let count = 0; count < maxSubmits; count++) {
     try {
@@ -23,7 +25,7 @@ async function fill(cluster: ProcessCluster, specOf: () => Spec) {
       if (/--max-state/.test((error as XceError).message)) return { hasWarned };
       await cluster.leader();
     }
-    hasWarned ||= /the state takes/.test((await xce.status()).warnings.join());
+    hasWarned ||= /the state takes/.test((await patient.status()).warnings.join());
   }
   throw new Error(`${maxSubmits} submits were not refused`);
 }
