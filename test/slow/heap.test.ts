@@ -48,18 +48,23 @@ suite('the heap', (test) => {
     async (context) => {
       const cluster = await start(context);
       const xce = await cluster.client();
+      const purged = () =>
+        eventually('the last purge', async () => {
+          await heapBytes(cluster);
+          const { lastLsn } = await cluster.status('c1');
+          const { events } = (await cluster.http('c1', 'GET /v1/events?waitMs=1500')).body;
+          return events.length === 0 && (await cluster.status('c1')).lastLsn === lastLsn;
+        });
       const churn = async (jobs: number) => {
         await repeat(jobs, 256, async () => {
           const { id } = await xce.submit({ command: ['true'] });
           // It may be purged before the answer is made.
           await xce.cancel(id).catch((error) => assert.equal(error.code, 'gone'));
         });
-        await eventually('the last purge', async () => {
-          await heapBytes(cluster);
-          const { lastLsn } = await cluster.status('c1');
-          const { events } = (await cluster.http('c1', 'GET /v1/events?waitMs=1500')).body;
-          return events.length === 0 && (await cluster.status('c1')).lastLsn === lastLsn;
-        });
+        await purged();
+        // The purges of all those keys are megabytes of log, which stays in memory until later snapshots cover it.
+        await repeat(15_000, 256, () => xce.openQueue('default'));
+        await purged();
       };
       await churn(60_000);
       const baseline = await heapBytes(cluster);
