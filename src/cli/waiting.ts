@@ -29,8 +29,12 @@ const outagePollMs = 250;
 /** The job's own code, as a shell would report it. A job that is not `done` never gives 0. */
 export function exitCodeOf({ state, exitCode, signal }: Job): number {
   if (state === 'done') return 0;
-  const signalNumber = signal === null ? undefined : constants.signals[signal as NodeJS.Signals];
-  return signalNumber === undefined ? exitCode || exitCodes.failed : signalBase + signalNumber;
+  return codeOfSignal(signal) ?? (exitCode || exitCodes.failed);
+}
+
+export function codeOfSignal(signal: string | null): number | undefined {
+  const number = signal === null ? undefined : constants.signals[signal as NodeJS.Signals];
+  return number && signalBase + number;
 }
 
 export function howToCancel(ids: readonly string[]): string {

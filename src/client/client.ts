@@ -1,8 +1,10 @@
 import type { Job, JobSpec, JobUpdate } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
-import type { Queue, QueueSettings } from '../protocol/queues.js';
+import type { Pool, Queue, QueueSettings } from '../protocol/queues.js';
+import type { SignalName, SignalTarget } from '../protocol/signals.js';
 import type { Status } from '../protocol/status.js';
 import type { Worker } from '../protocol/workers.js';
+import { type AttachedJob, allocate } from './attached-job.js';
 import {
   followLogs,
   readLogs,
@@ -14,6 +16,7 @@ import {
   type WatchOptions,
 } from './following.js';
 import type { CallOptions, Invoke } from './invoke.js';
+import { type StepOptions, type Step, startStep } from './step.js';
 
 /** Whatever fails here fails with an `XceError`. */
 export interface Client {
@@ -39,7 +42,15 @@ export interface Client {
   hold(id: string, options?: CallOptions): Promise<Job>;
   release(id: string, options?: CallOptions): Promise<Job>;
   /** Runs a failed or cancelled job or task again under the same id, or an array's failed tasks. */
-  retry(id: string, options?: CallOptions): Promise<Job>;
+  retry(id: string, options?: CallOptions & { readonly changes?: JobUpdate }): Promise<Job>;
+  /** To a running job or task, or to an array's running tasks. */
+  signal(id: string, signal: SignalName, options?: CallOptions & { readonly to?: SignalTarget }): Promise<Job>;
+  /** Stops it gracefully. It then waits again under the same id, at no cost in retries. */
+  requeue(id: string, options?: CallOptions & { readonly hold?: boolean }): Promise<Job>;
+  /** Starts ranks in a running job. Their input and output carry on through any outage. */
+  run(id: string, options: StepOptions): Promise<Step>;
+  /** Submits a job that only holds its workers for this client's steps, and ends if this client is gone. */
+  allocate(spec: JobSpec, options?: CallOptions): Promise<AttachedJob>;
   /** Null lifts a limit. */
   update(id: string, changes: JobUpdate, options?: CallOptions): Promise<Job>;
   /** CPU and GPU hours by owner and queue. */
@@ -60,6 +71,13 @@ export interface Client {
   resumeQueue(name: string, options?: CallOptions): Promise<Queue>;
   deleteQueue(name: string, options?: CallOptions): Promise<OutputOf<'deleteQueue'>>;
 
+  listPools(options?: CallOptions): Promise<OutputOf<'listPools'>>;
+  /** Creates the pool if there is none. */
+  setPool(name: string, count: number, options?: CallOptions): Promise<Pool>;
+  deletePool(name: string, options?: CallOptions): Promise<OutputOf<'deletePool'>>;
+
+  /** With the attempts that it holds. */
+  getWorker(name: string, options?: CallOptions): Promise<OutputOf<'getWorker'>>;
   listWorkers(options?: CallOptions): Promise<OutputOf<'listWorkers'>>;
   /** A `reason` is shown in lists, and needs level 2. */
   drainWorker(name: string, options?: CallOptions & { readonly reason?: string }): Promise<Worker>;
@@ -96,7 +114,11 @@ export function createClient(invoke: Invoke, close: () => void): Client {
     cancel: (id, options) => invoke('cancel', { id }, options),
     hold: (id, options) => invoke('hold', { id }, options),
     release: (id, options) => invoke('release', { id }, options),
-    retry: (id, options) => invoke('retry', { id }, options),
+    retry: (id, options) => invoke('retry', { ...options?.changes, id }, options),
+    signal: (id, signal, options) => invoke('signal', { id, signal, to: options?.to }, options),
+    requeue: (id, options) => invoke('requeue', { id, hold: options?.hold }, options),
+    run: (id, options) => startStep(invoke, id, options),
+    allocate: (spec, options) => allocate(invoke, spec, options),
     update: (id, changes, options) => invoke('update', { ...changes, id }, options),
     usage: (query = {}, options) => invoke('usage', query, options),
     wait: (id, options) => waitForJob(invoke, id, options),
@@ -112,6 +134,11 @@ export function createClient(invoke: Invoke, close: () => void): Client {
     resumeQueue: (name, options) => invoke('resumeQueue', { name }, options),
     deleteQueue: (name, options) => invoke('deleteQueue', { name }, options),
 
+    listPools: (options) => invoke('listPools', {}, options),
+    setPool: (name, count, options) => invoke('setPool', { name, count }, options),
+    deletePool: (name, options) => invoke('deletePool', { name }, options),
+
+    getWorker: (name, options) => invoke('getWorker', { name }, options),
     listWorkers: (options) => invoke('listWorkers', {}, options),
     drainWorker: (name, options) => invoke('drainWorker', { name, reason: options?.reason }, options),
     resumeWorker: (name, options) => invoke('resumeWorker', { name }, options),

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { addressPattern } from './address.js';
 import { limits } from './limits.js';
 import { allAtOnce, type Sliced } from './sliced.js';
+import { signalNames, signalTargets } from './signals.js';
 
 /** The kernel takes arguments, paths and variables as C strings. */
 export const textSchema = z.string().refine((text) => !text.includes('\0'), 'must not hold a NUL character');
@@ -33,6 +34,20 @@ export const greetingSchema = z.object({
 
 export const durationMsSchema = z.int().min(1);
 export const timeSchema = z.iso.datetime();
+export const givenTimeSchema = z.iso.datetime({ offset: true });
+
+const labelPattern = /\w[\w.@=-]{0,127}/.source;
+const labelRule = 'must be 1 to 128 letters, digits and _ . @ = -';
+
+/** Of a worker, or a type of GPU. */
+export const labelSchema = z.string().regex(new RegExp(`^${labelPattern}$`), labelRule);
+
+/** A label that a worker must have. `a|b` takes either. */
+export const requirementSchema = z
+  .string()
+  .regex(new RegExp(`^${labelPattern}(\\|${labelPattern}){0,15}$`), `${labelRule}, with | between alternatives`);
+
+export const signalSchema = z.strictObject({ signal: z.enum(signalNames), to: z.enum(signalTargets).optional() });
 
 /** What a check found wrong, and where within the value. */
 export class Problem {

@@ -7,26 +7,30 @@ import {
   cpusSchema,
   durationMsSchema,
   exactTextSchema,
+  givenTimeSchema,
   gpusSchema,
   identifierSchema,
-  jobIdSchema,
+  idSchema,
+  labelSchema,
   listOf,
   parseOrProblem,
   prioritySchema,
   Problem,
+  requirementSchema,
   resourcesSchema,
+  signalSchema,
   textSchema,
   timeSchema,
 } from './fields.js';
-import { resourceLimits } from './job-context.js';
+import { hasUnknownField, patternFields, resourceLimits } from './job-context.js';
 import { jobStates } from './job-states.js';
 import { limits } from './limits.js';
 import { Lines } from './lines.js';
 
-const variableNameSchema = z.string().regex(/^[^=\0]+$/, 'must not be empty, or hold = or a NUL character');
+export const variableNameSchema = z.string().regex(/^[^=\0]+$/, 'must not be empty, or hold = or a NUL character');
 
 const maxRunningSchema = z.int().min(1);
-const dependenciesSchema = listOf(jobIdSchema, { max: limits.dependencies }).optional();
+const dependenciesSchema = listOf(idSchema, { max: limits.dependencies }).optional();
 
 export const holdsNul = new Problem('must not hold a NUL character');
 const plainLinesSchema = listOf(z.string(), { min: 1, max: limits.tasks }).refine(
@@ -51,18 +55,21 @@ const arraySchema = z
       .optional(),
     lines: linesSchema.optional(),
     maxRunning: maxRunningSchema.optional(),
+    /** Each task also takes an id of its own, as `number`, from those that follow the array's. */
+    numbered: z.boolean().optional(),
   })
   .refine(({ range, lines }) => (range === undefined) !== (lines === undefined), 'needs either a range or lines');
 
-const outputSchema = exactTextSchema
-  .min(1)
+const patternSchema = exactTextSchema
   .max(4096)
-  .refine(
-    (pattern) => !/\{(?!(id|task|attempt|name)\})\w*\}/.test(pattern),
-    'knows only {id}, {task}, {attempt} and {name}',
-  );
+  .refine((pattern) => !hasUnknownField(pattern), `knows only ${patternFields.map((name) => `{${name}}`).join(', ')}`);
 
-const absolutePathSchema = exactTextSchema.startsWith('/', 'must be an absolute path');
+export const outputSchema = patternSchema.min(1);
+
+/** Variables whose values are patterns. */
+export const envPatternsSchema = byName(variableNameSchema, patternSchema, { max: 256 });
+
+export const absolutePathSchema = exactTextSchema.startsWith('/', 'must be an absolute path');
 
 /** What makes a job start as it would have in its submitter's shell. A worker of release 1.0.0 ignores it. */
 export const jobContextSchema = z.strictObject({
@@ -73,11 +80,42 @@ export const jobContextSchema = z.strictObject({
   scriptPath: absolutePathSchema.max(4096).optional(),
 });
 
+const nameSchema = textSchema.min(1).max(limits.nameLength);
+const workerNamesSchema = listOf(identifierSchema, { min: 1, max: limits.workers });
+
+/** Notes that the cluster only keeps, such as an account or a comment. */
+const labelsSchema = byName(identifierSchema, textSchema.max(4096), { max: 64 });
+
+/** A signal that comes some time before the time limit, and in place of TERM when the job is preempted. */
+export const warningSchema = signalSchema.extend({ beforeMs: countSchema });
+
+/** The ends after which a job runs again at no cost in retries. A number is an exit code. */
+const requeueCauseSchema = z.union([z.enum(['time-limit', 'worker-lost']), z.int().min(1).max(255)]);
+
+const mailSchema = z.strictObject({
+  // It becomes an argument of a program, which must not take it for an option, a file or a pipe.
+  to: z
+    .string()
+    .max(512)
+    .regex(/^\w[\w.%+=@'-]*(,\w[\w.%+=@'-]*)*$/, 'must be addresses, such as kim@example.org'),
+  on: listOf(z.enum(['start', 'end', 'fail', 'requeue']), { min: 1, max: 4 }).optional(),
+});
+
 /** What can be changed after the submit. Null lifts a limit. */
 export const jobUpdateSchema = z.strictObject({
   priority: prioritySchema.optional(),
   timeLimitMs: durationMsSchema.nullable().optional(),
   maxRunning: maxRunningSchema.nullable().optional(),
+  name: nameSchema.optional(),
+  /** Replaces all of them. */
+  labels: labelsSchema.optional(),
+  /** The rest only while nothing of the job runs. */
+  cpus: cpusSchema.optional(),
+  memoryBytes: z.int().min(1).nullable().optional(),
+  gpus: gpusSchema.optional(),
+  gpuType: labelSchema.nullable().optional(),
+  queue: identifierSchema.optional(),
+  beginAt: givenTimeSchema.nullable().optional(),
 });
 
 export const jobSpecSchema = z
@@ -86,7 +124,7 @@ export const jobSpecSchema = z
     script: exactTextSchema.min(1).optional(),
     args: listOf(exactTextSchema).optional(),
     context: jobContextSchema.optional(),
-    name: textSchema.min(1).max(limits.nameLength).optional(),
+    name: nameSchema.optional(),
     queue: identifierSchema.optional(),
     cwd: absolutePathSchema.optional(),
     env: byName(variableNameSchema, exactTextSchema).optional(),
@@ -104,15 +142,54 @@ export const jobSpecSchema = z
     afterAny: dependenciesSchema,
     output: outputSchema.optional(),
     error: outputSchema.optional(),
+    /** Empties the chosen files at the start of each attempt. Otherwise output is appended. */
+    truncate: z.boolean().optional(),
+    envPatterns: envPatternsSchema.optional(),
+    labels: labelsSchema.optional(),
+    /** How many workers it runs on. CPUs, memory, GPUs and workers' resources are for each. */
+    nodes: z.int().min(1).max(limits.nodes).optional(),
+    ranksPerNode: z.int().min(1).max(limits.ranksPerNode).optional(),
+    /** Its command is not run. It holds its workers for a caller's steps, until `finish` or until that caller is gone. */
+    attached: z.boolean().optional(),
+    gpuType: labelSchema.optional(),
+    exclusive: z.boolean().optional(),
+    require: listOf(requirementSchema, { max: limits.labels }).optional(),
+    on: workerNamesSchema.optional(),
+    notOn: workerNamesSchema.optional(),
+    beginAt: givenTimeSchema.optional(),
+    /** From TERM to KILL. */
+    graceMs: countSchema.max(limits.graceMs).optional(),
+    warning: warningSchema.optional(),
+    requeueOn: listOf(requeueCauseSchema, { max: 16 }).optional(),
+    /** It is never requeued: a preemption ends it. */
+    noRequeue: z.boolean().optional(),
+    mail: mailSchema.optional(),
+    afterStart: dependenciesSchema,
+    /** Waits until its owner's earlier jobs of the same name have ended. */
+    singleton: z.boolean().optional(),
   })
   .refine(
-    ({ afterOk, afterFail, afterAny }) =>
-      (afterOk?.length ?? 0) + (afterFail?.length ?? 0) + (afterAny?.length ?? 0) <= limits.dependencies,
+    (spec) => dependencyCount(spec) <= limits.dependencies,
     `a job has at most ${limits.dependencies} dependencies`,
   )
   .refine(({ command, script }) => !command !== !script, 'a job needs either a command or a script')
   .refine(({ command, args }) => !command || !args, { path: ['args'], message: 'are for a script, not a command' })
-  .refine(({ command }) => command?.[0] !== '', { path: ['command'], message: 'the program name is empty' });
+  .refine(({ command }) => command?.[0] !== '', { path: ['command'], message: 'the program name is empty' })
+  .refine(({ gpuType, gpus }) => !gpuType || gpus, { path: ['gpuType'], message: 'needs a number of gpus' })
+  .refine(({ on, nodes = 1 }) => !on || new Set(on).size >= nodes, {
+    path: ['on'],
+    message: 'names fewer workers than nodes',
+  })
+  .refine(({ noRequeue, requeueOn }) => !noRequeue || !requeueOn, {
+    path: ['requeueOn'],
+    message: 'contradicts noRequeue',
+  })
+  .refine(({ attached, array }) => !attached || !array, { path: ['attached'], message: 'is not for an array' });
+
+export function dependencyCount(spec: Partial<Record<`after${'Ok' | 'Fail' | 'Any' | 'Start'}`, string[]>>): number {
+  const { afterOk, afterFail, afterAny, afterStart } = spec;
+  return (afterOk?.length ?? 0) + (afterFail?.length ?? 0) + (afterAny?.length ?? 0) + (afterStart?.length ?? 0);
+}
 
 export const usageSchema = z.object({ cpuMs: countSchema, maxRssBytes: countSchema });
 
@@ -129,7 +206,15 @@ const outcomeFields = {
   usage: usageSchema,
 };
 
-const attemptSchema = z.object({ attempt: z.int(), worker: z.string(), assignedAt: timeSchema, ...outcomeFields });
+const attemptSchema = z.object({
+  attempt: z.int(),
+  worker: z.string(),
+  workers: z.array(z.string()),
+  assignedAt: timeSchema,
+  ...outcomeFields,
+  /** How many steps it has started. */
+  steps: countSchema,
+});
 
 export const jobSchema = z.object({
   id: z.string(),
@@ -142,7 +227,16 @@ export const jobSchema = z.object({
   args: z.array(z.string()),
   state: z.enum(jobStates),
   attempt: z.int(),
+  /** The first of `workers`, where its command runs. */
   worker: z.string().nullable(),
+  workers: z.array(z.string()),
+  /** Its id as an integer. A task has one of its own only in a `numbered` array, and otherwise its array's. */
+  number: z.int(),
+  /** Why its processes are being ended, for as long as any is left. */
+  stopping: z.string().nullable(),
+  cancelledBy: z.string().nullable(),
+  /** The latest start that time limits allow, while workers are reserved for it. */
+  expectedStartAt: timeSchema.nullable(),
   submittedAt: timeSchema,
   ...outcomeFields,
   cwd: z.string().nullable(),
@@ -158,15 +252,34 @@ export const jobSchema = z.object({
   afterOk: z.array(z.string()),
   afterFail: z.array(z.string()),
   afterAny: z.array(z.string()),
+  afterStart: z.array(z.string()),
+  singleton: z.boolean(),
+  nodes: z.int(),
+  ranksPerNode: z.int(),
+  attached: z.boolean(),
+  gpuType: z.string().nullable(),
+  exclusive: z.boolean(),
+  require: z.array(z.string()),
+  on: z.array(z.string()),
+  notOn: z.array(z.string()),
+  beginAt: timeSchema.nullable(),
+  graceMs: z.int().nullable(),
+  warning: warningSchema.nullable(),
+  requeueOn: z.array(requeueCauseSchema),
+  noRequeue: z.boolean(),
+  truncate: z.boolean(),
+  mail: mailSchema.nullable(),
+  labels: z.record(z.string(), z.string()),
   /** These two only for an array. Its exit code, signal and reason are those of the failed task with the least index. */
   array: z.object({ size: z.int(), range: z.string().nullable(), maxRunning: z.int().nullable() }).optional(),
   tasks: z.record(z.enum(jobStates), countSchema).optional(),
   /** Only for a task of an array of lines. */
   line: z.string().optional(),
   attempts: z.array(attemptSchema),
-  /** Only `getJob` gives these three, and only to the owner and to administrators. */
+  /** Only `getJob` gives these four, and only to the owner and to administrators. */
   script: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
+  envPatterns: z.record(z.string(), z.string()).optional(),
   context: jobContextSchema.optional(),
 });
 
@@ -175,3 +288,4 @@ export type JobContext = z.infer<typeof jobContextSchema>;
 export type JobUpdate = z.infer<typeof jobUpdateSchema>;
 export type Job = z.infer<typeof jobSchema>;
 export type Usage = z.infer<typeof usageSchema>;
+export type Warning = z.infer<typeof warningSchema>;

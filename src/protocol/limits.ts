@@ -13,12 +13,30 @@ export const limits = {
   keyLength: 256,
   nameLength: 256,
   retries: 100,
+  /** How often `requeueOn` sends one job or task back. */
+  requeues: 100,
+  /** Of a job, and ranks on each. */
+  nodes: 1024,
+  ranksPerNode: 1024,
+  /** Steps of one attempt that run at once on a worker. */
+  steps: 256,
+  /** The longest that a job may take to stop. */
+  graceMs: 3_600_000,
+  /** How long a worker that has a leader keeps a step whose caller is silent. */
+  callerSilenceMs: 20_000,
+  /** What one call carries of a step's input or output. */
+  streamChunkBytes: 256 * 1024,
+  pools: 64,
+  /** Of a worker, or required by a job or a queue. */
+  labels: 64,
   /** Of a job or a worker. */
   cpus: 65_536,
   gpus: 1024,
   /** Either side of zero. */
   priority: 1_000_000,
   pageSize: 1000,
+  /** Of a list that has only some fields of each job. */
+  fieldsPageSize: 20_000,
   /** How long a controller holds a call that waits for something to happen. */
   longPollMs: 10_000,
   outputChunkBytes: 256 * 1024,

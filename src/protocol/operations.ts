@@ -1,17 +1,28 @@
 import { z } from 'zod';
 import { eventSchema } from './events.js';
-import { addressSchema, countSchema, identifierSchema, idSchema, jobIdSchema } from './fields.js';
+import {
+  addressSchema,
+  countSchema,
+  givenTimeSchema,
+  identifierSchema,
+  idSchema,
+  jobIdSchema,
+  listOf,
+  signalSchema,
+  timeSchema,
+} from './fields.js';
 import { inspectionSchema } from './inspection.js';
 import { jobStates } from './job-states.js';
 import { jobSchema, jobSpecSchema, jobUpdateSchema } from './jobs.js';
 import { limits } from './limits.js';
 import { outputChunkSchema, outputStreamSchema } from './output.js';
-import { queueSchema, queueSettingsSchema } from './queues.js';
+import { poolSchema, queueSchema, queueSettingsSchema } from './queues.js';
 import { memberStatusSchema, statusSchema } from './status.js';
 import { telemetrySchema } from './telemetry.js';
 import { secretOwner, type Role } from './roles.js';
 import { roleSchema, tokenSchema } from './tokens.js';
-import { workerSchema } from './workers.js';
+import { allocationSchema, workerSchema } from './workers.js';
+import { stepCallSchema, stepAnswerSchema } from './steps.js';
 
 /**
  * A `command` changes state, runs on the leader and carries an idempotency key. A `read` runs on the leader, or
@@ -50,6 +61,25 @@ const members = z.object({ members: z.array(memberStatusSchema) });
 const jobPage = z.object({ jobs: z.array(jobSchema), next: z.string().nullable() });
 const pageSize = z.int().min(1).max(limits.pageSize);
 const waitMs = countSchema.max(limits.longPollMs);
+const pools = z.object({ pools: z.array(poolSchema) });
+const jobQuery = z.strictObject({
+  state: z.enum(jobStates).optional(),
+  /** Any of these. In a URL, with commas between them. */
+  states: listOf(z.enum(jobStates), { min: 1, max: jobStates.length }).optional(),
+  queue: identifierSchema.optional(),
+  owner: identifierSchema.optional(),
+  name: z.string().max(limits.nameLength).optional(),
+  /** It has had an attempt there. */
+  worker: identifierSchema.optional(),
+  /** Submitted then or later. */
+  since: givenTimeSchema.optional(),
+  /** It has an unmet dependency on this job. */
+  waitsFor: jobIdSchema.optional(),
+  /** `ended` gives the last thousand jobs to end, the latest first. */
+  order: z.enum(['oldest', 'newest', 'ended']).optional(),
+  limit: pageSize.optional(),
+  after: jobIdSchema.optional(),
+});
 
 /** Every operation, under the one name that it has in every layer. */
 export const operations = {
@@ -69,21 +99,35 @@ export const operations = {
     inspectionSchema,
   ),
 
-  submit: command('user', 'POST /jobs', 'Submit a job', jobSpecSchema, z.object({ id: z.string(), lsn: z.int() })),
+  submit: command(
+    'user',
+    'POST /jobs',
+    'Submit a job',
+    jobSpecSchema,
+    z.object({
+      id: z.string(),
+      lsn: z.int(),
+      /** Says so, if no worker of the cluster could run it. */
+      notice: z.string().optional(),
+    }),
+  ),
   getJob: read('viewer', 'GET /jobs/:id', 'Show a job', oneJob, jobSchema),
   listJobs: read(
     'viewer',
     'GET /jobs',
     'List jobs by id. A page may be short; only a null `next` ends the list',
-    z.strictObject({
-      state: z.enum(jobStates).optional(),
-      queue: identifierSchema.optional(),
-      owner: identifierSchema.optional(),
-      order: z.enum(['oldest', 'newest']).optional(),
-      limit: pageSize.optional(),
-      after: jobIdSchema.optional(),
-    }),
+    jobQuery,
     jobPage,
+  ),
+  listJobFields: read(
+    'viewer',
+    'GET /job-fields',
+    'List only some fields of jobs, as a row of values for each, in much longer pages',
+    jobQuery.extend({
+      fields: listOf(jobSchema.keyof(), { min: 1, max: 64 }),
+      limit: z.int().min(1).max(limits.fieldsPageSize).optional(),
+    }),
+    z.object({ rows: z.array(z.array(z.unknown())), next: z.string().nullable() }),
   ),
   listTasks: read(
     'viewer',
@@ -91,7 +135,7 @@ export const operations = {
     "List an array's tasks by index, whether or not they have started",
     z.strictObject({
       id: jobIdSchema,
-      state: z.enum(jobStates).optional(),
+      ...jobQuery.pick({ state: true, states: true, worker: true }).shape,
       limit: pageSize.optional(),
       after: idSchema.optional(),
     }),
@@ -125,24 +169,61 @@ export const operations = {
   retry: command(
     'user',
     'POST /jobs/:id/retry',
-    "Run a failed or cancelled job again, or an array's failed tasks",
-    oneJob,
+    "Run a failed or cancelled job again, or an array's failed tasks, with any changes that `update` takes",
+    jobUpdateSchema.extend({ id: idSchema }),
     jobSchema,
   ),
   update: command(
     'user',
     'POST /jobs/:id/update',
-    "Change a job's priority, time limit or throttle",
+    "Change a job's priority, time limit, throttle or name, or the size, queue or begin of one that is not running",
     jobUpdateSchema.extend({ id: jobIdSchema }),
     jobSchema,
+  ),
+  signal: command(
+    'user',
+    'POST /jobs/:id/signal',
+    "Send a signal to a running job, or to an array's running tasks",
+    oneJob.extend(signalSchema.shape),
+    jobSchema,
+  ),
+  requeue: command(
+    'user',
+    'POST /jobs/:id/requeue',
+    "Stop a running job, or an array's running tasks, and have it wait again at no cost in retries",
+    oneJob.extend({ hold: z.boolean().optional() }),
+    jobSchema,
+  ),
+  finish: command(
+    'user',
+    'POST /jobs/:id/finish',
+    'End an attached job with this result',
+    oneJob.extend({ exitCode: z.int().min(0).max(255) }),
+    jobSchema,
+  ),
+  startStep: command(
+    'user',
+    'POST /jobs/:id/steps',
+    'Take the next step number of a running job',
+    oneJob,
+    z.object({ attempt: z.int(), step: z.int() }),
+  ),
+  callStep: read(
+    'user',
+    'POST /jobs/:id/steps/call',
+    "Start a step's ranks on one worker, give them input, and take their output",
+    stepCallSchema.extend({ id: idSchema, attempt: z.int().min(1), worker: identifierSchema }),
+    stepAnswerSchema,
   ),
   usage: read(
     'viewer',
     'GET /usage',
     'Sum what ended attempts held, by owner and queue, over the whole hours that a period touches',
     z.strictObject({
-      since: z.iso.datetime({ offset: true }).optional(),
-      until: z.iso.datetime({ offset: true }).optional(),
+      since: givenTimeSchema.optional(),
+      until: givenTimeSchema.optional(),
+      /** Gives a row for each period of this many hours, counted from `since`. */
+      everyHours: z.int().min(1).optional(),
       owner: identifierSchema.optional(),
       queue: identifierSchema.optional(),
     }),
@@ -151,6 +232,8 @@ export const operations = {
         z.object({
           owner: z.string(),
           queue: z.string(),
+          /** Where its period begins, with `everyHours`. */
+          from: timeSchema.optional(),
           attempts: countSchema,
           /** Held, whether or not they were busy. */
           cpuHours: z.number(),
@@ -166,7 +249,7 @@ export const operations = {
   updateQueue: command(
     'admin',
     'POST /queues/:name/update',
-    "Change a queue's priority or limit",
+    "Change a queue's priority, limit or policy",
     configured,
     queueSchema,
   ),
@@ -176,6 +259,23 @@ export const operations = {
   resumeQueue: command('admin', 'POST /queues/:name/resume', 'Start jobs from a paused queue', named, queueSchema),
   deleteQueue: command('admin', 'POST /queues/:name/delete', 'Delete a queue that has no unfinished job', named, named),
 
+  listPools: read('viewer', 'GET /pools', 'List pools', nothing, pools),
+  setPool: command(
+    'admin',
+    'POST /pools/:name/set',
+    'Create a pool, or change its count',
+    named.extend({ count: countSchema.max(1e9) }),
+    poolSchema,
+  ),
+  deletePool: command('admin', 'POST /pools/:name/delete', 'Delete a pool', named, named),
+
+  getWorker: read(
+    'viewer',
+    'GET /workers/:name',
+    'Show a worker, and the attempts that it holds',
+    named,
+    workerSchema.extend({ allocations: z.array(allocationSchema) }),
+  ),
   listWorkers: read('viewer', 'GET /workers', 'List workers', nothing, z.object({ workers: z.array(workerSchema) })),
   drainWorker: command(
     'admin',
@@ -217,6 +317,13 @@ export const operations = {
     z.object({ handle: z.string(), data: z.base64(), isLast: z.boolean() }),
   ),
 
+  whoAmI: local(
+    'viewer',
+    'GET /whoami',
+    "The caller's owner and role",
+    nothing,
+    z.object({ owner: z.string(), role: roleSchema }),
+  ),
   createToken: command(
     'admin',
     'POST /tokens',

@@ -1,9 +1,10 @@
 import { z } from 'zod';
-import { greetingSchema, listOf } from './fields.js';
-import { jobContextSchema, usageSchema } from './jobs.js';
+import { greetingSchema, listOf, signalSchema } from './fields.js';
+import { jobContextSchema, usageSchema, warningSchema } from './jobs.js';
 import { limits } from './limits.js';
 import { outputChunkSchema, outputRequestSchema } from './output.js';
-import { capacitySchema, containmentSchema } from './workers.js';
+import { capacitySchema, containmentSchema, traitsSchema } from './workers.js';
+import { stepAnswerSchema, stepCallSchema } from './steps.js';
 
 export const maxFactsPerReport = 256;
 
@@ -11,13 +12,13 @@ export const maxFactsPerReport = 256;
 const attemptKey = { id: z.string().regex(/^\d{1,15}(_\d{1,15})?$/), attempt: z.int().min(1) };
 export const attemptKeySchema = z.object(attemptKey);
 
-/** The limits for which a worker ends an attempt. */
-export const excessSchema = z.enum(['time-limit', 'memory-limit']);
+/** The limits for which a worker ends an attempt. The last is on the silence of an attached job's caller. */
+export const excessSchema = z.enum(['time-limit', 'memory-limit', 'caller-gone']);
 
 export const workerFactSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('jobStart'), ...attemptKey }),
-  // Cumulative.
-  z.object({ type: z.literal('jobUsage'), ...attemptKey, usage: usageSchema }),
+  // Cumulative. With `exceeded`, the worker has begun to end it.
+  z.object({ type: z.literal('jobUsage'), ...attemptKey, usage: usageSchema, exceeded: excessSchema.optional() }),
   // The process ended, by an exit code or by a signal's name.
   z.object({
     type: z.literal('jobFinish'),
@@ -26,6 +27,8 @@ export const workerFactSchema = z.discriminatedUnion('type', [
     signal: z.string().max(32).nullable(),
     /** The worker ended it for this, so it has failed whatever its exit code. */
     exceeded: excessSchema.optional(),
+    /** It was sent a signal to stop before it ended. */
+    wasStopped: z.literal(true).optional(),
     /** Says that some of its output was lost, and why. */
     message: z.string().max(limits.workerMessageLength).optional(),
     usage: usageSchema,
@@ -56,12 +59,13 @@ export const fromWorkerSchema = z.discriminatedUnion('type', [
     capacity: capacitySchema,
     /** Every attempt on its record whose end it has not been told is applied. */
     attempts: listOf(attemptKeySchema),
-    /** Release 1.0.0 sends none of the next four. This one is the highest feature level that it knows. */
+    /** Release 1.0.0 sends none of the rest. This one is the highest feature level that it knows. */
     level: z.int().min(1).optional(),
     /** Names this directory during this boot of this machine. A copy has the same incarnation, but another home. */
     home: z.string().max(64).optional(),
     fault: problemSchema.optional(),
     containment: containmentSchema.optional(),
+    ...traitsSchema.shape,
   }),
   // (2) Whether it can launch anything at all. A fault is sent ahead of the failed launches that it explains.
   z.object({ type: z.literal('health'), fault: problemSchema }),
@@ -72,6 +76,8 @@ export const fromWorkerSchema = z.discriminatedUnion('type', [
   z.object({ type: z.literal('heartbeat') }),
   // One report at a time: the next follows `applied`.
   z.object({ type: z.literal('report'), facts: listOf(workerFactSchema, { min: 1, max: maxFactsPerReport }) }),
+  // (2) Without an answer, it has no such step, and cannot start it now.
+  z.object({ type: z.literal('stepAnswer'), request: z.int(), answer: stepAnswerSchema.optional() }),
   z.object({ type: z.literal('output'), request: z.int(), chunk: outputChunkSchema }),
   z.object({ type: z.literal('noOutput'), request: z.int(), reason: z.string().max(limits.workerMessageLength) }),
 ]);
@@ -84,6 +90,7 @@ const jobTextSchema = z.object({
   context: jobContextSchema.optional(),
   cwd: z.string().optional(),
   env: z.record(z.string(), z.string()).optional(),
+  envPatterns: z.record(z.string(), z.string()).optional(),
 });
 
 export const launchSchema = z.object({
@@ -102,6 +109,15 @@ export const launchSchema = z.object({
   /** Patterns, as submitted. */
   output: z.string().optional(),
   error: z.string().optional(),
+  truncate: z.boolean().optional(),
+  number: z.int().optional(),
+  queue: z.string().optional(),
+  /** All the attempt's workers, and which of them this is. Only the first runs the command. */
+  workers: z.array(z.string()).optional(),
+  nodeRank: z.int().optional(),
+  attached: z.boolean().optional(),
+  graceMs: z.int().optional(),
+  warning: warningSchema.optional(),
   /** Lets the job act as its owner while the attempt lasts. */
   token: z.string().optional(),
 });
@@ -130,7 +146,12 @@ export const toWorkerSchema = z.discriminatedUnion('type', [
   // (2) Asks whether such a launch would work here. Nothing is started.
   z.object({ type: z.literal('check'), request: z.int(), launch: launchSchema }),
   // Always answered by a fact that ends the attempt, even for one that the worker never heard of.
-  z.object({ type: z.literal('kill'), ...attemptKey }),
+  // With `warns`, the job's warning takes the place of TERM.
+  z.object({ type: z.literal('kill'), ...attemptKey, warns: z.boolean().optional() }),
+  // (2) An attempt's signals are numbered from 1, and each is delivered once however often it is sent.
+  z.object({ type: z.literal('signal'), ...attemptKey, number: z.int(), ...signalSchema.shape }),
+  // (2)
+  z.object({ type: z.literal('callStep'), request: z.int(), ...attemptKey, call: stepCallSchema }),
   // Replaces the limit, which still counts from the start. It may be repeated, and may name an attempt that has ended.
   z.object({ type: z.literal('timeLimit'), ...attemptKey, timeLimitMs: z.int().nullable() }),
   z.object({ type: z.literal('applied') }),

@@ -1,5 +1,6 @@
 import { z } from 'zod';
-import { countSchema, cpusSchema, gpusSchema, resourcesSchema, timeSchema } from './fields.js';
+import { countSchema, cpusSchema, gpusSchema, labelSchema, listOf, resourcesSchema, timeSchema } from './fields.js';
+import type { limits } from './limits.js';
 
 export const capacitySchema = z.object({
   cpus: cpusSchema,
@@ -8,8 +9,34 @@ export const capacitySchema = z.object({
   resources: resourcesSchema.optional(),
 });
 
+/** What jobs can choose a worker by, from level 2 on. */
+export const traitsSchema = z.object({
+  labels: listOf(labelSchema, { max: limits.labels }).optional(),
+  /** One for each GPU. */
+  gpuTypes: listOf(labelSchema, { max: limits.gpus }).optional(),
+});
+
 /** What holds a job's processes: the kernel, or the keeper alone. A worker of release 1.0.0 knows only their session. */
 export const containmentSchema = z.enum(['cgroup', 'process-tree', 'session']);
+
+/** What one owner's attempts hold. */
+export const holdingSchema = z.object({
+  owner: z.string(),
+  cpus: countSchema,
+  memoryBytes: countSchema,
+  gpus: countSchema,
+});
+
+/** One attempt's share of a worker. */
+export const allocationSchema = holdingSchema.extend({
+  id: z.string(),
+  attempt: z.int(),
+  queue: z.string(),
+  gpuIndexes: z.array(z.int()),
+  isStopping: z.boolean(),
+  /** When its time limit is up. */
+  endsBy: timeSchema.nullable(),
+});
 
 export const workerSchema = z.object({
   name: z.string(),
@@ -32,8 +59,16 @@ export const workerSchema = z.object({
   /** How many attempts it holds. */
   running: countSchema,
   joinedAt: timeSchema,
+  labels: z.array(z.string()),
+  /** The type of each GPU, if the worker has named them. */
+  gpuTypes: z.array(z.string()),
+  /** The queues whose jobs it may take, by its labels. */
+  queues: z.array(z.string()),
+  holders: z.array(holdingSchema),
 });
 
 export type Capacity = z.infer<typeof capacitySchema>;
 export type Containment = z.infer<typeof containmentSchema>;
 export type Worker = z.infer<typeof workerSchema>;
+export type Holding = z.infer<typeof holdingSchema>;
+export type Traits = z.infer<typeof traitsSchema>;
