@@ -1,10 +1,11 @@
 // A step as a command runs it: joined to this process's input, output, terminal and signals.
 
+import { spawnSync } from 'node:child_process';
+import { existsSync, readFileSync } from 'node:fs';
 import type { Client } from '../client/client.js';
-import type { StepOptions, RankExit } from '../client/step.js';
+import type { RankExit, Step, StepOptions } from '../client/step.js';
 import type { OutputStream } from '../protocol/output.js';
 import type { TerminalSize } from '../protocol/steps.js';
-import type { Step } from '../wal/files.js';
 import { exitCodes } from './failure.js';
 import { codeOfSignal } from './waiting.js';
 
@@ -64,6 +65,19 @@ function terminalSize(): TerminalSize {
   return { rows: rows || 24, columns: columns || 80 };
 }
 
+/** Node's raw mode still turns a line feed into a new line, which would spoil a full-screen program. */
+function enterRawMode(): void {
+  process.stdin.setRawMode(true);
+  spawnSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'] });
+}
+
+/** As after `&` in an interactive shell. Reading the terminal would then suspend us, and our silence end the step. */
+function isBehindTerminal(): boolean {
+  if (!process.stdin.isTTY || !existsSync('/proc/self/stat')) return false;
+  const [, , group, , , foreground] = readFileSync('/proc/self/stat', 'utf8').split(') ').at(-1)?.split(' ') ?? [];
+  return Number(foreground) > 0 && foreground !== group;
+}
+
 /** As a shell would report it. */
 export function exitCodeOfRank({ exitCode, signal }: RankExit): number {
   return exitCode ?? codeOfSignal(signal) ?? exitCodes.failedWhileWaiting;
@@ -82,7 +96,7 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
     return write(buffer.take(bytes), stream);
   }
 
-  const inputTo = options.inputTo ?? (pty ? [0] : undefined);
+  const inputTo = options.inputTo ?? (pty ? [0] : isBehindTerminal() ? [] : undefined);
   const step: Step = await client.run(id, {
     ...options,
     input: inputTo?.length === 0 ? undefined : process.stdin,
@@ -109,9 +123,15 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
   process.removeAllListeners('SIGINT');
   for (const [signal, listener] of listeners) process.on(signal, listener);
   // With nobody to read them, the ranks would otherwise run until our silence is noticed.
-  for (const stream of [process.stdout, process.stderr])
-    stream.removeAllListeners('error').on('error', () => step.signal('SIGPIPE'));
-  if (isRaw) process.stdin.setRawMode(true);
+  let isUnread = false;
+  function onUnread(): void {
+    if (isUnread) return;
+    isUnread = true;
+    step.signal('SIGPIPE');
+    step.stop();
+  }
+  for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners('error').on('error', onUnread);
+  if (isRaw) enterRawMode();
   try {
     const exits = await step.ended;
     for (const buffer of buffers.values()) await write(buffer.rest(), buffer.stream);

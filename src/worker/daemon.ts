@@ -7,7 +7,7 @@ import type { Random } from '../ports/random.js';
 import { encodeLogin } from '../protocol/credentials.js';
 import { messageOf } from '../protocol/errors.js';
 import { describeProblem, identifierSchema } from '../protocol/fields.js';
-import type { Capacity } from '../protocol/workers.js';
+import { traitsSchema, type Capacity } from '../protocol/workers.js';
 import { identityFile } from '../wal/directory.js';
 import { lockDirectory } from '../wal/lock.js';
 import { syncPath } from '../wal/system-disk.js';
@@ -17,7 +17,8 @@ import { startWorker } from './core/worker.js';
 import { capacityOf } from './system/capacity.js';
 import { claimCgroupTree } from './system/cgroup.js';
 import { unless } from './system/files.js';
-import { gpuNames, variablesOf } from './system/job-variables.js';
+import { findGpus, type GpuOffer } from './system/gpus.js';
+import { variablesOf } from './system/job-variables.js';
 import { decodeJournal } from './system/journal-format.js';
 import { Journal } from './system/journal.js';
 import { KeeperRunner } from './system/keeper-runner.js';
@@ -31,7 +32,9 @@ const defaultKeepOutputCount = 100_000;
 
 /** CPUs and memory are detected unless given. */
 export interface WorkerDaemonOptions
-  extends Omit<WorkerSettings, 'capacity' | 'home' | 'containment'>, Partial<Capacity> {
+  extends Omit<WorkerSettings, 'capacity' | 'traits' | 'home' | 'containment'>, Partial<Omit<Capacity, 'gpus'>> {
+  readonly gpus?: GpuOffer | number;
+  readonly labels?: string[];
   readonly dataDir: string;
   /** The path of the built `keeper.js`. */
   readonly keeperProgram: string;
@@ -62,8 +65,12 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): WorkerDaemon {
   const { name, network, clock, logger } = options;
   const dataDir = resolve(options.dataDir);
   checkOptions(options);
-  const capacity = capacityOf(options);
-  const gpus = capacity.gpus > 0 ? gpuNames(capacity.gpus) : [];
+  const { gpus: offer = 0, labels } = options;
+  const gpus = findGpus(typeof offer === 'number' ? { count: offer } : offer);
+  const capacity = capacityOf({ ...options, gpus: gpus.names.length });
+  const traits = { labels: labels && [...new Set(labels)], gpuTypes: gpus.types };
+  const { error } = traitsSchema.safeParse(traits);
+  if (error) throw new Error(`a worker cannot offer that: ${describeProblem(error)}`);
 
   const unlock = lockDirectory(dataDir, `worker ${name}`);
   try {
@@ -90,7 +97,10 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): WorkerDaemon {
           bytes: options.keepOutputBytes ?? defaultKeepOutputBytes,
           count: options.keepOutputCount ?? defaultKeepOutputCount,
         },
-        complete: ({ token, ...launch }) => ({ launch, ...variablesOf(launch, gpus), login: token && loginOf(token) }),
+        complete: ({ token, ...given }) => {
+          const launch = { workers: [name], ...given };
+          return { launch, ...variablesOf(launch, gpus.names), login: token && loginOf(token) };
+        },
       },
       logger,
     );
@@ -99,7 +109,8 @@ export function startWorkerDaemon(options: WorkerDaemonOptions): WorkerDaemon {
     let stopped: Promise<void> | undefined;
     const started = runner.open(memory.attempts).then(() => {
       if (stopped) return;
-      const settings = { ...options, capacity, home, containment: cgroupTree ? 'cgroup' : 'process-tree' } as const;
+      const containment = cgroupTree ? 'cgroup' : 'process-tree';
+      const settings = { ...options, capacity, traits, home, containment } as const;
       worker = startWorker(settings, { clock, network, logger, record, runner });
       runner.takeOver();
       if (!isSameHome) noteHome(homePath, home, record, logger);

@@ -5,22 +5,33 @@ import type { Logger } from '../../src/ports/logger.js';
 import type { Network } from '../../src/ports/network.js';
 import type { Random } from '../../src/ports/random.js';
 import { succeed } from '../../src/protocol/result.js';
+import type { Signal } from '../../src/protocol/signals.js';
+import type { StepSpec } from '../../src/protocol/steps.js';
 import type { AttemptKey, Launch } from '../../src/protocol/worker-messages.js';
 import { Memory, type DurableRecord, type JournalEntry } from '../../src/worker/core/record.js';
 import {
   attemptName,
+  isHolder,
   launchFailed,
   lost,
   type EndFact,
   type RunEvents,
   type Runner,
 } from '../../src/worker/core/runner.js';
+import type { RankEvents, Ranks } from '../../src/worker/core/step.js';
+import { Steps } from '../../src/worker/core/steps.js';
 import { Stopping } from '../../src/worker/core/stopping.js';
 import { startWorker } from '../../src/worker/core/worker.js';
 
 const longestSyncMs = 4;
 const graceMs = 10_000;
 const noSpace = () => new Error('ENOSPC: no space left on device');
+
+/** `sleep MS [EXIT_CODE]` takes that long; anything else ends at once with 0. */
+function courseOf(command: readonly string[]) {
+  const [durationMs = 0, exitCode = 0] = command[0] === 'sleep' ? command.slice(1).map(Number) : [];
+  return { durationMs, exitCode };
+}
 
 export interface SimWorkerOptions {
   name: string;
@@ -32,6 +43,9 @@ export interface SimWorkerOptions {
   logger: Logger;
   /** Called each time a fake process really starts. */
   onExecute(id: string, attempt: number, command: string[]): void;
+  /** The same for a rank, and for a signal that is delivered. */
+  onRank?(key: AttemptKey, step: number, rank: number): void;
+  onSignal?(key: AttemptKey, number: number, signal: Signal): void;
 }
 
 interface FakeProcess {
@@ -39,6 +53,9 @@ interface FakeProcess {
   startedAt: number;
   cancel: Cancel;
   stopping: Stopping;
+  lastSignal: number;
+  /** Each ends the ranks of a step. */
+  stepEnders: Set<(signal: string) => void>;
   /** Absent while no daemon follows it. */
   events?: RunEvents;
 }
@@ -60,10 +77,12 @@ export class SimWorker {
   private readonly results = new Map<string, EndFact>();
   private readonly outputs = new Map<string, string>();
   private readonly processes = new Map<string, FakeProcess>();
+  private steps: Steps;
   private daemon: { isAlive: boolean } | undefined;
 
   constructor(private readonly options: SimWorkerOptions) {
     this.home = options.random.id();
+    this.steps = new Steps(options.clock);
   }
 
   /** Runs the daemon on the ports of a process, which the caller silences when it crashes. */
@@ -97,11 +116,13 @@ export class SimWorker {
       process.stopping.release();
     }
     this.processes.clear();
+    this.steps = new Steps(this.options.clock);
   }
 
   /** The next keeper kills what this one ran. */
   killKeeper() {
     for (const process of [...this.processes.values()]) this.end(process, lost(process.key, 'its keeper died'));
+    this.steps = new Steps(this.options.clock);
   }
 
   /** A power cut, and an empty disk. */
@@ -185,6 +206,15 @@ export class SimWorker {
         return true;
       },
       stop: (key) => about(key, ({ stopping }) => stopping.terminate(graceMs)),
+      signal: (key, number, signal) =>
+        about(key, (process) => {
+          if (number <= process.lastSignal) return;
+          process.lastSignal = number;
+          this.options.onSignal?.(key, number, signal);
+        }),
+      callStep: (key, call, answer) =>
+        tellKeeper(() => this.steps.call(key, call, (given) => tellKeeper(() => answer(given)))),
+      countSilence: (elapsedMs) => this.steps.countSilence(elapsedMs),
       changeTimeLimit: (key, timeLimitMs) =>
         about(key, ({ stopping, startedAt }) => stopping.limitTo(startedAt + (timeLimitMs ?? Infinity), graceMs)),
       usage: (key) => {
@@ -205,16 +235,19 @@ export class SimWorker {
     return isMissing ? `cannot enter ${cwd}: ENOENT` : null;
   }
 
-  /** `sleep MS [EXIT_CODE]` takes that long; anything else ends at once with 0. */
-  private execute({ id, attempt, command = [], timeLimitMs = Infinity }: Launch, events: RunEvents) {
+  private execute(launch: Launch, events: RunEvents) {
+    const { id, attempt, command = [], timeLimitMs = Infinity, attached, nodeRank = 0 } = launch;
     const { clock, onExecute } = this.options;
-    const [durationMs = 0, exitCode = 0] = command[0] === 'sleep' ? command.slice(1).map(Number) : [];
+    const { durationMs, exitCode } = courseOf(command);
     const process: FakeProcess = {
       key: { id, attempt },
       startedAt: clock.monotonic(),
-      cancel: clock.after(durationMs, () => this.finish(process, exitCode, null)),
+      lastSignal: 0,
+      stepEnders: new Set(),
+      cancel: isHolder(launch) ? () => {} : clock.after(durationMs, () => this.finish(process, exitCode, null)),
       events,
       stopping: new Stopping(clock, (signal) => {
+        if (process.stopping.exceeded) process.events?.onExceeded(process.stopping.exceeded);
         process.cancel();
         process.cancel = clock.after(0, () => this.finish(process, null, signal));
       }),
@@ -222,21 +255,57 @@ export class SimWorker {
     process.stopping.limitTo(process.startedAt + timeLimitMs, graceMs);
     this.processes.set(attemptName(process.key), process);
     this.outputs.set(attemptName(process.key), `job ${id}, attempt ${attempt}\n`);
-    onExecute(id, attempt, command);
+    this.steps.open(process.key, {
+      takesSteps: true,
+      startRanks: (step, spec, rankEvents) => this.startRanks(process, step, spec, rankEvents),
+      onSilence: () => attached && nodeRank === 0 && process.stopping.terminate(graceMs, 'caller-gone'),
+    });
+    if (!isHolder(launch)) onExecute(id, attempt, command);
     events.onStart();
+  }
+
+  /** Each rank prints `rank N` and a line break, and reads nothing. */
+  private startRanks({ key, stepEnders }: FakeProcess, step: number, spec: StepSpec, events: RankEvents): Ranks {
+    const { clock, onRank } = this.options;
+    const { durationMs, exitCode } = courseOf(spec.command);
+    const end = (signal: string | null) =>
+      clock.defer(() => {
+        if (!stepEnders.delete(end)) return;
+        for (const rank of spec.ranks) events.onEvent({ rank, exitCode: signal ? null : exitCode, signal });
+        events.onOver();
+      });
+    stepEnders.add(end);
+    for (const rank of spec.ranks) onRank?.(key, step, rank);
+    clock.defer(() => {
+      for (const rank of spec.ranks) events.onEvent({ rank, stream: 'stdout', data: btoa(`rank ${rank}\n`) });
+      events.onLaunched();
+    });
+    clock.after(durationMs, () => end(null));
+    const ignore = () => {};
+    return {
+      unreadBytes: null,
+      write: ignore,
+      resumeOutput: ignore,
+      resize: ignore,
+      signal: end,
+      stop: () => end('SIGTERM'),
+    };
   }
 
   private finish(process: FakeProcess, exitCode: number | null, signal: string | null) {
     const {
       key,
-      stopping: { exceeded },
+      stopping: { exceeded, sent },
     } = process;
-    this.end(process, { type: 'jobFinish', ...key, exitCode, signal, exceeded, usage: this.usageOf(process) });
+    const cause = { exceeded, wasStopped: sent && (true as const) };
+    this.end(process, { type: 'jobFinish', ...key, exitCode, signal, ...cause, usage: this.usageOf(process) });
   }
 
   private end(process: FakeProcess, fact: EndFact) {
     process.cancel();
     process.stopping.release();
+    for (const endRanks of process.stepEnders) endRanks('SIGKILL');
+    this.steps.close(process.key);
     this.processes.delete(attemptName(process.key));
     this.results.set(attemptName(process.key), fact);
     process.events?.onEnd(fact);

@@ -6,6 +6,8 @@ import { suite } from '../support/suite.js';
 import { awaitFile, isRunning, pidIn, shell } from './processes.js';
 import { workerBench } from './scripted-leader.js';
 
+const jobVariables = (id: number) => ({ XCE_JOB_ID: id, XCE_ATTEMPT: 1, XCE_NODES: 'w1', XCE_CPUS: 1 });
+
 suite('worker jobs', (test) => {
   test('reports exit codes and signals as they were, and keeps only the output', async (context) => {
     const { join, dataDir } = workerBench(context);
@@ -57,7 +59,7 @@ suite('worker jobs', (test) => {
     for (const id of [1, 2, 3, 4, 5, 6]) assert.equal((await leader.end(id)).exitCode, 0);
 
     assert.deepEqual((await leader.output(1)).split('\0').slice(0, -1), odd);
-    const expected = Object.entries({ ...env, PWD: process.env.HOME, XCE_JOB_ID: '2', XCE_ATTEMPT: '1' }).map((pair) =>
+    const expected = Object.entries({ ...env, PWD: process.env.HOME, ...jobVariables(2) }).map((pair) =>
       pair.join('='),
     );
     assert.deepEqual((await leader.output(2)).split('\0').slice(0, -1).sort(), expected.sort());
@@ -96,7 +98,7 @@ suite('worker jobs', (test) => {
     );
     for (const [index, env] of environments.entries()) {
       await leader.end(index + 1);
-      const expected = Object.entries({ ...base, ...env, XCE_JOB_ID: index + 1, XCE_ATTEMPT: 1 });
+      const expected = Object.entries({ ...base, ...env, ...jobVariables(index + 1) });
       const seen = (await leader.output(index + 1)).split('\0').slice(0, -1);
       assert.deepEqual(seen.sort(), expected.map((pair) => pair.join('=')).sort());
     }

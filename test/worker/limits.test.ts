@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { mkdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { availableParallelism, totalmem } from 'node:os';
-import { cpuQuota } from '../../src/worker/system/capacity.js';
+import { cpuQuota } from '../../src/worker/system/cgroup.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
 import { temporaryFolder } from '../support/temporary.js';

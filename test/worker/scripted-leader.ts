@@ -3,6 +3,7 @@ import { nanoid } from 'nanoid';
 import { systemClock } from '../../src/cli/daemon/system-ports.js';
 import type { Listener, Network } from '../../src/ports/network.js';
 import { refuse, succeed } from '../../src/protocol/result.js';
+import type { StepAnswer, StepCall } from '../../src/protocol/steps.js';
 import {
   fromWorkerSchema,
   type FromWorker,
@@ -23,6 +24,7 @@ export class Leader {
   readonly received: FromWorker[] = [];
   closedFor: string | undefined;
   appliesReports = true;
+  private readonly stepCalls: ((answer: StepAnswer | undefined) => void)[] = [];
 
   constructor(
     readonly address: string,
@@ -39,6 +41,7 @@ export class Leader {
 
   receive(text: string) {
     const message = fromWorkerSchema.parse(JSON.parse(text));
+    if (message.type === 'stepAnswer') return this.stepCalls[message.request]!(message.answer);
     this.received.push(message);
     if (message.type === 'report' && this.appliesReports) this.send({ type: 'applied' });
   }
@@ -65,6 +68,17 @@ export class Leader {
     const isIt = (fact: WorkerFact) => fact.id === `${id}` && fact.attempt === attempt && isEnd(fact);
     // eslint-disable-next-line @typescript-eslint/no-explicit-any
     return eventually<any>(`the end of job ${id}`, () => this.facts.find(isIt));
+  }
+
+  started(id: number) {
+    return eventually(`job ${id} to start`, () => this.facts.some((fact) => fact.id === `${id}`));
+  }
+
+  callStep(id: number, call: StepCall) {
+    return new Promise<StepAnswer | undefined>((resolve) => {
+      const request = this.stepCalls.push(resolve) - 1;
+      this.send({ type: 'callStep', request, id: String(id), attempt: 1, call });
+    });
   }
 
   closed() {

@@ -20,6 +20,14 @@ import {
 /** For a parent that must leave nothing behind even if it is killed: the daemon stops when its stdin closes. */
 const tethered = (): Option => new Option('--tethered').hideHelp();
 
+function gpuOffer(text: string): WorkerFlags['gpus'] {
+  const colon = text.lastIndexOf(':');
+  if (text === 'auto') return text;
+  return { count: gpuCount(text.slice(colon + 1)), type: colon < 0 ? undefined : text.slice(0, colon) };
+}
+
+const workerLabels = (text: string, earlier: string[] = []): string[] => [...earlier, ...text.split(',')];
+
 export function register(program: Command): void {
   program
     .command('dev')
@@ -74,7 +82,8 @@ export function register(program: Command): void {
     .option('--name <name>', "this worker's name (default: the host name)")
     .option('--cpus <n>', 'CPUs to offer (default: all)', cpuCount)
     .option('--memory <size>', 'memory to offer, such as 64G (default: all)', positiveSize)
-    .option('--gpus <n>', 'GPUs to offer, within CUDA_VISIBLE_DEVICES (default: 0)', gpuCount)
+    .option('--gpus <n>', 'GPUs to offer, within CUDA_VISIBLE_DEVICES: N, TYPE:N or auto (default: 0)', gpuOffer)
+    .option('--label <name>', 'something that jobs and queues can require, such as nvme; may be repeated', workerLabels)
     .option('--resource <name=count>', 'something else to offer, such as licence=2; may be repeated', resourceCounts)
     .option(
       '--keep-output <size>',

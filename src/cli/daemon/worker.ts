@@ -5,6 +5,7 @@ import { discover } from '../../client/discovery.js';
 import { createNetwork } from '../../transport/network.js';
 import { startWorkerDaemon } from '../../worker/daemon.js';
 import { killJobs } from '../../worker/kill-jobs.js';
+import type { GpuOffer } from '../../worker/system/gpus.js';
 import { givenAccess, type AccessFlags } from '../input/access.js';
 import { runDaemon, type DaemonFlags, type Stop } from './lifetime.js';
 import { checkedName } from './names.js';
@@ -15,7 +16,8 @@ export interface WorkerFlags extends DaemonFlags, AccessFlags {
   readonly name?: string;
   readonly cpus?: number;
   readonly memory?: number;
-  readonly gpus?: number;
+  readonly gpus?: GpuOffer;
+  readonly label?: string[];
   readonly resource?: Record<string, number>;
   readonly keepOutput?: number;
 }
@@ -26,7 +28,7 @@ async function start(flags: WorkerFlags): Promise<Stop> {
   const { controllers, token, ca } = discover(givenAccess(flags));
   const dataDir = resolve(flags.data);
   const { cpus, memory: memoryBytes, gpus, resource: resources, keepOutput: keepOutputBytes } = flags;
-  const capacity = { cpus, memoryBytes, gpus, resources, keepOutputBytes };
+  const capacity = { cpus, memoryBytes, gpus, resources, labels: flags.label, keepOutputBytes };
   const logger = createLogger(name);
 
   const network = createNetwork({ token, ca });

@@ -1,5 +1,5 @@
 import type { Cancel } from '../../ports/clock.js';
-import type { AttemptKey, Launch, WorkerFact } from '../../protocol/worker-messages.js';
+import type { AttemptKey, Excess, Launch, WorkerFact } from '../../protocol/worker-messages.js';
 import type { Outbox } from './outbox.js';
 import { isEnd } from './record.js';
 import { attemptName, launchFailed, lost, type EndFact, type RunEvents } from './runner.js';
@@ -14,6 +14,7 @@ interface Live {
   launch?: Launch;
   isKilled?: true;
   hasStarted?: true;
+  exceeded?: Excess;
 }
 
 /** Takes each attempt from its launch until its end is applied, and starts none twice. */
@@ -63,14 +64,14 @@ export class Attempts {
     });
   }
 
-  kill(key: AttemptKey): void {
+  kill(key: AttemptKey, warns?: boolean): void {
     if (!this.isOnRecord(key)) {
       this.accept(key);
       return this.end(lost(key, 'the worker has no record of it'));
     }
     const live = this.live.get(attemptName(key));
     if (live?.launch) live.isKilled = true;
-    else if (live) this.ports.runner.stop(live.key);
+    else if (live) this.ports.runner.stop(live.key, warns);
   }
 
   changeTimeLimit(key: AttemptKey, timeLimitMs: number | null): void {
@@ -108,6 +109,10 @@ export class Attempts {
         live.hasStarted = true;
         this.outbox.add({ type: 'jobStart', ...live.key });
       },
+      onExceeded: (excess) => {
+        live.exceeded = excess;
+        this.reportUsage(live);
+      },
       onEnd: (fact) => this.end(fact),
     };
   }
@@ -119,12 +124,14 @@ export class Attempts {
     if (fact.type === 'jobFail') this.ports.logger.warn(fact, 'an attempt failed without a result');
   }
 
+  private reportUsage({ key, exceeded }: Live): void {
+    const usage = this.ports.runner.usage(key);
+    if (usage) this.outbox.add({ type: 'jobUsage', ...key, usage, ...(exceeded && { exceeded }) });
+  }
+
   private scheduleUsage(): void {
     this.cancelUsage = this.ports.clock.after(this.settings.usageEveryMs ?? defaultUsageEveryMs, () => {
-      for (const { key } of this.live.values()) {
-        const usage = this.ports.runner.usage(key);
-        if (usage) this.outbox.add({ type: 'jobUsage', ...key, usage });
-      }
+      for (const live of this.live.values()) this.reportUsage(live);
       this.scheduleUsage();
     });
   }

@@ -8,10 +8,7 @@ const silentHeartbeats = 3;
 const shortestHeartbeatMs = 10;
 
 /** What only a leader that has welcomed us may say. */
-export type Order = Extract<
-  ToWorker,
-  { type: 'jobText' | 'launch' | 'check' | 'kill' | 'timeLimit' | 'applied' | 'readOutput' }
->;
+export type Order = Exclude<ToWorker, { type: 'redirect' | 'refused' | 'welcome' | 'heartbeat' | 'controllers' }>;
 
 export type Hangup =
   | { readonly type: 'closed' | 'refused'; readonly reason: string }

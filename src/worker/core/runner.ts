@@ -2,6 +2,8 @@ import type { Usage } from '../../protocol/jobs.js';
 import { limits } from '../../protocol/limits.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import type { Reply } from '../../protocol/result.js';
+import type { Signal } from '../../protocol/signals.js';
+import type { StepAnswer, StepCall } from '../../protocol/steps.js';
 import type { AttemptKey, Excess, Launch, WorkerFact } from '../../protocol/worker-messages.js';
 
 export type EndFact = Extract<WorkerFact, { type: 'jobFinish' | 'jobFail' }>;
@@ -9,6 +11,8 @@ export type EndFact = Extract<WorkerFact, { type: 'jobFinish' | 'jobFail' }>;
 /** They are called in this order, and possibly before the call that takes them has returned. */
 export interface RunEvents {
   onStart(): void;
+  /** It is being ended for this. */
+  onExceeded(excess: Excess): void;
   /** None of its processes is left. */
   onEnd(fact: EndFact): void;
 }
@@ -29,8 +33,14 @@ export interface Runner {
   probe(): void;
   /** Follows an attempt that an earlier worker accepted. False, with no event, if it has provably never started. */
   adopt(key: AttemptKey, events: RunEvents, recorded: RecordedLimits): boolean;
-  /** TERM to all its processes, and KILL after the grace. It may be repeated. */
-  stop(key: AttemptKey): void;
+  /** TERM to all its processes, or with `warns` its warning if it has one, and KILL after the grace. It may be repeated. */
+  stop(key: AttemptKey, warns?: boolean): void;
+  /** Delivers it, unless it has had one of that number or a higher one, from this worker or an earlier one. */
+  signal(key: AttemptKey, number: number, signal: Signal): void;
+  /** Answers with nothing if there is no such step, and it cannot be started now. */
+  callStep(key: AttemptKey, call: StepCall, answer: (answer: StepAnswer | undefined) => void): void;
+  /** The worker has had a leader for this long, so the callers of steps could have been heard. */
+  countSilence(elapsedMs: number): void;
   /** The limit counts from the attempt's start. */
   changeTimeLimit(key: AttemptKey, timeLimitMs: number | null): void;
   /** What it has used so far, if it still runs. */
@@ -41,9 +51,18 @@ export interface Runner {
   discard(key: AttemptKey): void;
 }
 
+export function keyOf({ id, attempt }: AttemptKey): AttemptKey {
+  return { id, attempt };
+}
+
 /** Names an attempt in tables and in files. */
 export function attemptName({ id, attempt }: AttemptKey): string {
   return `${id}.${attempt}`;
+}
+
+/** Such an attempt only holds its share of the worker for steps. A process that does nothing takes its command's place. */
+export function isHolder({ attached = false, nodeRank = 0 }: Launch): boolean {
+  return attached || nodeRank > 0;
 }
 
 /** The cause comes last, so a long path loses its middle. */

@@ -1,13 +1,14 @@
 import type { Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
 import type { Network } from '../../ports/network.js';
-import type { Capacity, Containment } from '../../protocol/workers.js';
+import type { Capacity, Containment, Traits } from '../../protocol/workers.js';
 import type { DurableRecord } from './record.js';
 import type { Runner } from './runner.js';
 
 export interface WorkerSettings {
   readonly name: string;
   readonly capacity: Capacity;
+  readonly traits?: Traits;
   /** Names the data directory during this boot of this machine. */
   readonly home: string;
   readonly containment: Containment;

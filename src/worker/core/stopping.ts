@@ -49,3 +49,34 @@ export class Stopping {
     this.send(signal);
   }
 }
+
+/** When a started attempt is warned of its time limit: once, and again only if the limit is then put off far enough. */
+export class WarningTimer {
+  /** When the last warning was due, on the monotonic clock. */
+  private lastDueAt: number | undefined;
+  private cancel: Cancel | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly beforeMs: number,
+    private readonly warn: () => void,
+  ) {}
+
+  /** Replaces the time limit. */
+  limitTo(startedAt: number, timeLimitMs: number): void {
+    this.release();
+    // At the very start, a warning would find no handler yet and end the job.
+    const dueAt = startedAt + (timeLimitMs > this.beforeMs ? timeLimitMs - this.beforeMs : timeLimitMs / 2);
+    const leftMs = dueAt - this.clock.monotonic();
+    const isGiven = this.lastDueAt !== undefined && (dueAt <= this.lastDueAt || leftMs <= 0);
+    if (dueAt === Infinity || isGiven) return;
+    this.cancel = this.clock.after(Math.max(0, leftMs), () => {
+      this.lastDueAt = dueAt;
+      this.warn();
+    });
+  }
+
+  release(): void {
+    this.cancel?.();
+  }
+}

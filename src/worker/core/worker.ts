@@ -12,10 +12,10 @@ import { Health } from './health.js';
 import type { Order } from './leader-connection.js';
 import { LeaderLink } from './link.js';
 import { Outbox } from './outbox.js';
-import { shortened } from './runner.js';
+import { keyOf, shortened } from './runner.js';
 import type { WorkerPorts, WorkerSettings } from './settings.js';
 
-const tellLaunchingEveryMs = 1000;
+const tickMs = 1000;
 
 /** Runs a worker over the given ports, from whatever its record holds. Stopping it leaves its jobs running. */
 export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { stop(): void } {
@@ -27,7 +27,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
   const texts = new Map<number, JobText>();
   let leaderVersion = 0;
   let connections = 0;
-  let cancelLaunching: Cancel = ports.clock.after(tellLaunchingEveryMs, tellLaunching);
+  let cancelTick: Cancel = ports.clock.after(tickMs, tick);
   const health = new Health(ports, tellHealth);
   health.probe();
   const link: LeaderLink = new LeaderLink(settings.controllers, ports, {
@@ -71,6 +71,7 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
       home: settings.home,
       containment: settings.containment,
       fault: health.fault,
+      ...settings.traits,
     };
   }
 
@@ -89,7 +90,15 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
           ),
         );
       case 'kill':
-        return attempts.kill(order);
+        return attempts.kill(order, order.warns);
+      case 'signal':
+        return ports.runner.signal(keyOf(order), order.number, { signal: order.signal, to: order.to });
+      case 'callStep':
+        return ports.runner.callStep(
+          keyOf(order),
+          order.call,
+          whileConnected((answer) => link.send({ type: 'stepAnswer', request: order.request, answer })),
+        );
       case 'timeLimit':
         return attempts.changeTimeLimit(order, order.timeLimitMs);
       case 'applied':
@@ -132,13 +141,18 @@ export function startWorker(settings: WorkerSettings, ports: WorkerPorts): { sto
   function tellLaunching(): void {
     const launching = attempts.launching();
     if (launching.length > 0 && leaderVersion >= 2) link.send({ type: 'launching', attempts: launching });
-    cancelLaunching = ports.clock.after(tellLaunchingEveryMs, tellLaunching);
+  }
+
+  function tick(): void {
+    tellLaunching();
+    if (leaderVersion > 0) ports.runner.countSilence(tickMs);
+    cancelTick = ports.clock.after(tickMs, tick);
   }
 
   return {
     stop() {
       link.stop();
-      cancelLaunching();
+      cancelTick();
       health.stop();
       attempts.stop();
     },

@@ -19,7 +19,7 @@ import { describeErrno, explaining } from '../system/errno.js';
 import { cautious, readRange, unless, within, type Part } from '../system/files.js';
 import { accountOf, type Account } from './account.js';
 
-const { O_APPEND, O_CREAT, O_RDONLY, O_WRONLY } = constants;
+const { O_APPEND, O_CREAT, O_RDONLY, O_TRUNC, O_WRONLY } = constants;
 const maxLinks = 40;
 
 interface FileIdentity {
@@ -64,12 +64,18 @@ function refuseDescriptors(wanted: string): void {
   }
 }
 
-/** Opens for appending, so that no earlier attempt's output is lost. The caller closes the descriptor. */
-export function openChosenOutput(wanted: string, owner: string, umask: number): { descriptor: number; place: Place } {
+/** Opens for appending, since others may write there too. The caller closes the descriptor. */
+export function openChosenOutput(
+  wanted: string,
+  owner: string,
+  umask: number,
+  truncates: boolean,
+): { descriptor: number; place: Place } {
   return explaining(`write output to ${wanted}`, () => {
     const descriptor = accountOf(owner).act(() => {
       refuseDescriptors(wanted);
-      const open = (): number => openSync(wanted, O_WRONLY | O_APPEND | O_CREAT | cautious, 0o666 & ~umask);
+      const flags = O_WRONLY | O_APPEND | O_CREAT | (truncates ? O_TRUNC : 0) | cautious;
+      const open = (): number => openSync(wanted, flags, 0o666 & ~umask);
       return withFolders(wanted, 0o777 & ~umask, open);
     });
     try {

@@ -1,6 +1,7 @@
 // From a job's command, directory and environment to the program that is executed.
 import { statSync } from 'node:fs';
 import { resolve } from 'node:path';
+import { expandText } from '../../protocol/job-context.js';
 import type { Start } from '../keeper/messages.js';
 import { describeErrno } from '../system/errno.js';
 import { readPart, unless, within } from '../system/files.js';
@@ -30,10 +31,12 @@ export function settingOf({ launch, underlying, overriding }: Start, account: Ac
   const { PWD: inherited = cwd } = launch.env ?? {};
   // The submitter's shell may know the same directory by a path through links.
   const PWD = inherited !== cwd && isSameFolder(account, inherited, cwd) ? inherited : cwd;
+  const patterns = Object.entries(launch.envPatterns ?? {});
+  const expanded = Object.fromEntries(patterns.map(([name, pattern]) => [name, expandText(pattern, launch)]));
   return {
     account,
     cwd,
-    env: { ...underlying, HOME: account.home, USER: account.name, ...launch.env, PWD, ...overriding },
+    env: { ...underlying, HOME: account.home, USER: account.name, ...launch.env, ...expanded, PWD, ...overriding },
   };
 }
 
@@ -79,8 +82,14 @@ function findProgram(program: string, { account, cwd, env }: Setting): string {
   throw new Error(`cannot run ${failure ?? `${program} from the PATH: ${describeErrno('ENOENT')}`}`);
 }
 
+/** What the kernel would make of a `#!` line: a program, and all the rest as one argument. */
+export function parseInterpreter(text: string): [program: string, ...option: string[]] | undefined {
+  const [, program, option = ''] = /^#![ \t]*([^ \t\n\0]+)[ \t]*([^\n\0]*)/.exec(text) ?? [];
+  return program === undefined ? undefined : option.trim() ? [program, option.trim()] : [program];
+}
+
 export function checkInterpreter(text: string, subject: string, { account, cwd }: Setting): void {
-  const interpreter = /^#![ \t]*([^ \t\n\0]+)/.exec(text)?.[1];
+  const [interpreter] = parseInterpreter(text) ?? [];
   const problem = interpreter && problemWith(account, within(cwd, interpreter), 'program');
   if (!problem) return;
   // Quoted, to show the carriage return of a DOS line ending.

@@ -16,7 +16,7 @@ import { attemptName } from '../core/runner.js';
 import { unless, within } from '../system/files.js';
 import { accountOf, type Account } from './account.js';
 import type { AttemptFolder } from './attempt-folder.js';
-import { checkInterpreter, type Setting } from './invocation.js';
+import { checkInterpreter, parseInterpreter, type Setting } from './invocation.js';
 
 const maxLinkedNeighbours = 10_000;
 const cannotCreate = ['ENOENT', 'ENOTDIR', 'EACCES', 'EPERM', 'EROFS', 'ENAMETOOLONG', 'ENOSPC', 'EDQUOT'];
@@ -44,12 +44,12 @@ export function scriptCommand(launch: Launch, script: string, setting: Setting, 
 }
 
 /**
- * What the kernel would make of the `#!` line. The copy is never executed itself: that fails with ETXTBSY while a process
- * that another thread has just started holds the descriptor that wrote it, and on a file system mounted noexec.
+ * The copy is never executed itself: that fails with ETXTBSY while a process that another thread has just started holds
+ * the descriptor that wrote it, and on a file system mounted noexec.
  */
 function interpreterOf(script: string, { cwd }: Setting): string[] {
-  const [, program, option] = /^#![ \t]*([^ \t\n]+)[ \t]*([^\n]*)/.exec(script) ?? [];
-  return program === undefined ? ['/bin/sh'] : [within(cwd, program), ...(option?.trim() ? [option.trim()] : [])];
+  const [program, ...option] = parseInterpreter(script) ?? ['/bin/sh'];
+  return [within(cwd, program), ...option];
 }
 
 /** Interpreters look for a script's neighbours beside the very file that they run. */

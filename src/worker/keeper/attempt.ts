@@ -1,13 +1,17 @@
 import { existsSync } from 'node:fs';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import { messageOf } from '../../protocol/errors.js';
-import type { AttemptKey } from '../../protocol/worker-messages.js';
+import type { Signal, SignalTarget } from '../../protocol/signals.js';
+import type { StepSpec } from '../../protocol/steps.js';
+import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
 import { attemptName, type EndFact } from '../core/runner.js';
-import { Stopping } from '../core/stopping.js';
+import type { RankEvents, Ranks } from '../core/step.js';
+import type { StepHost } from '../core/steps.js';
+import { Stopping, WarningTimer, type StopSignal } from '../core/stopping.js';
 import type { ErrandPool } from '../errands/pool.js';
 import type { Cgroup } from '../system/cgroup.js';
 import type { Exit } from '../system/libc.js';
-import { signalGroups, type Process } from '../system/proc.js';
+import { hasHandler, signalEach, signalGroups, type Process } from '../system/proc.js';
 import type { AttemptNews, KeeperSettings } from './messages.js';
 import { Meter } from './meter.js';
 import { pathsOf, type AttemptPaths } from './paths.js';
@@ -21,6 +25,8 @@ const lookEveryMs = 1000;
 const restFactor = 10;
 const longestRestMs = 5000;
 const tidyTimeoutMs = 2000;
+/** These are meant for every process, whether or not it handles them. */
+const sweepingSignals = ['SIGINT', 'SIGTERM', 'SIGKILL', 'SIGQUIT', 'SIGSTOP', 'SIGCONT'];
 
 /** What the keeper's attempts share. */
 export interface Keep {
@@ -34,7 +40,7 @@ export interface Keep {
 }
 
 /** One attempt in the keeper's hands: measured, held to its limits, and ended only once none of its processes is left. */
-export abstract class Attempt {
+export abstract class Attempt implements StepHost {
   end: EndFact | undefined;
   /** False while only memory has its end, as on a full disk. */
   isEndSaved = false;
@@ -48,6 +54,9 @@ export abstract class Attempt {
   protected isEnding = false;
   /** False if it is known to have neither a script nor output of its owner's choice. */
   protected mayHaveNotes = true;
+  protected warnsInPlaceOfTerm = false;
+  private readonly warningTimer: WarningTimer | undefined;
+  private lastSignal = 0;
   private timeLimitMs: number | null = null;
   private isAnnounced = false;
   private cancelLook: Cancel | undefined;
@@ -55,27 +64,58 @@ export abstract class Attempt {
   constructor(
     readonly key: AttemptKey,
     protected readonly keep: Keep,
+    private readonly terms: Pick<Launch, 'graceMs' | 'warning'> = {},
   ) {
     this.paths = pathsOf(keep.dataDir, key);
-    this.stopping = new Stopping(keep.clock, (signal) => this.signal(signal));
+    this.stopping = new Stopping(keep.clock, (signal) => {
+      this.insistOn(signal);
+      if (this.stopping.exceeded) keep.tell(this, 'usage');
+    });
+    const { warning } = terms;
+    this.warningTimer =
+      warning && new WarningTimer(keep.clock, warning.beforeMs, () => this.stopping.sent ?? this.tryToDeliver(warning));
   }
+
+  abstract readonly takesSteps: boolean;
+
+  abstract startRanks(step: number, spec: StepSpec, events: RankEvents): Ranks;
+
+  abstract onSilence(): void;
 
   get news(): AttemptNews {
-    return { key: this.key, hasStarted: this.startedAt !== undefined, usage: this.meter.usage, end: this.end };
+    const { key, end, meter, stopping } = this;
+    return { key, hasStarted: this.startedAt !== undefined, usage: meter.usage, exceeded: stopping.exceeded, end };
   }
 
-  stop(): void {
-    if (!this.isEnding) this.stopping.terminate(this.keep.settings.graceMs);
+  stop(warns = false): void {
+    if (this.isEnding || this.stopping.sent) return;
+    this.warnsInPlaceOfTerm = warns && this.terms.warning !== undefined;
+    this.stopping.terminate(this.graceMs);
+  }
+
+  /** Each number counts once. */
+  signal(number: number, signal: Signal): void {
+    if (number <= this.lastSignal || this.isEnding) return;
+    this.lastSignal = number;
+    this.tryToDeliver(signal);
   }
 
   limitTime(timeLimitMs: number | null): void {
     this.timeLimitMs = timeLimitMs;
     if (this.startedAt === undefined || this.isEnding) return;
-    this.stopping.limitTo(this.startedAt + (timeLimitMs ?? Infinity), this.keep.settings.graceMs);
+    this.stopping.limitTo(this.startedAt + (timeLimitMs ?? Infinity), this.graceMs);
+    this.warningTimer?.limitTo(this.startedAt, timeLimitMs ?? Infinity);
+  }
+
+  protected get graceMs(): number {
+    return this.terms.graceMs ?? this.keep.settings.graceMs;
   }
 
   /** Its processes, as they are now. */
   protected abstract processes(): Process[];
+
+  /** Those of them that a user's signal may reach. */
+  protected abstract targets(to: SignalTarget): Process[];
 
   /** Ends it, if none of its processes is left. */
   protected abstract maybeEnd(): void;
@@ -86,17 +126,17 @@ export abstract class Attempt {
     this.lookAfter(firstLookMs);
   }
 
-  protected signal(signal: NodeJS.Signals): void {
-    const isSent = this.tolerate('signal', () => {
-      if (signal === 'SIGKILL') this.cgroup?.kill();
-      signalGroups(this.processes(), signal);
-    });
-    if (!isSent) this.keep.clock.after(lookLimitedEveryMs, () => this.isEnding || this.signal(signal));
+  protected sendStop(signal: StopSignal): void {
+    const { warning } = this.terms;
+    if (signal === 'SIGTERM' && this.warnsInPlaceOfTerm && warning) return this.deliver(warning);
+    if (signal === 'SIGKILL') this.cgroup?.kill();
+    signalGroups(this.processes(), signal);
   }
 
-  protected finished({ exitCode, signal }: Exit, message?: string): EndFact {
-    const { exceeded } = this.stopping;
-    return { type: 'jobFinish', ...this.key, exitCode, signal, exceeded, usage: this.meter.usage, message };
+  protected finished({ exitCode, signal }: Exit, wasStopped: boolean, message?: string): EndFact {
+    const { key, meter, stopping } = this;
+    const cause = { exceeded: stopping.exceeded, wasStopped: wasStopped || undefined };
+    return { type: 'jobFinish', ...key, exitCode, signal, ...cause, usage: meter.usage, message };
   }
 
   /** No process of it is left. `outcome` may wait for the last of its output. */
@@ -104,6 +144,7 @@ export abstract class Attempt {
     this.isEnding = true;
     this.cancelLook?.();
     this.stopping.release();
+    this.warningTimer?.release();
     const end = await outcome();
     this.tolerate('remove the cgroup of', () => this.cgroup?.remove());
     if (this.mayHaveNotes) await this.tidy();
@@ -121,6 +162,26 @@ export abstract class Attempt {
       this.warn(what, error);
       return false;
     }
+  }
+
+  private insistOn(signal: StopSignal): void {
+    const isSent = this.tolerate('signal', () => this.sendStop(signal));
+    if (!isSent) this.keep.clock.after(lookLimitedEveryMs, () => this.isEnding || this.insistOn(signal));
+  }
+
+  /** A failure comes while the processes are looked for, before any has the signal. */
+  private tryToDeliver(signal: Signal): void {
+    const isSent = this.tolerate('signal', () => this.deliver(signal));
+    if (!isSent) this.keep.clock.after(lookLimitedEveryMs, () => this.isEnding || this.tryToDeliver(signal));
+  }
+
+  /** A signal that some processes handle spares the rest, so that it does not end the shell or launcher above them. */
+  private deliver({ signal, to = 'job' }: Signal): void {
+    const targets = this.targets(to);
+    if (to !== 'job') return signalEach(targets, signal);
+    const handlers = sweepingSignals.includes(signal) ? [] : targets.filter(({ pid }) => hasHandler(pid, signal));
+    if (handlers.length > 0) signalEach(handlers, signal);
+    else signalGroups(targets, signal);
   }
 
   private warn(what: string, error: unknown): void {

@@ -1,5 +1,8 @@
+import type { SignalTarget } from '../../protocol/signals.js';
+import type { StepSpec } from '../../protocol/steps.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { lost, type EndFact, type RecordedLimits } from '../core/runner.js';
+import type { RankEvents, Ranks } from '../core/step.js';
 import { Cgroup } from '../system/cgroup.js';
 import { markOf } from '../system/marks.js';
 import { ageMsOf, familiesIn, isAlive, recentScan, type Process } from '../system/proc.js';
@@ -37,12 +40,31 @@ export class InheritedAttempt extends Attempt {
     if (!hasShell) this.stopping.kill();
   }
 
+  get takesSteps(): boolean {
+    return !this.isEnding;
+  }
+
+  /** Its directory, environment and owner are not on record, so every rank fails. */
+  startRanks(_step: number, { ranks }: StepSpec, events: RankEvents): Ranks {
+    const problem = 'a job that was started by an earlier keeper, or by release 1.0.0, takes no steps';
+    const ignore = (): void => {};
+    this.keep.clock.defer(() => {
+      for (const rank of ranks) events.onEvent({ rank, exitCode: null, signal: null, problem });
+      events.onOver();
+    });
+    return { unreadBytes: null, write: ignore, resumeOutput: ignore, resize: ignore, signal: ignore, stop: ignore };
+  }
+
+  onSilence(): void {
+    // It has no caller.
+  }
+
   /** Only the first call counts, since the leader may have changed the time limit after it. */
   holdTo({ timeLimitMs, memoryBytes, exceeded }: RecordedLimits): void {
     if (this.hasLimits || this.isEnding) return;
     this.hasLimits = true;
     this.memoryBytes = memoryBytes;
-    if (exceeded) this.stopping.terminate(this.keep.settings.graceMs, exceeded);
+    if (exceeded) this.stopping.terminate(this.graceMs, exceeded);
     // One that has ended meanwhile keeps its own result.
     else if (this.isShellRunning()) this.limitTime(timeLimitMs ?? null);
   }
@@ -59,12 +81,18 @@ export class InheritedAttempt extends Attempt {
     return found.sort((a, b) => Number(b.pid === this.session) - Number(a.pid === this.session));
   }
 
+  /** The shell of release 1.0.0 is not the job's, but its child is the command. */
+  protected targets(to: SignalTarget): Process[] {
+    const all = this.processes().filter(({ pid }) => pid !== this.session);
+    return all.filter(({ parent }) => to === 'job' || (to === 'command' && parent === this.session));
+  }
+
   protected maybeEnd(): void {
     if (this.isShellRunning()) return;
     if (this.processes().length === 0 && !this.cgroup?.isPopulated) {
       const end = this.outcome();
       void this.conclude(() => end);
-    } else if (this.stopping.sent !== 'SIGTERM') this.signal('SIGKILL');
+    } else if (this.stopping.sent !== 'SIGTERM') this.sendStop('SIGKILL');
   }
 
   private isShellRunning(): boolean {
@@ -79,9 +107,9 @@ export class InheritedAttempt extends Attempt {
     if (end?.type === 'jobFinish') {
       this.meter.raiseTo(end.usage);
       this.stopping.exceeded ??= end.exceeded;
-      return this.finished(end);
+      return this.finished(end, sent !== undefined);
     }
-    if (hasShell && sent && this.session) return this.finished({ exitCode: null, signal: sent });
+    if (hasShell && sent && this.session) return this.finished({ exitCode: null, signal: sent }, true);
     if (!hasShell && beginning) return lost(this.key, 'its keeper died, so it was killed');
     return lost(this.key, 'the worker found no process and no result');
   }

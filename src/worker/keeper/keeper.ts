@@ -4,14 +4,16 @@ import type { Cancel, Clock } from '../../ports/clock.js';
 import { messageOf } from '../../protocol/errors.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';
+import { Steps } from '../core/steps.js';
 import { ErrandPool } from '../errands/pool.js';
 import { allowedCpus, setUmask } from '../system/libc.js';
 import { firstMarkOf, killMarked } from '../system/marks.js';
 import type { Attempt } from './attempt.js';
 import { Children } from './children.js';
+import { subjectOf, type Launcher } from './first-process.js';
 import { InheritedAttempt } from './inherited-attempt.js';
 import type { AttemptNews, FromKeeper, KeeperSettings, Question, Start, ToKeeper } from './messages.js';
-import { OwnAttempt, subjectOf, type Launcher } from './own-attempt.js';
+import { OwnAttempt } from './own-attempt.js';
 import { keyOfFile, pathsOf, removeRunFile } from './paths.js';
 import { SpareFiles } from './spare-files.js';
 import { readStatus } from './status-file.js';
@@ -36,6 +38,7 @@ export class Keeper implements Launcher {
   readonly umask = setUmask(0);
   settings: KeeperSettings = { graceMs: 0, offeredCpus: Infinity, cgroupTree: undefined };
   private readonly attempts = new Map<string, Attempt>();
+  private readonly steps: Steps;
   /** Attempts that are to be forgotten once they have ended. */
   private readonly unwanted = new Set<Attempt>();
   private readonly cpus = allowedCpus();
@@ -53,6 +56,7 @@ export class Keeper implements Launcher {
     this.spares = new SpareFiles(`${dataDir}/spare`);
     this.errands = new ErrandPool(errandProgram, clock);
     this.children = new Children(firstMark, this.errands, (message) => this.warn(message));
+    this.steps = new Steps(clock);
     this.inherit();
     // Whatever has one of our marks already was left by a keeper that died.
     killMarked(firstMark);
@@ -64,11 +68,17 @@ export class Keeper implements Launcher {
     return [...this.attempts.values()].every(({ isEndSaved }) => isEndSaved);
   }
 
+  /** The caller of a step has yet to take the last of it. */
+  get hasSteps(): boolean {
+    return !this.steps.isEmpty;
+  }
+
   news(): AttemptNews[] {
     return [...this.attempts.values()].map(({ news }) => news);
   }
 
-  obey(order: ToKeeper): void {
+  /** Each worker numbers its own questions, so `reply` must reach none but the one that asks. */
+  obey(order: ToKeeper, reply: (message: FromKeeper) => void): void {
     const attempt = 'key' in order ? this.attempts.get(attemptName(order.key)) : undefined;
     switch (order.type) {
       case 'settings':
@@ -82,15 +92,23 @@ export class Keeper implements Launcher {
       case 'timeLimit':
         return attempt?.limitTime(order.timeLimitMs);
       case 'stop':
-        return attempt?.stop();
+        return attempt?.stop(order.warns);
+      case 'signal':
+        return attempt?.signal(order.number, order.signal);
+      case 'silence':
+        return this.steps.countSilence(order.elapsedMs);
+      case 'step':
+        return this.steps.call(order.key, order.call, (result) =>
+          reply({ type: 'answer', request: order.request, result }),
+        );
       case 'forget':
         return attempt && this.forget(attempt);
       case 'probe':
         return void this.probe();
       default:
         this.answer(order).then(
-          (result) => this.audience.send({ type: 'answer', request: order.request, result }),
-          (error: unknown) => this.audience.send({ type: 'answer', request: order.request, problem: messageOf(error) }),
+          (result) => reply({ type: 'answer', request: order.request, result }),
+          (error: unknown) => reply({ type: 'answer', request: order.request, problem: messageOf(error) }),
         );
     }
   }
@@ -98,6 +116,7 @@ export class Keeper implements Launcher {
   tell(attempt: Attempt, change: 'state' | 'usage'): void {
     if (change === 'state' || !this.audience.isBehind()) this.audience.send({ type: 'news', ...attempt.news });
     if (!attempt.end) return;
+    this.steps.close(attempt.key);
     if (this.unwanted.delete(attempt)) this.forget(attempt);
     this.audience.onEnd();
   }
@@ -121,15 +140,19 @@ export class Keeper implements Launcher {
     mkdirSync(folder, { recursive: true, mode: 0o700 });
     const keys = readdirSync(folder).flatMap((file) => (file.endsWith('.status') ? (keyOfFile(file) ?? []) : []));
     const found = keys.map((key) => ({ key, status: readStatus(this.dataDir, key) }));
-    for (const { key, status } of found) this.attempts.set(attemptName(key), new InheritedAttempt(key, this, status));
+    for (const { key, status } of found) this.add(new InheritedAttempt(key, this, status));
     for (const key of readdirSync(folder).flatMap((file) => keyOfFile(file) ?? []))
       if (!this.attempts.has(attemptName(key))) this.removeFiles(key);
   }
 
   private start(start: Start): void {
-    const name = attemptName(start.launch);
-    if (!this.attempts.has(name))
-      this.attempts.set(name, new OwnAttempt(start, this, this.freeCpus(start.launch.cpus)));
+    const { launch } = start;
+    if (!this.attempts.has(attemptName(launch))) this.add(new OwnAttempt(start, this, this.freeCpus(launch.cpus)));
+  }
+
+  private add(attempt: Attempt): void {
+    this.attempts.set(attemptName(attempt.key), attempt);
+    if (!attempt.end) this.steps.open(attempt.key, attempt);
   }
 
   /** Undefined if jobs are not pinned, as when the worker offers more CPUs than it has. */
@@ -160,7 +183,7 @@ export class Keeper implements Launcher {
     }
   }
 
-  private async answer(question: Question): Promise<unknown> {
+  private async answer(question: Exclude<Question, { type: 'step' }>): Promise<unknown> {
     const timeoutMs = questionTimeoutMs;
     if (question.type === 'check')
       return this.errands.run('check', question.start, { subject: subjectOf(question.start.launch), timeoutMs }).result;

@@ -2,16 +2,19 @@
 //
 // A keeper outlives an upgrade of its worker, so every later worker must go on speaking each version of this.
 import type { Socket } from 'node:net';
+import type { PatternValues } from '../../protocol/job-context.js';
 import type { Usage } from '../../protocol/jobs.js';
 import type { OutputStream } from '../../protocol/output.js';
-import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
+import type { Signal } from '../../protocol/signals.js';
+import type { StepCall } from '../../protocol/steps.js';
+import type { AttemptKey, Excess, Launch } from '../../protocol/worker-messages.js';
 import type { EndFact, RecordedLimits } from '../core/runner.js';
 
 export const keeperVersion = 1;
 
 /** A launch, with all that the worker adds to it. */
 export interface Start {
-  readonly launch: Launch;
+  readonly launch: Launch & Pick<PatternValues, 'rank'>;
   /** Variables that the job's own replace, and variables that replace the job's own. */
   readonly underlying: Readonly<Record<string, string>>;
   readonly overriding: Readonly<Record<string, string>>;
@@ -28,15 +31,19 @@ export interface KeeperSettings {
 
 export type Question =
   | { readonly type: 'check'; readonly start: Start }
+  | { readonly type: 'step'; readonly key: AttemptKey; readonly call: StepCall }
   | { readonly type: 'read'; readonly key: AttemptKey; readonly stream: OutputStream; readonly offset: number };
 
-/** All but a question are safe to repeat. */
+/** All but a question and `silence` are safe to repeat. */
 export type ToKeeper =
   | { readonly type: 'settings'; readonly settings: KeeperSettings }
   | { readonly type: 'start'; readonly start: Start }
   | { readonly type: 'limits'; readonly key: AttemptKey; readonly limits: RecordedLimits }
   | { readonly type: 'timeLimit'; readonly key: AttemptKey; readonly timeLimitMs: number | null }
-  | { readonly type: 'stop' | 'forget'; readonly key: AttemptKey }
+  | { readonly type: 'stop'; readonly key: AttemptKey; readonly warns?: boolean }
+  | { readonly type: 'signal'; readonly key: AttemptKey; readonly number: number; readonly signal: Signal }
+  | { readonly type: 'forget'; readonly key: AttemptKey }
+  | { readonly type: 'silence'; readonly elapsedMs: number }
   | { readonly type: 'probe' }
   | (Question & { readonly request: number });
 
@@ -45,6 +52,7 @@ export interface AttemptNews {
   readonly key: AttemptKey;
   readonly hasStarted: boolean;
   readonly usage: Usage;
+  readonly exceeded?: Excess;
   readonly end?: EndFact;
 }
 

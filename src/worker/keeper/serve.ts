@@ -1,7 +1,7 @@
 // The life of a keeper's process. A worker starts it, and it stays for as long as a worker is connected or a job runs.
 import { ftruncateSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
-import type { Clock } from '../../ports/clock.js';
+import type { Cancel, Clock } from '../../ports/clock.js';
 import { unless } from '../system/files.js';
 import { closeAtExec, lockForProcess } from '../system/libc.js';
 import { Keeper } from './keeper.js';
@@ -9,11 +9,14 @@ import { keeperVersion, receiveLines, sendLine, type ToKeeper } from './messages
 import { socketPath } from './paths.js';
 
 const firstWorkerTimeoutMs = 30_000;
+/** How long the last output of ended steps waits for a worker to come back and pass it on. */
+const lastOutputTimeoutMs = 600_000;
 /** What a terminal, a service manager or `pkill node` sends is meant for the worker. */
 const ignoredSignals = ['SIGTERM', 'SIGINT', 'SIGHUP', 'SIGUSR1'] as const;
 
 /** An ordinary exit would wait for any thread that hangs on a mount. */
-function leave(): void {
+function leave(socket: string): void {
+  rmSync(socket, { force: true });
   process.kill(process.pid, 'SIGKILL');
 }
 
@@ -37,6 +40,7 @@ export function serveKeeper(dataDir: string, errandProgram: string, clock: Clock
     onEnd: maybeLeave,
   });
   let isAwaitingWorker = true;
+  let cancelLeaving: Cancel | undefined;
   clock.after(firstWorkerTimeoutMs, stopAwaiting);
 
   function stopAwaiting(): void {
@@ -46,21 +50,23 @@ export function serveKeeper(dataDir: string, errandProgram: string, clock: Clock
 
   function maybeLeave(): void {
     if (worker || isAwaitingWorker || !keeper.isIdle) return;
-    rmSync(path, { force: true });
-    leave();
+    if (keeper.hasSteps) cancelLeaving ??= clock.after(lastOutputTimeoutMs, () => leave(path));
+    else leave(path);
   }
 
   function welcome(socket: Socket): void {
     // What the last worker sent and we have not read is dropped, so that the hello stays true.
     worker?.destroy();
     worker = socket;
+    cancelLeaving?.();
+    cancelLeaving = undefined;
     socket.on('error', () => undefined);
     socket.on('close', () => {
       if (worker === socket) worker = undefined;
       stopAwaiting();
     });
     sendLine(socket, { type: 'hello', version: keeperVersion, attempts: keeper.news() });
-    receiveLines<ToKeeper>(socket, (order) => keeper.obey(order));
+    receiveLines<ToKeeper>(socket, (order) => keeper.obey(order, (answer) => sendLine(socket, answer)));
   }
 
   rmSync(path, { force: true });

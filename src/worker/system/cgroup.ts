@@ -4,7 +4,7 @@
 // The tree is flat on purpose. Before systemd 254, a service can restart only once the tree's controllers are off, which
 // the kernel refuses if a group below uses them for children of its own. The keeper sets the limits again later.
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
-import { basename, dirname, join, relative } from 'node:path';
+import { basename, dirname, join, relative, resolve } from 'node:path';
 import { unless } from './files.js';
 import { readAttribute } from './libc.js';
 
@@ -20,10 +20,18 @@ function write(folder: string, file: string, value: string | number): boolean {
   return unless(['ENOENT'], () => writeFileSync(`${folder}/${file}`, `${value}`, { flag: 'r+' }) ?? true) ?? false;
 }
 
-function ownGroup(): string | undefined {
+/** Where cgroup v2 is mounted, and this process's group as a path from there. */
+export function ownGroup(): { mount: string; group: string } | undefined {
   const path = /^0::(\/.*)$/m.exec(read('/proc/self', 'cgroup'))?.[1];
   const [, root, mount] = /^(?:\S+ ){3}(\S+) (\S+) .* - cgroup2 /m.exec(read('/proc/self', 'mountinfo')) ?? [];
-  return path && root && mount ? join(mount, relative(root, path)) : undefined;
+  return path && root && mount ? { mount, group: join('/', relative(root, path)) } : undefined;
+}
+
+/** The whole CPUs that a group and those above it allow. Node 20 counts a cpuset, but not such a quota. */
+export function cpuQuota(mount: string, group: string): number {
+  const [, quota, period] = /^(\d+) (\d+)/.exec(unless(['EACCES'], () => read(mount + group, 'cpu.max')) ?? '') ?? [];
+  const own = quota ? Math.max(1, Math.floor(Number(quota) / Number(period))) : Infinity;
+  return group === '/' ? own : Math.min(own, cpuQuota(mount, dirname(group)));
 }
 
 /** systemd owns every group that it has not labelled as delegated. Without it, a group that we have alone is ours. */
@@ -36,7 +44,8 @@ function isDelegated(tree: string): boolean {
 
 /** Moves this process into a group of its own within its tree, and returns the tree. Throws why there is none. */
 export function claimCgroupTree(): string {
-  const own = ownGroup();
+  const found = ownGroup();
+  const own = found && resolve(found.mount + found.group);
   const tree = own && basename(own) === daemonsGroup ? dirname(own) : own;
   const available = tree === undefined ? [] : read(tree, 'cgroup.controllers').split(/\s/);
   if (tree === undefined || !available.includes('memory'))
@@ -64,9 +73,12 @@ export interface CgroupLimits {
 export class Cgroup {
   constructor(readonly path: string) {}
 
-  create(limits: CgroupLimits, pid: number): void {
+  create(limits: CgroupLimits): void {
     unless(['EEXIST'], () => mkdirSync(this.path));
     this.limit(limits);
+  }
+
+  admit(pid: number): void {
     writeFileSync(`${this.path}/cgroup.procs`, `${pid}`);
   }
 

@@ -4,6 +4,8 @@ import { messageOf } from '../../protocol/errors.js';
 import type { Usage } from '../../protocol/jobs.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
 import { refuse, succeed, type Reply } from '../../protocol/result.js';
+import type { Signal } from '../../protocol/signals.js';
+import type { StepAnswer, StepCall } from '../../protocol/steps.js';
 import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
 import { attemptName, launchFailed, lost, type RecordedLimits, type RunEvents, type Runner } from '../core/runner.js';
 import type { AttemptNews, FromKeeper, KeeperSettings, Question, Start } from '../keeper/messages.js';
@@ -33,7 +35,8 @@ interface Followed {
   /** Set for an adopted attempt. */
   limits?: RecordedLimits;
   hasStarted?: true;
-  isStopped?: true;
+  hasExceeded?: true;
+  stop?: { readonly warns?: boolean };
   usage?: Usage;
 }
 
@@ -119,10 +122,24 @@ export class KeeperRunner implements Runner {
     return true;
   }
 
-  stop(key: AttemptKey): void {
+  stop(key: AttemptKey, warns?: boolean): void {
     const followed = this.followed.get(attemptName(key));
-    if (followed) followed.isStopped = true;
-    this.link.send({ type: 'stop', key });
+    if (followed) followed.stop ??= { warns };
+    this.link.send({ type: 'stop', key, warns });
+  }
+
+  signal(key: AttemptKey, number: number, signal: Signal): void {
+    this.link.send({ type: 'signal', key, number, signal });
+  }
+
+  callStep(key: AttemptKey, call: StepCall, answer: (answer: StepAnswer | undefined) => void): void {
+    this.ask({ type: 'step', key, call }, (result) =>
+      answer(result.ok ? (result.value as StepAnswer | undefined) : undefined),
+    );
+  }
+
+  countSilence(elapsedMs: number): void {
+    this.link.send({ type: 'silence', elapsedMs });
   }
 
   changeTimeLimit(key: AttemptKey, timeLimitMs: number | null): void {
@@ -163,11 +180,11 @@ export class KeeperRunner implements Runner {
 
   /** Tells a keeper all that it may not have heard about an attempt. */
   private brief(followed: Followed): void {
-    const { key, unsent, limits, isStopped } = followed;
+    const { key, unsent, limits, stop } = followed;
     followed.unsent = undefined;
     if (unsent) this.link.send({ type: 'start', start: this.settings.complete(unsent) });
     if (limits) this.link.send({ type: 'limits', key, limits });
-    if (isStopped) this.link.send({ type: 'stop', key });
+    if (stop) this.link.send({ type: 'stop', key, ...stop });
   }
 
   private receive(message: FromKeeper): void {
@@ -212,6 +229,10 @@ export class KeeperRunner implements Runner {
       followed.events.onStart();
     }
     if (news.hasStarted) followed.usage = news.usage;
+    if (news.exceeded && !news.end && !followed.hasExceeded) {
+      followed.hasExceeded = true;
+      followed.events.onExceeded(news.exceeded);
+    }
     if (!news.end || !this.followed.delete(name)) return;
     followed.events.onEnd(news.end);
     // Nothing is left to do but to wait for the leader. The report goes first.

@@ -1,7 +1,9 @@
 // The system calls that Node lacks. Constants and layouts are those of 64-bit Linux with glibc.
+import { closeSync, constants as fileConstants } from 'node:fs';
 import { constants } from 'node:os';
 import koffi from 'koffi';
 import type { ResourceLimit } from '../../protocol/job-context.js';
+import type { TerminalSize } from '../../protocol/steps.js';
 import { signalName } from './proc.js';
 
 const libc = koffi.load('libc.so.6');
@@ -73,6 +75,43 @@ export function stopBlocking(descriptor: number): void {
 
 export function closeAtExec(descriptor: number): void {
   c.fcntl(descriptor, 2, 1);
+}
+
+export function duplicate(descriptor: number): number {
+  return c.fcntl(descriptor, 1030, 3);
+}
+
+const terminals = {
+  open: bind('int posix_openpt(int)'),
+  unlock: bind('int unlockpt(int)'),
+  name: bind('int ptsname_r(int, void *, size_t)', 'result'),
+  getModes: bind('int tcgetattr(int, void *)'),
+  setModes: bind('int tcsetattr(int, int, void *)'),
+  control: bind('int ioctl(int, ulong, void *)'),
+};
+
+/** A new pseudo-terminal: its master, which does not block, and the path of its slave. */
+export function makeTerminal(size: TerminalSize): { master: number; path: string } {
+  const { O_RDWR, O_NOCTTY, O_NONBLOCK } = fileConstants;
+  const master = terminals.open(O_RDWR | O_NOCTTY | O_NONBLOCK | closeOnExec);
+  try {
+    const [name, modes, erasesUtf8] = [Buffer.alloc(64), new Uint32Array(32), 0x4000];
+    terminals.unlock(master);
+    terminals.name(master, name, name.length);
+    terminals.getModes(master, modes);
+    modes[0] = (modes[0] ?? 0) | erasesUtf8;
+    terminals.setModes(master, 0, modes);
+    setTerminalSize(master, size);
+    return { master, path: name.toString('utf8', 0, name.indexOf(0)) };
+  } catch (error) {
+    closeSync(master);
+    throw error;
+  }
+}
+
+/** The kernel tells the terminal's foreground processes, by SIGWINCH. */
+export function setTerminalSize(descriptor: number, { rows, columns }: TerminalSize): void {
+  terminals.control(descriptor, process.arch === 'ppc64' ? 0x80087467 : 0x5414, Uint16Array.of(rows, columns, 0, 0));
 }
 
 /** Throws EAGAIN if another process has it. No child inherits this kind of lock, even before its exec. */
@@ -226,6 +265,8 @@ const spawnAttributes = ((): Buffer => {
 export type SpawnStep =
   | { readonly copy: number; readonly to: number }
   | { readonly read: string; readonly to: number }
+  // It leads a session by then, so this becomes its controlling terminal.
+  | { readonly terminal: string; readonly to: number }
   | { readonly enter: string };
 
 export interface Program {
@@ -243,6 +284,7 @@ export function spawnProcess({ path, args, env }: Program, steps: readonly Spawn
     for (const step of steps) {
       if ('copy' in step) spawning.copy(actions, step.copy, step.to);
       else if ('read' in step) spawning.open(actions, step.to, step.read, 0, 0);
+      else if ('terminal' in step) spawning.open(actions, step.to, step.terminal, fileConstants.O_RDWR, 0);
       else enterFolder?.(actions, step.enter);
     }
     spawning.spawn(pid, path, actions, spawnAttributes, [...args, null], [...env, null]);

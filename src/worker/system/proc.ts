@@ -22,6 +22,7 @@ export interface Process {
   readonly group: number;
   readonly session: number;
   readonly isZombie: boolean;
+  readonly isStopped: boolean;
   readonly hasFirstThread: boolean;
   readonly threads: number;
   readonly hasExeced: boolean;
@@ -59,6 +60,7 @@ export function findProcess(pid: number): Process | undefined {
     session: field(6),
     // A process whose first thread has left shows as a zombie while its others run on.
     isZombie: fields[0] === 'Z' && field(20) <= 1,
+    isStopped: fields[0] === 'T',
     hasFirstThread: fields[0] !== 'Z',
     threads: field(20),
     hasExeced: (field(9) & forkedWithoutExec) === 0,
@@ -121,6 +123,21 @@ export function treesOf(roots: Iterable<number>): Process[] {
 export function signalGroups(processes: readonly Process[], signal: NodeJS.Signals): void {
   const targets = processes.map(({ pid, group }) => (group > 1 && group !== process.pid ? -group : pid));
   for (const target of new Set(targets)) unless(['ESRCH', 'EPERM'], () => process.kill(target, signal));
+  // A process that is stopped could not act on a TERM, and would sit out its grace.
+  if (signal === 'SIGTERM')
+    signalEach(
+      processes.filter(({ isStopped }) => isStopped),
+      'SIGCONT',
+    );
+}
+
+export function signalEach(processes: readonly Process[], signal: NodeJS.Signals): void {
+  for (const { pid } of processes) unless(['ESRCH', 'EPERM'], () => process.kill(pid, signal));
+}
+
+export function hasHandler(pid: number, signal: NodeJS.Signals): boolean {
+  const caught = /^SigCgt:\s*(\w+)/m.exec(readOfProcess(pid, 'status') ?? '')?.[1] ?? '0';
+  return ((BigInt(`0x${caught}`) >> BigInt(constants.signals[signal] - 1)) & 1n) === 1n;
 }
 
 export function signalName(number: number): string {
