@@ -61,7 +61,7 @@ async function buildEveryday() {
 await buildEveryday();
 await build({
   ...forNode,
-  entryPoints: { xce: 'src/cli/launcher.ts', index: 'src/client/index.ts' },
+  entryPoints: { xce: 'src/cli/launcher.ts', index: 'src/client/index.ts', mailer: 'src/cli/daemon/mailer.ts' },
   format: 'cjs',
   packages: 'external',
 });

@@ -5,10 +5,12 @@ import { jobStates } from '../protocol/job-states.js';
 import type { OutputChunk, OutputRequest } from '../protocol/output.js';
 import type { Reply } from '../protocol/result.js';
 import type { Status } from '../protocol/status.js';
+import type { StepAnswer, StepCall } from '../protocol/steps.js';
 import type { Telemetry } from '../protocol/telemetry.js';
-import { applyCommittedEntry, type Applied } from '../state/apply.js';
+import type { AttemptKey } from '../protocol/worker-messages.js';
+import { type Applied, applyCommittedEntry } from '../state/apply.js';
 import { witnessOf } from '../state/digest.js';
-import { decodeEntry, encodeEntry, type Command } from '../state/entries.js';
+import { type Command, decodeEntry, encodeEntry } from '../state/entries.js';
 import { upgradeTo } from '../state/levels.js';
 import { StateLoader, StateView } from '../state/snapshot.js';
 import { State } from '../state/state.js';
@@ -93,6 +95,12 @@ export class Controller {
   /** Relays a request for a job's output to the worker that holds it. */
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
     if (this.dispatch) this.dispatch.readOutput(worker, request, reply);
+    else reply(this.consensus.whyNotLeading());
+  }
+
+  /** Relays a call of a step to one of its workers. */
+  callStep(worker: string, key: AttemptKey, call: StepCall, reply: Reply<StepAnswer | undefined>): void {
+    if (this.dispatch) this.dispatch.callStep(worker, key, call, reply);
     else reply(this.consensus.whyNotLeading());
   }
 

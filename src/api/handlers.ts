@@ -1,23 +1,32 @@
 import type { Controller } from '../actors/controller.js';
-import type { ErrorCode } from '../protocol/errors.js';
-import { chosenFile } from '../protocol/job-context.js';
 import { hasEnded } from '../protocol/job-states.js';
-import type { Job } from '../protocol/jobs.js';
+import type { Job, JobSpec } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
-import type { Queue } from '../protocol/queues.js';
-import { refuse, succeed, type Refusal, type Reply, type Result } from '../protocol/result.js';
+import type { Pool, Queue } from '../protocol/queues.js';
+import { type Refusal, refuse, type Reply, type Result, succeed } from '../protocol/result.js';
+import type { Sliced } from '../protocol/sliced.js';
 import type { Worker } from '../protocol/workers.js';
+import { demandOf } from '../state/demand.js';
 import type { Request } from '../state/entries.js';
 import type { WorkerLoad } from '../state/indexes/indexes.js';
-import { describeJob, listJobs, listTasks, summarizeJob } from '../state/job-queries.js';
-import { attemptNumber, outputFileOf } from '../state/job.js';
-import { noSuchJob, noSuchQueue, noSuchWorker } from '../state/missing.js';
-import { describeQueue, describeToken, describeWorker, sumUsage } from '../state/queries.js';
+import { listJobFields, listJobs, listTasks } from '../state/job-queries.js';
+import { describeJob, summarizeJob } from '../state/job-views.js';
+import { noSuchJob, noSuchPool, noSuchQueue, noSuchWorker } from '../state/missing.js';
+import {
+  describeAllocations,
+  describePool,
+  describeQueue,
+  describeToken,
+  describeWorker,
+  sumUsage,
+} from '../state/queries.js';
 import type { Receipt } from '../state/rows.js';
-import { Waits } from '../state/waiting.js';
+import type { State } from '../state/state.js';
+import { type Obstacles, Waits } from '../state/waiting.js';
 import { deriveToken, hashToken } from './authentication.js';
 import type { Exchange } from './exchange.js';
 import { anyEvent } from './long-polls.js';
+import { callStep, readOutput } from './relays.js';
 
 /** An entry, and what to show once it has been applied. */
 export interface CommandHandler<Input, Output> {
@@ -35,6 +44,11 @@ export type DirectHandler<Input, Output> = (
 ) => Result<Output> | undefined;
 
 export type Handler<Input, Output> = CommandHandler<Input, Output> | DirectHandler<Input, Output>;
+
+const workersPerSlice = 16;
+
+type WithoutJob<Each> = Each extends { isAdmin: boolean } ? Omit<Each, 'id' | 'isAdmin'> : never;
+type JobRequest = WithoutJob<Request>;
 
 function getSummary({ id }: { id: string }, { controller: { state, obstacles } }: Exchange): Result<Job> {
   const job = state.job(id);
@@ -57,7 +71,19 @@ function getQueue({ name }: { name: string }, { controller: { state } }: Exchang
 
 function workerOf(load: WorkerLoad, controller: Controller): Worker {
   const { name } = load.row;
-  return describeWorker(load, controller.hearsWorker(name) ?? true, controller.obstacles.faults.get(name) ?? null);
+  return describeWorker(
+    controller.state.index,
+    load,
+    controller.hearsWorker(name) ?? true,
+    controller.obstacles.faults.get(name) ?? null,
+  );
+}
+
+function* listWorkers(controller: Controller): Sliced<Worker[]> {
+  const workers: Worker[] = [];
+  for (const load of [...controller.state.index.workers.values()])
+    if (workers.push(workerOf(load, controller)) % workersPerSlice === 0) yield;
+  return workers.sort(byName);
 }
 
 function getWorker({ name }: { name: string }, { controller }: Exchange): Result<Worker> {
@@ -69,8 +95,38 @@ function byName(one: { name: string }, other: { name: string }): number {
   return one.name < other.name ? -1 : 1;
 }
 
-function controlJob(type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'): CommandHandler<{ id: string }, Job> {
-  return { request: ({ id }, { caller }) => ({ type, id, isAdmin: caller.role === 'admin' }), output: getSummary };
+/** `describe` gives the entry, but for the job that it is about. */
+function controlJob<Input extends { id: string }>(
+  describe: (input: Omit<Input, 'id'>) => JobRequest,
+): CommandHandler<Input, Job> {
+  return { request: ({ id, ...input }, exchange) => requestOn(id, describe(input), exchange), output: getSummary };
+}
+
+/** The order of the fields is part of a receipt's fingerprint. */
+function requestOn(id: string, { type, ...rest }: JobRequest, { caller }: Exchange): Request {
+  return { type, id, isAdmin: caller.role === 'admin', ...rest } as Request;
+}
+
+function getPool({ name }: { name: string }, { controller: { state } }: Exchange): Result<Pool> {
+  const pool = state.index.pools.get(name);
+  return pool ? succeed(describePool(state.index, pool)) : noSuchPool(name);
+}
+
+/** For an answer that takes a while to make. */
+function inSlices<Input, Output>(
+  make: (state: State, input: Input, obstacles: Obstacles) => Sliced<Output>,
+): DirectHandler<Input, Output> {
+  return (input, exchange, reply) =>
+    void exchange.inSlices(make(exchange.controller.state, input, exchange.controller.obstacles), (output) =>
+      reply(succeed(output)),
+    );
+}
+
+/** Says at once if no worker could run what has just been submitted. */
+function noticeOf(spec: JobSpec, { controller: { state }, owner }: Exchange): { notice: string } | undefined {
+  const demand = demandOf({ spec, owner }, undefined);
+  const wait = state.workers.size > 0 ? new Waits(state).impossibility(demand) : undefined;
+  return wait && { notice: wait.message };
 }
 
 function switchQueue(settings: { closed: boolean } | { paused: boolean }): CommandHandler<{ name: string }, Queue> {
@@ -81,32 +137,6 @@ function withMembers(controller: Controller, reply: Reply<OutputOf<'addMember'>>
   return (result) => reply(result.ok ? succeed({ members: controller.status().members }) : result);
 }
 
-const readOutput: DirectHandler<InputOf<'readOutput'>, OutputOf<'readOutput'>> = (input, exchange, reply) => {
-  const { controller } = exchange;
-  const { id, offset = 0, stream = 'stdout' } = input;
-  const job = controller.state.job(id);
-  if (!job) return noSuchJob(controller.state, id);
-  const { row, progress } = job;
-  if (!exchange.maySeeInside(row.owner)) return refuse('forbidden', `the output of job ${id} is ${row.owner}'s`);
-  if (progress.array) return refuse('invalid', `job ${id} is an array, and each of its tasks has its own output`);
-  if (stream === 'stderr' && chosenFile(row.spec.error) === undefined)
-    return refuse('invalid', `job ${id} has no file of its own for stderr, which is with the rest of its output`);
-  const attempt = input.attempt ?? progress.attempts.at(-1)?.number ?? 1;
-  const made = progress.attempts.find(({ number }) => number === attempt);
-  if (!made && attempt !== attemptNumber(progress)) return refuse('not_found', `job ${id} has no attempt ${attempt}`);
-  const ended = made ? made.end !== null : hasEnded(progress.state);
-  if (!made || made.startedAt === null) return succeed({ data: '', size: 0, attempt, ended });
-  const file = outputFileOf(job, attempt, stream);
-  const unread = (code: ErrorCode, message: string): Refusal =>
-    refuse(code, file === undefined || message.includes(file) ? message : `${message}; the job wrote to ${file}`);
-  if (!controller.state.workers.has(made.worker))
-    return unread('not_found', `the worker ${made.worker}, which had the output, is no longer in the cluster`);
-  controller.readOutput(made.worker, { id, attempt, offset, stream }, (chunk) =>
-    reply(chunk.ok ? succeed({ ...chunk.value, attempt, ended }) : unread(chunk.error.code, chunk.error.message)),
-  );
-  return undefined;
-};
-
 /** What each row of the table of operations does. */
 export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>, OutputOf<Name>> } = {
   status: (_input, { controller }) => succeed(controller.status()),
@@ -115,35 +145,47 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
 
   submit: {
     request: (spec) => ({ type: 'jobSubmit', spec }),
-    output: (_spec, _exchange, { id = '', lsn }) => succeed({ id, lsn }),
+    output: (spec, exchange, { id = '', lsn }) => succeed({ id, lsn, ...noticeOf(spec, exchange) }),
   },
   getJob,
-  listJobs: (query, { controller }) => succeed(listJobs(controller.state, query, controller.obstacles)),
-  listTasks: (query, { controller: { state, obstacles } }) => {
+  listJobs: inSlices(listJobs),
+  listJobFields: inSlices(listJobFields),
+  listTasks: (query, exchange, reply) => {
+    const { state, obstacles } = exchange.controller;
     const job = state.job(query.id);
     if (!job) return noSuchJob(state, query.id);
     if (!job.progress.array) return refuse('invalid', `job ${query.id} is not an array`);
     if (query.after?.startsWith(`${query.id}_`) === false)
       return refuse('invalid', `after: must be a task of this array, such as "${query.id}_3"`);
-    return succeed(listTasks(state, job, query, obstacles));
+    return void exchange.inSlices(listTasks(state, job, query, obstacles), (page) => reply(succeed(page)));
   },
   awaitJob: ({ id, waitMs = 0 }, exchange, reply) => {
     const job = getSummary({ id }, exchange);
     if (!job.ok || hasEnded(job.value.state) || waitMs === 0) return job;
-    exchange.hold(id, waitMs, () => reply(getSummary({ id }, exchange)));
+    exchange.hold(job.value.id, waitMs, () => reply(getSummary({ id }, exchange)));
     return undefined;
   },
   readOutput,
-  cancel: controlJob('jobCancel'),
-  hold: controlJob('jobHold'),
-  release: controlJob('jobRelease'),
-  retry: controlJob('jobRetry'),
-  update: {
-    request: ({ id, ...updates }, { caller }) => ({ type: 'jobUpdate', id, isAdmin: caller.role === 'admin', updates }),
-    output: getSummary,
+  cancel: controlJob(() => ({ type: 'jobCancel' })),
+  hold: controlJob(() => ({ type: 'jobHold' })),
+  release: controlJob(() => ({ type: 'jobRelease' })),
+  retry: controlJob((updates) => ({
+    type: 'jobRetry',
+    ...(Object.values(updates).some((value) => value !== undefined) && { updates }),
+  })),
+  update: controlJob((updates) => ({ type: 'jobUpdate', updates })),
+  signal: controlJob((signal) => ({ type: 'jobSignal', signal })),
+  requeue: controlJob(({ hold }) => ({ type: 'jobRequeue', hold })),
+  finish: controlJob(({ exitCode }) => ({ type: 'jobConclude', exitCode })),
+  startStep: {
+    request: ({ id }, exchange) => requestOn(id, { type: 'stepStart' }, exchange),
+    output: (_input, _exchange, { id = '' }) => {
+      const [attempt = 0, step = 0] = id.split('.').map(Number);
+      return succeed({ attempt, step });
+    },
   },
-  usage: (period, exchange, reply) =>
-    void exchange.inSlices(sumUsage(exchange.controller.state, period), (sums) => reply(succeed(sums))),
+  callStep,
+  usage: inSlices(sumUsage),
 
   listQueues: (_input, { controller }) =>
     succeed({ queues: [...controller.state.index.queues.values()].map(describeQueue).sort(byName) }),
@@ -155,10 +197,25 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   resumeQueue: switchQueue({ paused: false }),
   deleteQueue: { request: ({ name }) => ({ type: 'queueDelete', name }), output: succeed },
 
-  listWorkers: (_input, { controller }) => {
-    const loads = [...controller.state.index.workers.values()];
-    return succeed({ workers: loads.map((load) => workerOf(load, controller)).sort(byName) });
+  listPools: (
+    _input,
+    {
+      controller: {
+        state: { index },
+      },
+    },
+  ) => succeed({ pools: [...index.pools.values()].map((pool) => describePool(index, pool)).sort(byName) }),
+  setPool: { request: ({ name, count }) => ({ type: 'poolSet', name, count }), output: getPool },
+  deletePool: { request: ({ name }) => ({ type: 'poolDelete', name }), output: succeed },
+
+  getWorker: ({ name }, { controller }) => {
+    const load = controller.state.index.workers.get(name);
+    return load
+      ? succeed({ ...workerOf(load, controller), allocations: describeAllocations(controller.state, load) })
+      : noSuchWorker(name);
   },
+  listWorkers: (_input, exchange, reply) =>
+    void exchange.inSlices(listWorkers(exchange.controller), (workers) => reply(succeed({ workers }))),
   drainWorker: {
     request: ({ name, reason }) => ({ type: 'workerDrain', name, draining: true, reason }),
     output: getWorker,
@@ -185,6 +242,7 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
     void controller.consensus.upgrade((result) => reply(result.ok ? succeed({ level: result.value }) : result)),
   readBackup: (request, { controller }, reply) => void controller.consensus.readBackup(request, reply),
 
+  whoAmI: (_input, { caller: { owner, role } }) => succeed({ owner, role }),
   createToken: {
     request: ({ owner: holder, role }, { key, parts: { random, secret } }) => {
       const id = hashToken(random.id()).slice(0, 16);

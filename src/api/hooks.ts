@@ -5,13 +5,20 @@ import type { Logger } from '../ports/logger.js';
 import { messageOf } from '../protocol/errors.js';
 import type { ClusterEvent } from '../protocol/events.js';
 import type { JobSpec } from '../protocol/jobs.js';
-import { printAroundLines, type HasLines } from '../protocol/lines.js';
-import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
+import { type HasLines, printAroundLines } from '../protocol/lines.js';
+import { refuse, type Reply, type Result, succeed } from '../protocol/result.js';
 import type { Sliced } from '../protocol/sliced.js';
+import type { Command } from '../state/entries.js';
+import { updatesOf } from '../state/job.js';
+import { noSuchJob } from '../state/missing.js';
+import type { StoredSpec } from '../state/rows.js';
+import type { State } from '../state/state.js';
+import { largeRowLength } from '../state/table.js';
 import { JsonReader } from './json-reader.js';
 
 const beforeSubmitTimeoutMs = 1000;
 const maxWaitingSubmits = 16_384;
+const hookNames = ['beforeSubmit', 'afterApply'];
 
 /** An operator's module. Each hook is given a copy, so neither can change a job or append anything. */
 export interface Hooks {
@@ -23,11 +30,36 @@ export async function loadHooks(file: string): Promise<Hooks> {
   const exports = (await import(pathToFileURL(resolve(file)).href).catch((error: unknown) => {
     throw new Error(`cannot load the hooks in ${file}: ${messageOf(error)}`);
   })) as Record<string, unknown>;
-  const given = [exports.beforeSubmit, exports.afterApply].filter((hook) => hook !== undefined);
+  // A misspelt hook would never run. Other exports, such as a module's own helpers, are left alone.
+  const plain = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, '');
+  const misspelt = Object.keys(exports).find(
+    (name) => !hookNames.includes(name) && /^(before|after)|submit$|apply$/.test(plain(name)),
+  );
+  if (misspelt !== undefined)
+    throw new Error(`${file} exports ${misspelt}, which is no hook; the hooks are ${hookNames.join(' and ')}`);
+  const given = hookNames.map((name) => exports[name]).filter((hook) => hook !== undefined);
   if (given.length === 0 || given.some((hook) => typeof hook !== 'function')) {
     throw new Error(`${file} must export a function named beforeSubmit or afterApply, or both`);
   }
   return exports;
+}
+
+/** The job that a command would leave to run, for `beforeSubmit` to judge. An update or a retry is no way around it. */
+export function subjectOfHook(
+  state: State,
+  command: Command,
+): Result<{ spec: StoredSpec; owner: string; isLarge: boolean }> | undefined {
+  if (command.type === 'jobSubmit') return succeed({ spec: command.spec, owner: command.owner, isLarge: false });
+  if (command.type !== 'jobUpdate' && command.type !== 'jobRetry') return undefined;
+  const job = state.job(command.id);
+  if (!job) return noSuchJob(state, command.id);
+  const { id, spec: submitted, owner } = job.row;
+  if (!command.isAdmin && owner !== command.owner) return refuse('forbidden', `job ${command.id} belongs to ${owner}`);
+  const { maxRunning = submitted.array?.maxRunning, ...updates } = { ...updatesOf(job), ...command.updates };
+  const array = submitted.array && { ...submitted.array, maxRunning: maxRunning ?? undefined };
+  const fields = Object.entries({ ...submitted, ...updates, array, env: state.environmentOf(job.row) });
+  const spec = Object.fromEntries(fields.filter(([, value]) => value !== null && value !== undefined));
+  return succeed({ spec, owner, isLarge: state.jobs.lengthOf(id) >= largeRowLength });
 }
 
 /** A spec that shares nothing with the job's, and whose lines are a plain list. */

@@ -3,6 +3,9 @@ import { Counter, Gauge, Registry } from 'prom-client';
 import type { Controller } from '../actors/controller.js';
 import { statusSchema } from '../protocol/status.js';
 import { latencyBoundsMs, type LatencyHistogram } from '../protocol/telemetry.js';
+import { addTo, type Amounts } from '../state/amounts.js';
+import type { QueueLoad } from '../state/indexes/indexes.js';
+import { describePool } from '../state/queries.js';
 
 const loopSampleMs = 20;
 
@@ -87,6 +90,7 @@ export class Metrics {
       telemetry.workerFaults,
     );
     page.gauges('jobs', 'Jobs on record', 'state', telemetry.jobs);
+    addCapacity(page, controller);
     const stallSeconds = Math.max(0, this.loopDelay.max / 1e6 - loopSampleMs) / 1000;
     this.longestStallSeconds = Math.max(this.longestStallSeconds, stallSeconds);
     page.gauge('event_loop_delay_seconds', 'The longest stall since the last scrape', stallSeconds);
@@ -98,6 +102,68 @@ export class Metrics {
     this.loopDelay.reset();
     return page.registry.metrics();
   }
+}
+
+/** Workers, GPUs, queues and pools, as sums: a series for each of thousands of workers would be too many. */
+function addCapacity(page: Exposition, controller: Controller): void {
+  const { index } = controller.state;
+  const workers = { active: 0, silent: 0, lost: 0 };
+  const used: Amounts = new Map();
+  let draining = 0;
+  for (const { row, used: own } of index.workers.values()) {
+    workers[row.lostAt !== null ? 'lost' : controller.hearsWorker(row.name) === false ? 'silent' : 'active']++;
+    draining += Number(row.draining);
+    addTo(used, own, 1);
+  }
+  page.gauges('workers', 'Workers on record; only the leader can tell silent from active', 'state', workers);
+  page.gauge('workers_draining', 'Workers that are given no new jobs', draining);
+  for (const [kind, name, things] of [
+    ['cpus', 'cpus', 'CPUs'],
+    ['memoryBytes', 'memory_bytes', 'Memory'],
+    ['gpus', 'gpus', 'GPUs'],
+  ] as const) {
+    page.gauge(name, `${things} of the workers that are not lost`, index.totalCapacity.get(kind) ?? 0);
+    page.gauge(`used_${name}`, `${things} that attempts hold`, used.get(kind) ?? 0);
+  }
+  const byQueue = (value: (queue: QueueLoad) => number): Samples =>
+    Object.fromEntries([...index.queues].map(([name, queue]) => [name, value(queue)]));
+  page.gauges(
+    'queue_pending',
+    'Jobs and tasks that wait',
+    'queue',
+    byQueue(({ pending }) => pending),
+  );
+  page.gauges(
+    'queue_running',
+    'Attempts under way',
+    'queue',
+    byQueue(({ running }) => running),
+  );
+  page.gauges(
+    'queue_paused',
+    '1 for a queue that starts nothing',
+    'queue',
+    byQueue(({ row }) => Number(row.paused)),
+  );
+  page.gauges(
+    'queue_gpus',
+    'GPUs that its attempts hold',
+    'queue',
+    byQueue(({ holders }) => [...holders.values()].reduce((sum, held) => sum + (held.get('gpus') ?? 0), 0)),
+  );
+  const pools = [...index.pools.values()].map((pool) => describePool(index, pool));
+  page.gauges(
+    'pool_size',
+    'What a pool has',
+    'pool',
+    Object.fromEntries(pools.map(({ name, count }) => [name, count])),
+  );
+  page.gauges(
+    'pool_used',
+    'What attempts hold of it',
+    'pool',
+    Object.fromEntries(pools.map((pool) => [pool.name, pool.used])),
+  );
 }
 
 class Exposition {

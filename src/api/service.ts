@@ -1,17 +1,16 @@
 import type { Cancel, Clock } from '../ports/clock.js';
 import { checkAhead, describeProblem } from '../protocol/fields.js';
-import type { JobSpec } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
-import { operations, type OperationName } from '../protocol/operations.js';
-import { refuse, succeed, type Reply, type Result } from '../protocol/result.js';
+import { type OperationName, operations } from '../protocol/operations.js';
+import { refuse, type Reply, type Result, succeed } from '../protocol/result.js';
 import { suffices } from '../protocol/roles.js';
 import { findRepeat } from '../state/apply/keys.js';
 import type { Command } from '../state/entries.js';
 import { attemptEnded, isTokenLive } from './authentication.js';
 import type { Answer, Call, Service } from './contract.js';
 import { Exchange, type ServiceParts } from './exchange.js';
-import { handlers, type CommandHandler, type DirectHandler, type Handler } from './handlers.js';
-import { copyForHook, HookRunner, type Hooks } from './hooks.js';
+import { type CommandHandler, type DirectHandler, type Handler, handlers } from './handlers.js';
+import { copyForHook, HookRunner, type Hooks, subjectOfHook } from './hooks.js';
 import { LongPolls } from './long-polls.js';
 import { Shares } from './shares.js';
 import { Turns } from './turns.js';
@@ -121,21 +120,20 @@ class OperationService implements Service {
           else exchange.reply(result);
         }),
       );
-    const hookedSpec = command.type === 'jobSubmit' && this.options.hooks?.beforeSubmit && command.spec;
-    if (!handler.objection && !hookedSpec) return propose();
+    const isHooked = this.options.hooks?.beforeSubmit !== undefined;
+    if (!handler.objection && !isHooked) return propose();
 
-    const askHook = (spec: JobSpec): void =>
-      this.hooks.beforeSubmit(
-        spec,
-        owner,
-        exchange.onSuccess(() => this.turns.take(exchange, () => exchange.continueInTurn(propose))),
-      );
+    const proposeInTurn = exchange.onSuccess(() => this.turns.take(exchange, () => exchange.continueInTurn(propose)));
     const vet = (): void => {
       if (findRepeat(controller.state, command)) return propose();
-      const objection = handler.objection?.(input, exchange);
-      if (objection) exchange.reply(objection);
-      else if (hookedSpec) exchange.inSlices(copyForHook(hookedSpec, exchange.call.isLarge), askHook);
-      else propose();
+      const subject =
+        handler.objection?.(input, exchange) ?? (isHooked ? subjectOfHook(controller.state, command) : undefined);
+      if (!subject) return propose();
+      if (!subject.ok) return exchange.reply(subject);
+      const { spec, owner, isLarge } = subject.value;
+      exchange.inSlices(copyForHook(spec, isLarge || exchange.call.isLarge), (copy) =>
+        this.hooks.beforeSubmit(copy, owner, proposeInTurn),
+      );
     };
     controller.consensus.whenWritable(exchange.onSuccess(vet));
   }

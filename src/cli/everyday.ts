@@ -5,9 +5,10 @@ import { exitIfFlushed } from './terminal/output.js';
 export const everydayGroups: readonly Group[] = [
   [['submit'], () => import('./commands/submit.js')],
   [['jobs', 'tasks', 'show', 'wait', 'logs'], () => import('./commands/jobs.js')],
-  [['cancel', 'hold', 'release', 'retry', 'update'], () => import('./commands/job-controls.js')],
+  [['cancel', 'hold', 'release', 'retry', 'update', 'signal', 'requeue'], () => import('./commands/job-controls.js')],
   [['usage'], () => import('./commands/usage.js')],
   [['queues'], () => import('./commands/queues.js')],
+  [['pools'], () => import('./commands/pools.js')],
   [['workers'], () => import('./commands/workers.js')],
   [['status'], () => import('./commands/status.js')],
 ];

@@ -1,9 +1,9 @@
 import { constants } from 'node:os';
-import { XceError, type Client } from '../client/index.js';
+import { type Client, XceError } from '../client/index.js';
 import type { Job } from '../protocol/jobs.js';
 import { exitCodes } from './failure.js';
-import { stateOf, taskCountsOf } from './terminal/job-views.js';
-import { showStatus } from './terminal/output.js';
+import { jobLine, stateOf, taskCountsOf } from './terminal/job-views.js';
+import { note, showStatus } from './terminal/output.js';
 
 const barWidth = 20;
 
@@ -25,6 +25,7 @@ export function progressLine(job: Job, place: Tally): string {
 
 const signalBase = 128;
 const outagePollMs = 250;
+const explainEveryMs = 1500;
 
 /** The job's own code, as a shell would report it. A job that is not `done` never gives 0. */
 export function exitCodeOf({ state, exitCode, signal }: Job): number {
@@ -61,4 +62,20 @@ export async function outlasting<Value>(read: () => Promise<Value>): Promise<Val
       await new Promise((resolve) => setTimeout(resolve, outagePollMs));
     }
   }
+}
+
+/** Says on stderr why a job has not started, whenever that changes, until it starts or the result is called. */
+export function explainWaits(client: Client, id: string): () => void {
+  let [said, isWanted] = ['', true];
+  async function explain(): Promise<void> {
+    for (;;) {
+      const job = await outlasting(() => client.call('awaitJob', { id, waitMs: explainEveryMs }));
+      if (!isWanted || (job.state !== 'pending' && job.state !== 'starting')) return;
+      if (job.reason !== null && job.reason !== said) jobLine(job).forEach(note);
+      said = job.reason ?? said;
+    }
+  }
+  // Whoever follows the job meets the same failure, and reports it.
+  explain().catch(() => {});
+  return () => (isWanted = false);
 }

@@ -1,4 +1,4 @@
-import type { hasEnded } from '../protocol/job-states.js';
+import { hasEnded } from '../protocol/job-states.js';
 import type { Job, JobSpec } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import { waitForJob } from './following.js';

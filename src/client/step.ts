@@ -4,7 +4,7 @@ import type { InputOf } from '../protocol/operations.js';
 import type { OutputStream } from '../protocol/output.js';
 import type { SignalName } from '../protocol/signals.js';
 import type { StepSpec, TerminalSize, StepCall, StepAnswer } from '../protocol/steps.js';
-import type { XceError } from './error.js';
+import { XceError } from './error.js';
 import type { Invoke } from './invoke.js';
 
 /** How long a call to a worker is retried before we ask whether its attempt is over. */

@@ -1,3 +1,4 @@
+import { transition } from 'xstate';
 import type { ActorOptions, AnyStateMachine, AnyStateNode } from 'xstate';
 import type { Cancel, Clock } from '../ports/clock.js';
 
@@ -29,4 +30,17 @@ function actionNames(node: AnyStateNode): string[] {
 /** Makes a tree's delays run on our clock. */
 export function timersOn(clock: Clock): ActorOptions<AnyStateMachine>['clock'] {
   return { setTimeout: (task, delayMs) => clock.after(delayMs, task), clearTimeout: (cancel: Cancel) => cancel() };
+}
+
+/** Reads a flat chart into a function that says where an event leads from a state, if the chart allows it. */
+export function tableOf<State extends string, Event extends string>(
+  chart: AnyStateMachine,
+): (state: State, event: Event) => State | undefined {
+  const movesFrom = (value: string): Map<string, State> => {
+    const from = chart.resolveState({ value, context: {} });
+    const allowed = chart.events.filter((type) => from.can({ type }));
+    return new Map(allowed.map((type) => [type, transition(chart, from, { type })[0].value as State]));
+  };
+  const moves = new Map(Object.keys(chart.states).map((state) => [state, movesFrom(state)]));
+  return (state, event) => moves.get(state)?.get(event);
 }

@@ -24,8 +24,17 @@ export function countBefore<Item>(sorted: readonly Item[], isPast: (item: Item) 
 export class TaskIndexes {
   readonly size: number;
 
+  /** How many indexes come before each part. */
+  private readonly offsets: readonly number[];
+
   private constructor(private readonly parts: readonly Part[]) {
-    this.size = parts.reduce((sum, { first, last, step }) => sum + (last - first) / step + 1, 0);
+    let size = 0;
+    this.offsets = parts.map(({ first, last, step }) => {
+      const offset = size;
+      size += (last - first) / step + 1;
+      return offset;
+    });
+    this.size = size;
   }
 
   /** Lines are numbered from 1. */
@@ -55,6 +64,19 @@ export class TaskIndexes {
 
   has(index: number): boolean {
     return this.after(index - 1) === index;
+  }
+
+  /** How many indexes are below this one, which must be among them. */
+  positionOf(index: number): number {
+    const which = countBefore(this.parts, ({ last }) => last >= index);
+    const { first, step } = this.parts[which] as Part;
+    return (this.offsets[which] ?? 0) + (index - first) / step;
+  }
+
+  at(position: number): number | undefined {
+    const which = countBefore(this.offsets, (offset) => offset > position) - 1;
+    const part = position < this.size ? this.parts[which] : undefined;
+    return part && part.first + (position - (this.offsets[which] ?? 0)) * part.step;
   }
 
   /** The least index above `index`. */

@@ -3,7 +3,7 @@
 import { z } from 'zod';
 import { countSchema, listOf, exactTextSchema, byName } from './fields.js';
 import { absolutePathSchema, variableNameSchema, envPatternsSchema, outputSchema } from './jobs.js';
-import type { limits } from './limits.js';
+import { limits } from './limits.js';
 import { outputStreamSchema } from './output.js';
 import { signalNames } from './signals.js';
 

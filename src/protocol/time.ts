@@ -7,3 +7,7 @@ export function isoTime(timeMs: number): string {
   if (timeMs !== latest.timeMs) latest = { timeMs, text: new Date(timeMs).toISOString() };
   return latest.text;
 }
+
+export function timeOrNull(timeMs: number | null | undefined): string | null {
+  return typeof timeMs === 'number' ? isoTime(timeMs) : null;
+}

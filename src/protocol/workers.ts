@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { countSchema, cpusSchema, gpusSchema, labelSchema, listOf, resourcesSchema, timeSchema } from './fields.js';
-import type { limits } from './limits.js';
+import { limits } from './limits.js';
 
 export const capacitySchema = z.object({
   cpus: cpusSchema,

@@ -1,9 +1,10 @@
 import type { Sliced } from '../protocol/sliced.js';
-import { addTo, fits, raiseTo, type Amounts } from '../state/amounts.js';
-import type { WorkerLoad } from '../state/indexes/indexes.js';
+import { addTo, type Amounts, fits, raiseTo } from '../state/amounts.js';
+import { type Demand, needOfShare } from '../state/demand.js';
+import type { HeldAttempt, Indexes, WorkerLoad } from '../state/indexes/indexes.js';
 import type { Shape } from '../state/indexes/shapes.js';
 import { stepsDuring } from '../state/job.js';
-import { freeRoom } from '../state/room.js';
+import { admits, couldHost, freeOf, needOn, roomOnceGone, shareOn } from '../state/room.js';
 
 /** When a blocked job could start on a worker at the latest, and what would be left over beside it then. */
 interface Reservation {
@@ -26,73 +27,108 @@ export interface Moment {
   readonly steppedMs: number;
 }
 
-type Unwanted = (worker: string) => boolean;
+export type Candidate = Demand & Pick<Shape, 'timeLimitMs'>;
+export type Unwanted = (worker: string) => boolean;
 
 /** One worker during one pass. Its attempts can end while the pass pauses, so its room is never copied. */
 export class Bin {
   reservation: Reservation | undefined;
-  private placed: { readonly total: Amounts; readonly tenants: Tenant[] } | undefined;
+  private placed: { readonly total: Amounts; readonly tenants: Tenant[]; readonly gpus: number[] } | undefined;
 
   constructor(
-    readonly load: WorkerLoad,
+    public load: WorkerLoad,
     private readonly moment: Moment,
   ) {}
 
-  get room(): Amounts {
-    return this.placed ? addTo(freeRoom(this.load), this.placed.total, -1) : freeRoom(this.load);
+  get name(): string {
+    return this.load.row.name;
   }
 
-  free(kind: string): number {
-    const { capacity, used } = this.load;
-    return (capacity.get(kind) ?? 0) - (used.get(kind) ?? 0) - (this.placed?.total.get(kind) ?? 0);
+  /** What the job `id` would have here once the attempts that `leave` are gone. */
+  room(id = '', leaves?: (held: HeldAttempt) => boolean): Amounts {
+    const room = roomOnceGone(this.load, id, leaves);
+    return this.placed ? addTo(room, this.placed.total, -1) : room;
+  }
+
+  free(kind: string, isClaimant = false): number {
+    return freeOf(this.load, kind, isClaimant) - (this.placed?.total.get(kind) ?? 0);
+  }
+
+  hasRoomFor(demand: Demand, isClaimant = false): boolean {
+    const isFree = (need: Amounts): boolean => {
+      for (const [kind, amount] of need) if (amount > this.free(kind, isClaimant)) return false;
+      return true;
+    };
+    return isFree(needOn(this.load, demand)) && (!this.load.row.gpuTypes || isFree(this.exactNeed(demand)));
   }
 
   /** The room is free, and the job either ends before the reservation or fits beside it. */
-  suits(shape: Shape): boolean {
-    for (const [kind, amount] of shape.need) if (amount > this.free(kind)) return false;
-    const spare = this.spareFor(shape);
-    return !spare || fits(shape.need, spare);
+  suits(job: Candidate): boolean {
+    if (!this.hasRoomFor(job)) return false;
+    const spare = this.spareFor(job);
+    return !spare || fits(this.exactNeed(job), spare);
   }
 
-  take(shape: Shape): void {
-    const { need } = shape;
-    const spare = this.spareFor(shape);
+  take(job: Candidate): void {
+    const share = shareOn(this.load, job, this.placed?.gpus);
+    const need = needOfShare(job, this.load.row, share);
+    const spare = this.spareFor(job);
     if (spare) addTo(spare, need, -1);
-    this.placed ??= { total: new Map(), tenants: [] };
+    this.placed ??= { total: new Map(), tenants: [], gpus: [] };
     addTo(this.placed.total, need, 1);
-    this.placed.tenants.push({ need, since: this.moment.now, endsAt: this.endOf(shape) });
+    this.placed.gpus.push(...share.gpus);
+    this.placed.tenants.push({ need, since: this.moment.now, endsAt: this.endOf(job) });
   }
 
-  /** Undefined if the job would not fit even an empty worker. */
-  quote(need: Amounts): Reservation | undefined {
-    if (!fits(need, this.load.capacity)) return undefined;
-    const free = this.room;
-    if (fits(need, free)) return { startsAt: this.moment.now, waitsFor: 0, spare: addTo(free, need, -1) };
+  /** For the rest of this pass. Without a demand, the claim is gone. */
+  setClaim(id: string, demand?: Demand): void {
+    const claims = new Map(this.load.claims);
+    if (demand) claims.set(id, demand);
+    else claims.delete(id);
+    this.load = { ...this.load, claims };
+  }
+
+  /** For a start no earlier than `notBefore`. Undefined if the job would not fit even once every attempt has ended. */
+  quote(demand: Demand, notBefore = this.moment.now): Reservation | undefined {
+    const need = needOn(this.load, demand);
+    const free = this.room();
+    const room = new Map(free);
+    let [startsAt, waitsFor] = [notBefore, 0];
+    for (const tenant of this.tenants()) {
+      const isNeeded = !fits(need, room);
+      if (!isNeeded && tenant.endsAt > notBefore) break;
+      addTo(room, tenant.need, 1);
+      if (isNeeded) [startsAt, waitsFor] = [Math.max(startsAt, tenant.endsAt), waitsFor + 1];
+    }
+    // With no limit to go by, any of them may be the one that ends, so only what is free now can be spare.
+    return fits(need, room)
+      ? { startsAt, waitsFor, spare: addTo(startsAt < Infinity ? room : free, need, -1) }
+      : undefined;
+  }
+
+  /** In the order in which they must end. */
+  private tenants(): Tenant[] {
     const held = [...this.load.attempts.values()].map(({ need, attempt }) => {
       const { assignedAt, startedAt, timeLimitMs } = attempt;
       const steps = stepsDuring(attempt, this.moment.steppedMs);
       return { need, since: assignedAt + steps, endsAt: (startedAt ?? assignedAt) + steps + (timeLimitMs ?? Infinity) };
     });
     // Between two that have no limit, Infinity less Infinity is NaN, and the older counts as ending first.
-    const tenants = [...held, ...(this.placed?.tenants ?? [])].sort((a, b) => a.endsAt - b.endsAt || a.since - b.since);
-    const room = new Map(free);
-    for (const [index, tenant] of tenants.entries()) {
-      if (!fits(need, addTo(room, tenant.need, 1))) continue;
-      // With no limit to go by, any of them may be the one that ends, so only what is free now can be spare.
-      const spare = addTo(tenant.endsAt < Infinity ? room : free, need, -1);
-      return { startsAt: tenant.endsAt, waitsFor: index + 1, spare };
-    }
-    return undefined;
+    return [...held, ...(this.placed?.tenants ?? [])].sort((a, b) => a.endsAt - b.endsAt || a.since - b.since);
   }
 
-  private endOf({ timeLimitMs }: Shape): number {
+  private exactNeed(demand: Demand): Amounts {
+    return needOfShare(demand, this.load.row, shareOn(this.load, demand, this.placed?.gpus));
+  }
+
+  private endOf({ timeLimitMs }: Candidate): number {
     return this.moment.now + (timeLimitMs ?? Infinity);
   }
 
   /** What the job must fit into, if it would still be running when the reservation is due. */
-  private spareFor(shape: Shape): Amounts | undefined {
+  private spareFor(job: Candidate): Amounts | undefined {
     const { startsAt = Infinity, spare } = this.reservation ?? {};
-    return this.endOf(shape) <= startsAt && startsAt < Infinity ? undefined : spare;
+    return this.endOf(job) <= startsAt && startsAt < Infinity ? undefined : spare;
   }
 }
 
@@ -101,11 +137,16 @@ export class Bins {
   private readonly all: Bin[];
   /** Those with a free CPU. */
   private readonly open: Bin[];
+  private byName: Map<string, Bin> | undefined;
   /** Bounds on what any one worker has free, and has at all, which spare most blocked jobs a search. */
   private mostFree: Amounts | undefined;
   private mostCapacity: Amounts | undefined;
 
-  constructor(loads: WorkerLoad[], moment: Moment) {
+  constructor(
+    private readonly index: Indexes,
+    loads: WorkerLoad[],
+    moment: Moment,
+  ) {
     // Workers with GPUs are filled last.
     loads.sort((a, b) => (a.row.capacity.gpus ?? 0) - (b.row.capacity.gpus ?? 0));
     this.all = loads.map((load) => new Bin(load, moment));
@@ -116,32 +157,53 @@ export class Bins {
     return this.open.length === 0;
   }
 
-  find(shape: Shape, isUnwanted: Unwanted): Bin | undefined {
-    if (this.mostFree && !fits(shape.need, this.mostFree)) return undefined;
-    const found = this.open.find((bin) => bin.suits(shape) && !isUnwanted(bin.load.row.name));
-    if (!found) this.mostFree ??= this.open.reduce<Amounts>((most, { room }) => raiseTo(most, room), new Map());
-    return found;
+  named(name: string): Bin | undefined {
+    this.byName ??= new Map(this.all.map((bin) => [bin.name, bin]));
+    return this.byName.get(name);
   }
 
-  take(bin: Bin, shape: Shape): void {
-    bin.take(shape);
-    this.mostFree = undefined;
-    if (bin.free('cpus') <= 0) this.open.splice(this.open.indexOf(bin), 1);
-  }
-
-  /** On the worker where the job could start soonest. False if it fits on none of them. */
-  *reserve({ need }: Shape, isUnwanted: Unwanted): Sliced<boolean> {
+  /** The workers that could run the job if they were empty. */
+  hostsOf(demand: Demand, isUnwanted: Unwanted): Bin[] {
     this.mostCapacity ??= this.all.reduce<Amounts>((most, { load }) => raiseTo(most, load.capacity), new Map());
-    if (!fits(need, this.mostCapacity)) return false;
-    let best: { bin: Bin; quote: Reservation } | undefined;
-    for (const bin of this.all) {
-      const quote = isUnwanted(bin.load.row.name) ? undefined : bin.quote(need);
-      if (!quote) continue;
-      if (!best || (quote.startsAt - best.quote.startsAt || quote.waitsFor - best.quote.waitsFor) < 0)
-        best = { bin, quote };
+    if (!fits(demand.need, this.mostCapacity)) return [];
+    return this.all.filter((bin) => couldHost(this.index, bin.load, demand) && !isUnwanted(bin.name));
+  }
+
+  /** As many workers as the job needs, or none. */
+  find(job: Candidate, isUnwanted: Unwanted): Bin[] | undefined {
+    if (this.mostFree && !fits(job.need, this.mostFree)) return undefined;
+    const found: Bin[] = [];
+    for (const bin of this.open)
+      if (bin.suits(job) && admits(this.index, bin.load, job) && !isUnwanted(bin.name) && found.push(bin) === job.nodes)
+        return found;
+    this.mostFree ??= this.open.reduce<Amounts>((most, bin) => raiseTo(most, bin.room()), new Map());
+    return undefined;
+  }
+
+  take(bins: readonly Bin[], job: Candidate): void {
+    this.mostFree = undefined;
+    for (const bin of bins) {
+      bin.take(job);
+      const full = bin.free('cpus') <= 0 ? this.open.indexOf(bin) : -1;
+      if (full >= 0) this.open.splice(full, 1);
+    }
+  }
+
+  /** Reserves the workers where the job could start soonest, all for the same moment, which it returns. */
+  *reserve(demand: Demand, isUnwanted: Unwanted): Sliced<number | undefined> {
+    const offers: { bin: Bin; quote: Reservation }[] = [];
+    for (const bin of this.hostsOf(demand, isUnwanted)) {
+      const quote = bin.reservation ? undefined : bin.quote(demand);
+      if (quote) offers.push({ bin, quote });
       yield;
     }
-    if (best) best.bin.reservation = best.quote;
-    return best !== undefined;
+    offers.sort(({ quote: a }, { quote: b }) => a.startsAt - b.startsAt || a.waitsFor - b.waitsFor);
+    const startsAt = offers[demand.nodes - 1]?.quote.startsAt;
+    if (startsAt === undefined) return undefined;
+    for (const { bin } of offers.slice(0, demand.nodes)) {
+      bin.reservation = bin.quote(demand, startsAt);
+      yield;
+    }
+    return startsAt;
   }
 }

@@ -2,8 +2,9 @@
 // share one commit, and apply checks the room again.
 import type { AttemptKey } from '../protocol/worker-messages.js';
 import { addTo } from '../state/amounts.js';
+import type { Demand } from '../state/demand.js';
 import type { WorkerLoad } from '../state/indexes/indexes.js';
-import { queueOf, settingsOf } from '../state/job.js';
+import { settingsOf } from '../state/job.js';
 import type { State } from '../state/state.js';
 
 /** The worker as it will be once these attempts have succeeded. */
@@ -13,7 +14,7 @@ export function foresee(state: State, load: WorkerLoad, succeeding: readonly Att
   for (const { id, attempt } of succeeding) {
     const held = attempts.get(id);
     if (held?.attempt.number !== attempt) continue;
-    if (mayUnblockOthers(state, id)) return load;
+    if (!held.isWanted || mayUnblockOthers(state, id, held.demand)) return load;
     addTo(used, held.need, -1);
     attempts.delete(id);
   }
@@ -21,13 +22,10 @@ export function foresee(state: State, load: WorkerLoad, succeeding: readonly Att
 }
 
 /** Such a job may have the better claim to the room, so the plan must wait until it shows. */
-function mayUnblockOthers(state: State, id: string): boolean {
+function mayUnblockOthers(state: State, id: string, { queue }: Demand): boolean {
   const job = state.job(id);
-  if (!job) return true;
-  const { row, progress, parent = progress } = job;
-  return (
-    state.index.dependants.sizeOf(row.id) > 0 ||
-    settingsOf({ row, progress: parent }).maxRunning !== null ||
-    state.index.queues.get(queueOf(row))?.row.maxRunning !== null
-  );
+  const { maxRunning, maxCpusPerOwner, maxGpusPerOwner } = state.index.queues.get(queue)?.row ?? {};
+  if (!job || typeof (maxRunning ?? maxCpusPerOwner ?? maxGpusPerOwner) === 'number') return true;
+  const drawsOnPool = job.row.spec.resources !== undefined && state.pools.size > 0;
+  return drawsOnPool || state.index.dependants.sizeOf(job.row.id) > 0 || settingsOf(job).maxRunning !== null;
 }

@@ -1,8 +1,9 @@
+import { type SharedKind, sharedKinds } from '../state/indexes/recent-use.js';
 import type { Shape, ShapeGroup } from '../state/indexes/shapes.js';
 import type { State } from '../state/state.js';
-import { unitsOf, type Unit } from './units.js';
+import { type Unit, unitsOf } from './units.js';
 
-/** CPU time charged to the owner for each CPU of a start, so that owners with equal use take turns within a pass. */
+/** How long an owner is charged for a start, so that owners with equal use take turns within a pass. */
 const startChargeMs = 1000;
 /** So that one owner's many kinds of job cannot use up a pass. */
 const maxShapesPerGroup = 1024;
@@ -28,7 +29,8 @@ export type Head = Cursor & Required<Pick<Cursor, 'units' | 'unit'>>;
 export class JobOrder {
   /** Sorted so that `pop` gives the one whose turn it is. */
   private readonly heads: Cursor[] = [];
-  private readonly uses = new Map<string, number>();
+  /** By owner, as shares of the whole cluster, times milliseconds. */
+  private readonly uses = new Map<string, Record<SharedKind, number>>();
   private readonly reached = new Map<string, number>();
   private readonly depths = new Map<ShapeGroup, number>();
 
@@ -49,7 +51,7 @@ export class JobOrder {
       (a, b) =>
         a.queuePriority - b.queuePriority ||
         a.shape.priority - b.shape.priority ||
-        this.useOf(b.shape.owner) - this.useOf(a.shape.owner) ||
+        this.useBefore(b.shape) - this.useBefore(a.shape) ||
         b.job - a.job,
     );
     let head = heads.pop();
@@ -64,8 +66,9 @@ export class JobOrder {
 
   /** Charges the head's owner for its attempt, and puts the rest of the shape back. */
   start(head: Head): void {
-    const { owner, need } = head.shape;
-    this.uses.set(owner, this.useOf(owner) + startChargeMs * (need.get('cpus') ?? 1));
+    const { owner, need, nodes } = head.shape;
+    const use = this.usesOf(owner);
+    for (const kind of sharedKinds) use[kind] += this.shareOf(kind, startChargeMs * nodes * (need.get(kind) ?? 0));
     this.putBack(head, head.units);
   }
 
@@ -95,9 +98,20 @@ export class JobOrder {
     this.heads.push({ shape, queuePriority, job: shape.ids.after(0) ?? 0, group });
   }
 
-  private useOf(owner: string): number {
-    const use = this.uses.get(owner) ?? this.state.index.recentUse.cpuMsOf(owner, this.now);
-    this.uses.set(owner, use);
-    return use;
+  /** GPUs are the scarce thing for a job that asks for any. For the rest it is whichever the owner has had more of. */
+  private useBefore({ owner, need }: Shape): number {
+    const { cpus, memoryBytes, gpus } = this.usesOf(owner);
+    return need.has('gpus') ? gpus : Math.max(cpus, memoryBytes);
+  }
+
+  private usesOf(owner: string): Record<SharedKind, number> {
+    const of = (kind: SharedKind): number => this.shareOf(kind, this.state.index.recentUse.of(owner, kind, this.now));
+    const uses = this.uses.get(owner) ?? { cpus: of('cpus'), memoryBytes: of('memoryBytes'), gpus: of('gpus') };
+    this.uses.set(owner, uses);
+    return uses;
+  }
+
+  private shareOf(kind: SharedKind, amount: number): number {
+    return amount / (this.state.index.totalCapacity.get(kind) || Infinity);
   }
 }

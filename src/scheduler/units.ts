@@ -20,13 +20,22 @@ export function* unitsOf(state: State, { ids }: Shape, afterJob = 0): Generator<
     const job = state.job(id);
     if (!job) continue;
     let allowed = startable(job);
-    for (const { progress, parent } of job.progress.array ? readyTasks(state, job) : [job]) {
+    for (const each of job.progress.array ? readyTasks(state, job) : [job]) {
       if (allowed-- < 1) break;
-      const failedOn = progress.attempts.at(-1)?.worker;
-      const characters = (parent ? state.tasks : state.progress).lengthOf(progress.id);
-      yield { job, id: progress.id, attempt: attemptNumber(progress), failedOn, characters };
+      yield unitOf(state, job, each);
     }
   }
+}
+
+export function unitOf(state: State, job: JobRecord, { progress, parent }: JobRecord): Unit {
+  const characters = (parent ? state.tasks : state.progress).lengthOf(progress.id);
+  return {
+    job,
+    id: progress.id,
+    attempt: attemptNumber(progress),
+    failedOn: progress.attempts.at(-1)?.worker,
+    characters,
+  };
 }
 
 /** Tasks that are to be tried again, and then those that have never had a row. */

@@ -1,40 +1,71 @@
 import { limits } from '../protocol/limits.js';
 import { newestLevel } from '../protocol/version.js';
-import { workerLevelFor } from './levels.js';
-import type { JobRow, WorkerRow } from './rows.js';
+import type { Size } from './demand.js';
+import type { WorkerRow } from './rows.js';
 
 /** How much a job asks for, or a worker has or holds, by kind. Named resources have a prefix, so no name can clash. */
 export type Amounts = Map<string, number>;
 
 const namedPrefix = 'resource ';
+/** GPUs of a type are counted under it, besides being counted as `gpus`. */
+const gpuPrefix = 'GPU ';
 /** A level is an amount of which a worker that knows it has enough for all its jobs, and any other has none. */
 const levelPrefix = 'level ';
 
 interface Sizes {
-  readonly cpus?: number;
-  readonly memoryBytes?: number;
-  readonly gpus?: number;
-  readonly resources?: Readonly<Record<string, number>>;
+  readonly cpus: number;
+  readonly memoryBytes: number;
+  readonly gpus: number;
+  readonly resources: Readonly<Record<string, number>>;
 }
 
-function amountsOf({ cpus = 1, memoryBytes = 0, gpus = 0, resources = {} }: Sizes): Amounts {
-  const named = Object.entries(resources).map(([name, count]) => [namedPrefix + name, count] as const);
-  const all = [...Object.entries({ cpus, memoryBytes, gpus }), ...named];
-  return new Map(all.filter(([, amount]) => amount > 0));
+export function resourceKind(name: string): string {
+  return namedPrefix + name;
 }
 
-export function needOf({ spec }: JobRow): Amounts {
-  const level = workerLevelFor(spec);
-  return level > 1 ? amountsOf(spec).set(levelPrefix + level, 1) : amountsOf(spec);
+export function needOf(
+  { cpus, memoryBytes, gpus, gpuType }: Omit<Size, 'queue'>,
+  resources: Sizes['resources'] | undefined,
+  level: number,
+): Amounts {
+  const need: Amounts = new Map<string, number>().set('cpus', cpus);
+  if (memoryBytes) need.set('memoryBytes', memoryBytes);
+  if (gpus) need.set('gpus', gpus);
+  if (gpus && gpuType) need.set(gpuPrefix + gpuType.toLowerCase(), gpus);
+  if (resources)
+    for (const [name, count] of Object.entries(resources)) if (count > 0) need.set(resourceKind(name), count);
+  return level > 1 ? need.set(levelPrefix + level, 1) : need;
 }
 
-export function capacityOf({ capacity, level = 1 }: WorkerRow): Amounts {
-  const amounts = amountsOf(capacity);
+/** A pool is counted for the whole cluster, so no worker is ever short of it. */
+export function capacityOf({ capacity, level = 1, gpuTypes }: WorkerRow, pools: Iterable<string>): Amounts {
+  const { cpus, memoryBytes = null, gpus = 0, resources } = capacity;
+  const amounts = needOf({ cpus, memoryBytes, gpus, gpuType: null }, resources, 1);
   for (let known = 2; known <= Math.min(level, newestLevel); known++) amounts.set(levelPrefix + known, limits.cpus);
-  return amounts;
+  for (const pool of pools) amounts.set(resourceKind(pool), 2 ** 50);
+  return withGpus(
+    amounts,
+    gpuTypes,
+    Array.from({ length: gpus }, (_, index) => index),
+  );
 }
 
-export function sizesOf(amounts: Amounts): Required<Sizes> {
+/** A GPU of the type `a100-sxm4-80gb` also passes for `a100-sxm4` and for `a100`. */
+export function namesOfGpu(type: string | undefined): string[] {
+  const words = type?.toLowerCase().split('-') ?? [];
+  return words.map((_, last) => words.slice(0, last + 1).join('-'));
+}
+
+/** `amounts` with just these of a worker's GPUs. */
+export function withGpus(amounts: Amounts, types: readonly string[] | undefined, indexes: readonly number[]): Amounts {
+  if (indexes.length === 0) return amounts;
+  const exact = new Map([...amounts].filter(([kind]) => !kind.startsWith(gpuPrefix))).set('gpus', indexes.length);
+  for (const index of indexes)
+    for (const name of namesOfGpu(types?.[index])) exact.set(gpuPrefix + name, (exact.get(gpuPrefix + name) ?? 0) + 1);
+  return exact;
+}
+
+export function sizesOf(amounts: Amounts): Sizes {
   const [cpus = 0, memoryBytes = 0, gpus = 0] = ['cpus', 'memoryBytes', 'gpus'].map((kind) => amounts.get(kind));
   const named = [...amounts].filter(([kind, count]) => kind.startsWith(namedPrefix) && count > 0);
   return {
@@ -50,8 +81,8 @@ export function fits(need: Amounts, room: Amounts): boolean {
   return true;
 }
 
-export function addTo(total: Amounts, amounts: Amounts, sign: 1 | -1): Amounts {
-  for (const [kind, amount] of amounts) total.set(kind, (total.get(kind) ?? 0) + sign * amount);
+export function addTo(total: Amounts, amounts: Amounts, times: number): Amounts {
+  for (const [kind, amount] of amounts) total.set(kind, (total.get(kind) ?? 0) + times * amount);
   return total;
 }
 
@@ -63,6 +94,7 @@ export function raiseTo(most: Amounts, amounts: Amounts): Amounts {
 
 function describeAmount([kind, amount]: [string, number]): string {
   if (kind === 'memoryBytes') return `${Math.ceil(amount / 2 ** 20)} MiB of memory`;
+  if (kind.startsWith(gpuPrefix)) return `${amount} of the type ${kind.slice(gpuPrefix.length)}`;
   if (kind.startsWith(levelPrefix)) return `a release that knows ${kind}`;
   if (kind.startsWith(namedPrefix)) return `${amount} ${kind.slice(namedPrefix.length)}`;
   return `${amount} ${kind === 'cpus' ? 'CPU' : 'GPU'}${amount === 1 ? '' : 's'}`;

@@ -1,20 +1,22 @@
 import assert from 'node:assert/strict';
 import type { ClusterEvent } from '../protocol/events.js';
 import type { LogEntry } from '../protocol/log-entry.js';
-import { succeed, type Refusal, type Result } from '../protocol/result.js';
+import { type Refusal, type Result, succeed } from '../protocol/result.js';
 import { allAtOnce } from '../protocol/sliced.js';
-import { assign, finishAttempt, recordUsage, reportFailure, startAttempt } from './apply/attempts.js';
+import { finishAllocation, recordUsage, reportFailure, startAllocation } from './apply/attempts.js';
 import { advanceCascades, upkeep } from './apply/cascades.js';
 import { Change } from './apply/change.js';
 import { restore, stepClock, upgradeCluster } from './apply/cluster.js';
 import { cancel, changeJob, hold, release, submit, update } from './apply/jobs.js';
 import { findRepeat, remember } from './apply/keys.js';
+import { carryOut } from './apply/plans.js';
 import { purge } from './apply/purge.js';
-import { createQueue, deleteQueue, updateQueue } from './apply/queues.js';
+import { createQueue, deletePool, deleteQueue, setPool, updateQueue } from './apply/queues.js';
 import { retry } from './apply/retry.js';
+import { conclude, numberStep, requeue, signal } from './apply/running.js';
 import { createToken, revokeToken } from './apply/tokens.js';
 import { drainWorker, joinWorker, loseWorker, removeWorker } from './apply/workers.js';
-import { decodeEntry, isCommand, type Command, type Entry, type Fact } from './entries.js';
+import { type Command, decodeEntry, type Entry, type Fact, isCommand } from './entries.js';
 import type { Receipt } from './rows.js';
 import type { State } from './state.js';
 
@@ -23,6 +25,8 @@ export interface Applied {
   /** A refusal, such as of a submit to a closed queue, is a result like any other. */
   readonly result: Result<Receipt>;
   readonly events: readonly ClusterEvent[];
+  /** Workers of gangs that may have new orders. An event names only a job's first worker. */
+  readonly gangWorkers?: ReadonlySet<string>;
 }
 
 /**
@@ -50,7 +54,7 @@ export function applyCommittedEntry(state: State, { lsn, kind, payload }: LogEnt
   change.charges?.forEach((row) => state.usage.put(row));
   state.appliedLsn = lsn;
   if (change.events.length > 0) state.lastEventLsn = lsn;
-  return { lsn, result, events: change.events };
+  return { lsn, result, events: change.events, gangWorkers: change.gangWorkers };
 }
 
 /** Returns a refusal, the id of what it made, or nothing. */
@@ -59,15 +63,27 @@ function applyCommand(change: Change, command: Command): Refusal | string | unde
     case 'jobSubmit':
       return submit(change, command);
     case 'jobCancel':
-      return changeJob(change, command, cancel);
+      return changeJob(change, command, cancel(command.owner));
     case 'jobHold':
       return changeJob(change, command, hold);
     case 'jobRelease':
       return changeJob(change, command, release);
     case 'jobRetry':
-      return changeJob(change, command, retry);
+      return changeJob(change, command, retry(command.updates));
     case 'jobUpdate':
       return changeJob(change, command, update(command.updates));
+    case 'jobSignal':
+      return changeJob(change, command, signal(command.signal));
+    case 'jobRequeue':
+      return changeJob(change, command, requeue(command.hold));
+    case 'jobConclude':
+      return changeJob(change, command, conclude(command.exitCode));
+    case 'stepStart':
+      return changeJob(change, command, numberStep);
+    case 'poolSet':
+      return setPool(change, command);
+    case 'poolDelete':
+      return deletePool(change, command.name);
     case 'queueCreate':
       return createQueue(change, command);
     case 'queueUpdate':
@@ -91,13 +107,13 @@ function applyCommand(change: Change, command: Command): Refusal | string | unde
 function applyFact(change: Change, fact: Fact): void {
   switch (fact.type) {
     case 'jobAssign':
-      return fact.assignments.forEach((assignment) => assign(change, assignment));
+      return carryOut(change, fact);
     case 'jobStart':
-      return startAttempt(change, fact);
+      return startAllocation(change, fact);
     case 'jobUsage':
       return recordUsage(change, fact);
     case 'jobFinish':
-      return finishAttempt(change, fact);
+      return finishAllocation(change, fact);
     case 'jobFail':
       return reportFailure(change, fact);
     case 'workerJoin':

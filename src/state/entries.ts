@@ -1,10 +1,11 @@
 import type { JobUpdate } from '../protocol/jobs.js';
 import { parseAroundLines, printAroundLines } from '../protocol/lines.js';
 import type { QueueSettings } from '../protocol/queues.js';
-import type { Sliced } from '../protocol/sliced.js';
 import type { Role } from '../protocol/roles.js';
+import type { Signal } from '../protocol/signals.js';
+import type { Sliced } from '../protocol/sliced.js';
 import type { AttemptKey, WorkerFact } from '../protocol/worker-messages.js';
-import type { Capacity, Containment } from '../protocol/workers.js';
+import type { Capacity, Containment, Traits } from '../protocol/workers.js';
 import type { StoredSpec } from './rows.js';
 
 // The meaning of a released type never changes. New behaviour is a new type or a new optional field, of a new level.
@@ -14,13 +15,36 @@ export interface WorkerIdentity {
   readonly incarnation: string;
 }
 
-export type Assignment = AttemptKey & WorkerIdentity;
+/** A gang's other workers are in `others`. */
+export type Assignment = AttemptKey & WorkerIdentity & { readonly others?: readonly WorkerIdentity[] };
+
+/** Claims room on `workers` for an attempt to come, and stops the `victims` there. No workers give a claim up. */
+export interface Preemption extends AttemptKey {
+  readonly workers: readonly string[];
+  readonly victims: readonly AttemptKey[];
+}
+
+export interface Plan {
+  readonly assignments: readonly Assignment[];
+  readonly preemptions?: readonly Preemption[];
+}
+
+interface OnJob {
+  id: string;
+  isAdmin: boolean;
+}
 
 /** What a command asks for. Its requester waits for the result. */
 export type Request =
   | { type: 'jobSubmit'; spec: StoredSpec }
-  | { type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'jobRetry'; id: string; isAdmin: boolean }
-  | { type: 'jobUpdate'; id: string; isAdmin: boolean; updates: JobUpdate }
+  | ({ type: 'jobCancel' | 'jobHold' | 'jobRelease' | 'stepStart' } & OnJob)
+  | ({ type: 'jobRetry'; updates?: JobUpdate } & OnJob)
+  | ({ type: 'jobUpdate'; updates: JobUpdate } & OnJob)
+  | ({ type: 'jobSignal'; signal: Signal } & OnJob)
+  | ({ type: 'jobRequeue'; hold?: boolean } & OnJob)
+  | ({ type: 'jobConclude'; exitCode: number } & OnJob)
+  | { type: 'poolSet'; name: string; count: number }
+  | { type: 'poolDelete'; name: string }
   | { type: 'queueCreate'; name: string; settings: QueueSettings }
   | { type: 'queueUpdate'; name: string; settings: QueueSettings & { closed?: boolean; paused?: boolean } }
   | { type: 'queueDelete'; name: string }
@@ -37,14 +61,15 @@ export type Command = Request & { owner: string; key: string };
 export type Fact =
   // A failed launch that `moves` was not the job's fault, so the job goes back to pending and uses up no retry.
   | (WorkerFact & WorkerIdentity & { moves?: true })
-  | { type: 'jobAssign'; assignments: readonly Assignment[] }
+  | ({ type: 'jobAssign' } & Plan)
   | ({
       type: 'workerJoin';
       capacity: Capacity;
       level?: number;
       home?: string;
       containment?: Containment;
-    } & WorkerIdentity)
+    } & Traits &
+      WorkerIdentity)
   | ({ type: 'workerLost' } & WorkerIdentity)
   | { type: 'upkeep'; due: readonly string[] }
   | { type: 'purge'; jobs: readonly number[]; receipts: readonly string[]; workers?: readonly string[] }
@@ -62,6 +87,12 @@ export const entryModes = {
   jobRelease: 'WAIT',
   jobRetry: 'WAIT',
   jobUpdate: 'WAIT',
+  jobSignal: 'WAIT',
+  jobRequeue: 'WAIT',
+  jobConclude: 'WAIT',
+  stepStart: 'WAIT',
+  poolSet: 'WAIT',
+  poolDelete: 'WAIT',
   queueCreate: 'WAIT',
   queueUpdate: 'WAIT',
   queueDelete: 'WAIT',

@@ -1,182 +1,165 @@
+import { hasEnded, type JobState, jobStates } from '../protocol/job-states.js';
 import type { Job } from '../protocol/jobs.js';
+import { limits } from '../protocol/limits.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
-import { isoTime } from '../protocol/time.js';
-import {
-  attemptNumber,
-  currentAttempt,
-  lineOf,
-  nameOf,
-  queueOf,
-  splitId,
-  taskCounts,
-  taskIndexesOf,
-  settingsOf,
-  type JobRecord,
-} from './job.js';
-import type { Attempt } from './rows.js';
+import type { Sliced } from '../protocol/sliced.js';
+import { workersOf } from './allocations.js';
+import { unionOf, walk } from './indexes/catalog.js';
+import { summarizeJob } from './job-views.js';
+import { type JobRecord, lineOf, nameOf, splitId, taskIndexesOf, updatesOf } from './job.js';
 import type { State } from './state.js';
-import { Waits, type Obstacles } from './waiting.js';
-
-type Page = OutputOf<'listJobs'>;
+import { type Obstacles, Waits } from './waiting.js';
 
 const defaultPageSize = 100;
-/** A page ends early at any of these bounds, so that no list holds up heartbeats or outgrows a frame. */
+/** A page ends early at any of these bounds, so that no list takes long or outgrows a frame. */
 const maxScannedJobs = 5000;
 const maxScannedWorkers = 100_000;
 const maxPageCharacters = 4 * 1024 * 1024;
+const jobsPerSlice = 50;
 
-function timeOrNull(timeMs: number | null | undefined): string | null {
-  return typeof timeMs === 'number' ? isoTime(timeMs) : null;
-}
+type JobQuery = InputOf<'listJobs'>;
+type Page = OutputOf<'listJobs'>;
+/** An id that a search has come to, with its job if that is wanted. */
+type Finding = readonly [id: string, wanted: JobRecord | undefined];
 
-function describeAttempt({ number, worker, assignedAt, startedAt, usage, end }: Attempt): Job['attempts'][number] {
-  return {
-    attempt: number,
-    worker,
-    assignedAt: isoTime(assignedAt),
-    startedAt: timeOrNull(startedAt),
-    finishedAt: timeOrNull(end?.at),
-    reason: end?.reason ?? null,
-    message: end?.message ?? null,
-    exitCode: end?.exitCode ?? null,
-    signal: end?.signal ?? null,
-    usage,
-  };
-}
-
-export function summarizeJob(job: JobRecord, waits: Waits): Job {
-  const { row, progress, parent } = job;
-  const { spec } = row;
-  const { array, end } = progress;
-  const attempt = currentAttempt(progress);
-  const why = progress.state === 'pending' || (progress.isHeld && !end) ? waits.why(job) : end;
-  const { priority, timeLimitMs, maxRunning } = settingsOf(job);
-  const { afterOk = [], afterFail = [], afterAny = [] } = parent ? {} : spec;
-  return {
-    id: progress.id,
-    name: nameOf(row),
-    queue: queueOf(row),
-    owner: row.owner,
-    command: spec.command ?? null,
-    args: spec.args ?? [],
-    state: progress.state,
-    reason: why?.reason ?? null,
-    message: why?.message ?? null,
-    exitCode: end?.exitCode ?? null,
-    signal: end?.signal ?? attempt?.end?.signal ?? null,
-    attempt: attemptNumber(progress),
-    worker: attempt?.worker ?? null,
-    submittedAt: isoTime(row.at),
-    startedAt: timeOrNull((array ?? attempt)?.startedAt),
-    finishedAt: timeOrNull(end?.at),
-    usage: (array ?? attempt)?.usage ?? { cpuMs: 0, maxRssBytes: 0 },
-    cwd: spec.cwd ?? null,
-    cpus: spec.cpus ?? 1,
-    memoryBytes: spec.memoryBytes ?? null,
-    gpus: spec.gpus ?? 0,
-    resources: spec.resources ?? {},
-    priority,
-    timeLimitMs,
-    retries: spec.retries ?? 0,
-    output: spec.output ?? null,
-    error: spec.error ?? null,
-    afterOk,
-    afterFail,
-    afterAny,
-    attempts: progress.attempts.map(describeAttempt),
-    array: array && { size: taskIndexesOf(row).size, range: spec.array?.range ?? null, maxRunning },
-    tasks: array && taskCounts(array),
-    line: lineOf(job),
-  };
-}
-
-export function describeJob(state: State, job: JobRecord, obstacles?: Obstacles): Job {
-  return {
-    ...summarizeJob(job, new Waits(state, obstacles)),
-    script: job.row.spec.script,
-    env: state.environmentOf(job.row),
-    context: job.row.spec.context,
-  };
-}
-
-function pageOf(
+function* pageOf<Item>(
   state: State,
   waits: Waits,
-  candidates: Iterable<JobRecord>,
-  limit: number | undefined,
-  isWanted: (job: JobRecord) => boolean,
-): Page {
-  const jobs: Job[] = [];
+  findings: Iterable<Finding>,
+  limit = defaultPageSize,
+  pick: (job: Job) => Item,
+): Sliced<{ items: Item[]; next: string | null }> {
+  const items: Item[] = [];
   let [scanned, characters] = [0, 0];
   let last: string | null = null;
-  for (const job of candidates) {
+  for (const [id, job] of findings) {
     const isFull =
-      jobs.length === (limit ?? defaultPageSize) ||
-      scanned++ === maxScannedJobs ||
+      items.length === limit ||
+      scanned++ === Math.max(limit, maxScannedJobs) ||
       characters > maxPageCharacters ||
       waits.workersScanned > maxScannedWorkers;
-    if (isFull) return { jobs, next: last };
-    last = job.progress.id;
-    characters += job.parent
-      ? state.tasks.lengthOf(last)
-      : state.jobs.lengthOf(job.row.id) + state.progress.lengthOf(last);
-    if (!isWanted(job)) continue;
-    if (job.parent) characters += JSON.stringify([job.row.spec.command, job.row.spec.args, lineOf(job)]).length;
-    jobs.push(summarizeJob(job, waits));
+    if (isFull) return { items, next: last };
+    last = id;
+    if (job) {
+      items.push(pick(summarizeJob(job, waits)));
+      characters += job.parent
+        ? lengthOfTask(state, job)
+        : state.jobs.lengthOf(job.row.id) + state.progress.lengthOf(id);
+    }
+    if (scanned % jobsPerSlice === 0) yield;
   }
-  return { jobs, next: null };
+  return { items, next: null };
 }
 
-export function listJobs(
-  state: State,
-  { queue, owner, limit, order, after, ...query }: InputOf<'listJobs'>,
-  obstacles?: Obstacles,
-): Page {
-  const ids = query.state ? state.index.jobsByState[query.state] : state.index.jobs;
-  const following = (id: number): number | undefined => (order === 'newest' ? ids.before(id) : ids.after(id));
-  function* candidates(): Generator<JobRecord> {
-    for (
-      let id = following(Number(after ?? (order === 'newest' ? Infinity : 0)));
-      id !== undefined;
-      id = following(id)
-    ) {
-      const job = state.job(id);
-      if (job) yield job;
-    }
-  }
-  return pageOf(
-    state,
-    new Waits(state, obstacles),
-    candidates(),
-    limit,
-    ({ row }) => (queue ?? queueOf(row)) === queueOf(row) && (owner ?? row.owner) === row.owner,
+/** A task's view repeats much of its array. */
+function lengthOfTask(state: State, job: JobRecord): number {
+  const { command, args, labels, on, notOn } = job.row.spec;
+  return (
+    state.tasks.lengthOf(job.progress.id) +
+    JSON.stringify([command, args, labels, on, notOn, updatesOf(job), lineOf(job)]).length
   );
 }
 
-export function listTasks(
+function statesOf({ state, states }: Pick<JobQuery, 'state' | 'states'>): readonly JobState[] | undefined {
+  return state ? [state].filter((one) => states?.includes(one) ?? true) : states;
+}
+
+/** Every filter has an index, so a search reads only jobs that are in all of those. */
+function* findJobs(state: State, query: JobQuery): Generator<Finding> {
+  const { jobs, jobsByState, catalog, dependants } = state.index;
+  const { queue, owner, name, worker, waitsFor, order, after } = query;
+  const states = statesOf(query);
+  const since = query.since === undefined ? undefined : Date.parse(query.since);
+  const sets = [
+    states ? unionOf(states.map((one) => jobsByState[one])) : jobs,
+    owner !== undefined && catalog.ofOwner(owner),
+    queue !== undefined && catalog.ofQueue(queue),
+    name !== undefined && catalog.maybeNamed(name),
+    worker !== undefined && catalog.ranOn(worker),
+    waitsFor !== undefined && (dependants.get(Number(waitsFor)) ?? unionOf([])),
+  ].filter((set) => set !== false);
+  const least = since === undefined ? 1 : catalog.firstSince(since);
+
+  function* lastEnded(): Generator<[number, boolean]> {
+    const ids = [...catalog.lastEnded].reverse();
+    const from = after === undefined ? 0 : ids.indexOf(Number(after)) + 1 || ids.length;
+    for (const id of ids.slice(from)) yield [id, id >= least && sets.every((set) => set.after(id - 1) === id)];
+  }
+  const ids =
+    order === 'ended'
+      ? lastEnded()
+      : order === 'newest'
+        ? walk(sets, Number(after ?? state.nextJobId), -1)
+        : walk(sets, Math.max(Number(after ?? 0), least - 1), 1);
+  for (const [id, isInAll] of ids) {
+    if (order === 'newest' && id < least) return;
+    const job = isInAll ? state.job(id) : undefined;
+    const isWanted = job && job.row.at >= (since ?? -Infinity) && (name === undefined || name === nameOf(job));
+    yield [String(id), isWanted ? job : undefined];
+  }
+}
+
+export function* listJobs(state: State, query: JobQuery, obstacles?: Obstacles): Sliced<Page> {
+  const { items, next } = yield* pageOf(
+    state,
+    new Waits(state, obstacles),
+    findJobs(state, query),
+    query.limit,
+    (job) => job,
+  );
+  return { jobs: items, next };
+}
+
+export function* listJobFields(
   state: State,
-  job: JobRecord,
-  { limit, after = '', ...query }: InputOf<'listTasks'>,
+  { fields, ...query }: InputOf<'listJobFields'>,
   obstacles?: Obstacles,
-): Page {
-  const indexes = taskIndexesOf(job.row);
+): Sliced<OutputOf<'listJobFields'>> {
+  const pick = (job: Job): unknown[] => fields.map((field) => job[field] ?? null);
+  const { items, next } = yield* pageOf(
+    state,
+    new Waits(state, obstacles),
+    findJobs(state, query),
+    query.limit ?? limits.fieldsPageSize,
+    pick,
+  );
+  return { rows: items, next };
+}
+
+function* findTasks(state: State, job: JobRecord, query: InputOf<'listTasks'>): Generator<Finding> {
+  const { id } = job.row;
+  const { worker, after = '' } = query;
+  const { tasks, failedTasks, unendedTasks } = state.index;
+  const states = statesOf(query) ?? jobStates;
   const from = splitId(after).task ?? -1;
-  // Only these two states have tasks without a row.
-  const needsAll = query.state === undefined || query.state === 'pending' || query.state === 'cancelled';
   function* all(): Generator<number> {
+    const indexes = taskIndexesOf(job.row);
     for (let index = indexes.after(from); index !== undefined; index = indexes.after(index)) yield index;
   }
-  function* candidates(): Generator<JobRecord> {
-    for (const index of needsAll ? all() : state.index.tasks.of(job.row.id, from)) {
-      const task = state.task(job, index);
-      if (task) yield task;
-    }
+  const { unexpanded = 0, areUnexpandedCancelled } = job.progress.array ?? {};
+  const needsRowless =
+    worker === undefined && unexpanded > 0 && states.includes(areUnexpandedCancelled ? 'cancelled' : 'pending');
+  const rows = !states.some(hasEnded) ? unendedTasks : states.every((one) => one === 'failed') ? failedTasks : tasks;
+  for (const index of needsRowless ? all() : rows.of(id, from)) {
+    const task = state.task(job, index);
+    const ranThere =
+      worker === undefined || task?.progress.attempts.some((attempt) => workersOf(attempt).includes(worker));
+    yield [`${id}_${index}`, task && ranThere && states.includes(task.progress.state) ? task : undefined];
   }
-  return pageOf(
+}
+
+export function* listTasks(
+  state: State,
+  job: JobRecord,
+  query: InputOf<'listTasks'>,
+  obstacles?: Obstacles,
+): Sliced<Page> {
+  const { items, next } = yield* pageOf(
     state,
     new Waits(state, obstacles),
-    candidates(),
-    limit,
-    ({ progress }) => (query.state ?? progress.state) === progress.state,
+    findTasks(state, job, query),
+    query.limit,
+    (task) => task,
   );
+  return { jobs: items, next };
 }

@@ -1,14 +1,12 @@
 import assert from 'node:assert/strict';
-import { chosenFile, expandPattern } from '../protocol/job-context.js';
-import type { OutputStream } from '../protocol/output.js';
-import { transition } from 'xstate';
+import { tableOf } from '../machines/implement.js';
 import { jobChart, type JobMove } from '../machines/job.js';
 import { TaskIndexes } from '../protocol/array-range.js';
-import { jobStates, type JobState } from '../protocol/job-states.js';
+import type { JobState } from '../protocol/job-states.js';
 import type { JobUpdate } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import { defaultQueue } from '../protocol/queues.js';
-import type { ArrayProgress, Attempt, JobRow, ProgressRow, StoredSpec } from './rows.js';
+import type { ArrayProgress, Attempt, DependencyRow, JobRow, ProgressRow, StoredSpec } from './rows.js';
 
 /** A job's two rows, read together. A task shares its array's `row`, and has the array's progress as `parent`. */
 export interface JobRecord {
@@ -17,21 +15,12 @@ export interface JobRecord {
   readonly parent?: ProgressRow;
 }
 
-const moves = new Map(jobStates.map((state) => [state, movesFrom(state)]));
 const parsedIndexes = new WeakMap<JobRow, TaskIndexes>();
 /** The last range parsed. A small job row is a new object at each read, so `parsedIndexes` would always miss. */
 let lastRange: { readonly range: string; readonly indexes: TaskIndexes | string } | undefined;
 
-function movesFrom(value: JobState): Map<JobMove, JobState> {
-  const from = jobChart.resolveState({ value });
-  const allowed = (jobChart.events as JobMove[]).filter((type) => from.can({ type }));
-  return new Map(allowed.map((type) => [type, transition(jobChart, from, { type })[0].value as JobState]));
-}
-
 /** Where the job chart leads, if it allows the move. */
-export function stateAfter(state: JobState, move: JobMove): JobState | undefined {
-  return moves.get(state)?.get(move);
-}
+export const stateAfter = tableOf<JobState, JobMove>(jobChart);
 
 export function splitId(id: string): { job: number; task: number | undefined } {
   const [job, task] = id.split('_');
@@ -59,8 +48,15 @@ function untouched(id: string, isHeld: boolean): ProgressRow {
   return { id, state: 'pending', isHeld, retriesUsed: 0, attempts: [], end: null };
 }
 
+/** Undefined if that time has come. */
+export function beginAfter(now: number, beginAt: string | null): number | undefined {
+  return beginAt !== null && Date.parse(beginAt) > now ? Date.parse(beginAt) : undefined;
+}
+
 export function initialProgress(row: JobRow): ProgressRow {
-  const progress = untouched(String(row.id), row.spec.hold ?? false);
+  const { hold = false, beginAt } = row.spec;
+  const plain = untouched(String(row.id), hold);
+  const progress = beginAt === undefined ? plain : { ...plain, beginsAt: beginAfter(row.at, beginAt) };
   if (!row.spec.array) return progress;
   const indexes = taskIndexesOf(row);
   const array: ArrayProgress = {
@@ -87,12 +83,25 @@ export function taskCounts({ counts, unexpanded, areUnexpandedCancelled }: Array
   return { ...counts, [state]: counts[state] + unexpanded };
 }
 
-export function queueOf({ spec }: JobRow): string {
-  return spec.queue ?? defaultQueue;
+export function updatesOf({ progress, parent = progress }: JobRecord): JobUpdate | undefined {
+  return parent.updates;
 }
 
-export function nameOf({ spec }: JobRow): string {
-  return spec.name ?? spec.command?.[0]?.split('/').at(-1)?.slice(0, limits.nameLength) ?? 'script';
+export function queueOf(job: JobRecord): string {
+  return updatesOf(job)?.queue ?? job.row.spec.queue ?? defaultQueue;
+}
+
+export function nameOf(job: JobRecord): string {
+  const { spec } = job.row;
+  return (
+    updatesOf(job)?.name ?? spec.name ?? spec.command?.[0]?.split('/').at(-1)?.slice(0, limits.nameLength) ?? 'script'
+  );
+}
+
+/** The tasks of a `numbered` array take the ids that follow its own. */
+export function numberOf({ row, progress }: JobRecord): number {
+  const task = row.spec.array?.numbered ? splitId(progress.id).task : undefined;
+  return task === undefined ? row.id : row.id + 1 + taskIndexesOf(row).positionOf(task);
 }
 
 export function lineOf({ row, progress }: JobRecord): string | undefined {
@@ -101,17 +110,28 @@ export function lineOf({ row, progress }: JobRecord): string | undefined {
 }
 
 /** The job's priority, time limit and throttle: as submitted, or as updated since. */
-export function settingsOf({ row: { spec }, progress, parent }: JobRecord): Required<JobUpdate> {
-  const { priority = 0, timeLimitMs = null } = spec;
-  return { priority, timeLimitMs, maxRunning: spec.array?.maxRunning ?? null, ...(parent ?? progress).updates };
+export function settingsOf(job: JobRecord): Required<Pick<JobUpdate, 'priority' | 'timeLimitMs' | 'maxRunning'>> {
+  const { spec } = job.row;
+  const {
+    priority = spec.priority ?? 0,
+    timeLimitMs = spec.timeLimitMs ?? null,
+    maxRunning = spec.array?.maxRunning ?? null,
+  } = updatesOf(job) ?? {};
+  return { priority, timeLimitMs, maxRunning };
 }
 
 /** How many attempts the job itself would let start now: of a task, of a plain job, or of an array's tasks. */
 export function startable(job: JobRecord): number {
-  const { state, isHeld, isBlocked, notBefore, end, array } = job.progress;
-  if (isHeld || isBlocked || end) return 0;
+  const { state, isHeld, isBlocked, notBefore, beginsAt, end, array } = job.progress;
+  if (isHeld || isBlocked || end || beginsAt !== undefined) return 0;
   if (!array) return state === 'pending' && notBefore === undefined ? 1 : 0;
   return Math.min(taskCounts(array).pending - array.delayed, (settingsOf(job).maxRunning ?? Infinity) - array.live);
+}
+
+/** Whether a job or task could start now, as far as it and its array have a say. */
+export function isReady(job: JobRecord): boolean {
+  const { row, progress, parent } = job;
+  return !progress.array && startable(job) > 0 && (!parent || startable({ row, progress: parent }) > 0);
 }
 
 export function liveAttempt({ attempts }: ProgressRow): Attempt | undefined {
@@ -145,14 +165,16 @@ export function currentAttempt({ state, attempts }: ProgressRow): Attempt | unde
   return state === 'pending' ? undefined : attempts.at(-1);
 }
 
-/** The file that the job's owner chose for a stream, if any. Relative to the account's home if the job has no `cwd`. */
-export function outputFileOf(
-  { row, progress: { id } }: JobRecord,
-  attempt: number,
-  stream: OutputStream,
-): string | undefined {
-  const { cwd, output, error } = row.spec;
-  const pattern = chosenFile(stream === 'stdout' ? output : error);
-  const path = pattern && expandPattern(pattern, { id, taskIndex: splitId(id).task, attempt, name: nameOf(row) });
-  return path === undefined || cwd === undefined || path.startsWith('/') ? path : `${cwd}/${path}`;
+/** Whether a pending task is kept from starting by something of its own. */
+export function isDelayed({ notBefore, isHeld }: ProgressRow): boolean {
+  return notBefore !== undefined || isHeld;
+}
+
+/** The id of the job or task that a dependency is on. */
+export function targetOf({ on, task }: Pick<DependencyRow, 'on' | 'task'>): string {
+  return task === undefined ? String(on) : `${on}_${task}`;
+}
+
+export function dependencyKey(dependency: Pick<DependencyRow, 'job' | 'on' | 'task'>): string {
+  return `${dependency.job} ${targetOf(dependency)}`;
 }

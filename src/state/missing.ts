@@ -19,3 +19,7 @@ export function noSuchQueue(name: string): Refusal {
 export function noSuchWorker(name: string): Refusal {
   return refuse('not_found', `there is no worker ${name}; \`xce workers list\` shows those that exist`);
 }
+
+export function noSuchPool(name: string): Refusal {
+  return refuse('not_found', `there is no pool ${name}; \`xce pools list\` shows those that exist`);
+}

@@ -1,8 +1,11 @@
+import type { StopState } from '../machines/stop.js';
 import type { JobState } from '../protocol/job-states.js';
 import type { JobSpec, JobUpdate, Usage } from '../protocol/jobs.js';
 import type { Lines } from '../protocol/lines.js';
+import type { QueuePolicy } from '../protocol/queues.js';
 import type { Role } from '../protocol/roles.js';
-import type { Capacity, Containment } from '../protocol/workers.js';
+import type { Signal } from '../protocol/signals.js';
+import type { Capacity, Containment, Traits } from '../protocol/workers.js';
 
 // Times are milliseconds since 1970, taken from entries.
 
@@ -53,14 +56,39 @@ export interface Ending {
   readonly message: string | null;
   readonly exitCode: number | null;
   readonly signal: string | null;
+  /** Who cancelled it, from level 2 on. */
+  readonly by?: string;
 }
 
-/** It holds its share of the worker until it has an `end`, even if the job has been cancelled. */
-export interface Attempt {
-  readonly number: number;
+/** Those updates of a job that say what it takes, and from which queue. */
+export type Resize = Pick<JobUpdate, 'cpus' | 'memoryBytes' | 'gpus' | 'gpuType' | 'queue'>;
+
+/** An attempt's part of one worker. */
+export interface Share {
   readonly worker: string;
   readonly incarnation: string;
   readonly gpus: readonly number[];
+  /** Only for an exclusive job, which takes all that the worker has. */
+  readonly cpus?: number;
+}
+
+/** A share, and what its worker has said of it. It is held until `ended`, even if the job has been cancelled. */
+export interface Allocation extends Share {
+  readonly seen: 'placed' | 'running' | 'ended';
+  readonly usage: Usage;
+}
+
+/** Why an attempt's processes are being ended, and so how the attempt will end once they are gone. */
+export interface Stop {
+  readonly state: StopState;
+  readonly end: Ending;
+  /** The job is to be held when it waits again. */
+  readonly hold?: boolean;
+}
+
+/** Its own share is that of its first worker. Read all of them with `allocationsOf`. */
+export interface Attempt extends Share {
+  readonly number: number;
   readonly timeLimitMs: number | null;
   readonly assignedAt: number;
   /** The cluster's `steppedMs` at `assignedAt`. Absent if that was 0. */
@@ -68,6 +96,16 @@ export interface Attempt {
   readonly startedAt: number | null;
   readonly usage: Usage;
   readonly end: Ending | null;
+  /** The rest is of level 2. These are the job's updates as they were at `assignedAt`. */
+  readonly resize?: Resize;
+  /** Stored only for several workers. When the attempt ends, just their names are kept. */
+  readonly allocations?: readonly Allocation[];
+  readonly workers?: readonly string[];
+  readonly stop?: Stop;
+  /** The last few that were sent, numbered from 1. */
+  readonly signals?: readonly (Signal & { readonly number: number })[];
+  /** How many step numbers it has given out. */
+  readonly steps?: number;
 }
 
 /** What has become of a job, an array or a task. One to which nothing has happened has no such row. */
@@ -87,6 +125,12 @@ export interface ProgressRow {
   readonly notBefore?: number;
   readonly updates?: JobUpdate;
   readonly array?: ArrayProgress;
+  /** The rest is of level 2. The job cannot start until an `upkeep` entry has cleared this time. */
+  readonly beginsAt?: number;
+  /** How often `requeueOn` has sent it back. */
+  readonly requeues?: number;
+  /** The workers on which room is being made for it by preemption. No other job may take that room. */
+  readonly claim?: { readonly workers: readonly string[]; readonly resize?: Resize };
 }
 
 /** An array's tasks, summed up. A task is expanded, which is to say given a row, when something first happens to it. */
@@ -95,7 +139,7 @@ export interface ArrayProgress {
   readonly next: number | null;
   readonly unexpanded: number;
   readonly areUnexpandedCancelled: boolean;
-  /** `counts`, `delayed` (backing off) and `live` (holding a worker) cover only expanded tasks. */
+  /** `counts`, `delayed` (backing off, or held) and `live` (holding a worker) cover only expanded tasks. */
   readonly counts: Readonly<Record<JobState, number>>;
   readonly delayed: number;
   readonly live: number;
@@ -108,12 +152,20 @@ export interface DependencyRow {
   readonly on: number;
   readonly acceptsSuccess: boolean;
   readonly acceptsFailure: boolean;
+  /** From level 2 on: it is on this task of the array `on`. */
+  readonly task?: number;
+  /** From level 2 on: a start is enough. */
+  readonly acceptsStart?: true;
 }
 
 /** Work on a job's dependants or tasks that is spread over several entries. */
 export interface CascadeRow {
   readonly kind:
     | 'tellDependants'
+    | 'tellWatchers'
+    | 'signalTasks'
+    | 'requeueTasks'
+    | 'releaseTasks'
     | 'cancelTasks'
     | 'limitTasks'
     | 'retryFailed'
@@ -126,6 +178,10 @@ export interface CascadeRow {
   readonly lsn: number;
   /** The last dependant or task that it has dealt with. */
   readonly after: number;
+  /** The task whose watchers are to be told. */
+  readonly task?: number;
+  /** What is to be done to the tasks that had been assigned by `at`. */
+  readonly order?: { readonly at: number; readonly signal?: Signal; readonly hold?: boolean };
 }
 
 /** The resources that one owner's ended attempts held in one queue, during one hour. `hour` counts from 1970. */
@@ -139,9 +195,16 @@ export interface UsageRow {
   readonly gpuMs: number;
   /** The cluster's `steppedMs` as of the last change, in whole hours, unless that was 0. */
   readonly steppedHours?: number;
+  /** From level 2 on, in GiB. */
+  readonly memoryMs?: number;
 }
 
-export interface QueueRow {
+export interface PoolRow {
+  readonly name: string;
+  readonly count: number;
+}
+
+export interface QueueRow extends Readonly<Partial<QueuePolicy>> {
   readonly name: string;
   readonly priority: number;
   readonly maxRunning: number | null;
@@ -149,7 +212,7 @@ export interface QueueRow {
   readonly paused: boolean;
 }
 
-export interface WorkerRow {
+export interface WorkerRow extends Readonly<Traits> {
   readonly name: string;
   readonly incarnation: string;
   readonly capacity: Capacity;

@@ -3,20 +3,24 @@ import { defaultQueue } from '../protocol/queues.js';
 import type { Sign } from './indexes/id-set.js';
 import { Indexes } from './indexes/indexes.js';
 import { JobTable } from './job-table.js';
-import { initialProgress, splitId, taskIndexesOf, unexpandedTask, type JobRecord } from './job.js';
+import {
+  dependencyKey,
+  initialProgress,
+  type JobRecord,
+  splitId,
+  targetOf,
+  taskIndexesOf,
+  unexpandedTask,
+} from './job.js';
 import type * as rows from './rows.js';
-import { Table, type AnyTable } from './table.js';
+import { type AnyTable, Table } from './table.js';
 
 export function receiptKey({ owner, key }: Pick<rows.ReceiptRow, 'owner' | 'key'>): string {
   return `${owner} ${key}`;
 }
 
-export function dependencyKey({ job, on }: Pick<rows.DependencyRow, 'job' | 'on'>): string {
-  return `${job} ${on}`;
-}
-
-export function cascadeKey({ kind, job }: Pick<rows.CascadeRow, 'kind' | 'job'>): string {
-  return `${kind} ${job}`;
+export function cascadeKey({ kind, job, task }: Pick<rows.CascadeRow, 'kind' | 'job' | 'task'>): string {
+  return `${kind} ${targetOf({ on: job, task })}`;
 }
 
 export function usageKey({ hour, owner, queue }: Pick<rows.UsageRow, 'hour' | 'owner' | 'queue'>): string {
@@ -55,6 +59,12 @@ export class State {
     overheadBytes: 350,
     onChange: (before, after) => this.index.countQueue((after ?? before)?.name ?? '', after),
   });
+  readonly pools = new Table<string, rows.PoolRow>({
+    keyOf: (pool) => pool.name,
+    overheadBytes: 200,
+    onChange: (before, after) => this.index.countPool((after ?? before)?.name ?? '', after),
+  });
+
   readonly workers = new Table<string, rows.WorkerRow>({
     keyOf: (worker) => worker.name,
     overheadBytes: 1200,
@@ -67,10 +77,12 @@ export class State {
   });
   readonly jobs = new JobTable({
     keyOf: (job) => job.id,
-    overheadBytes: 220,
+    overheadBytes: 260,
     onChange: recount((row, sign) => {
       this.index.countSubmission(row, sign);
-      this.index.countJob({ row, progress: initialProgress(row) }, sign);
+      const job = { row, progress: initialProgress(row) };
+      this.index.countJob(job, sign);
+      this.index.catalog.countSubmission(job, sign, this.index.jobs.after(0) ?? row.id);
     }),
   });
   readonly progress = new Table<string, rows.ProgressRow>({
@@ -79,19 +91,30 @@ export class State {
     onChange: (before, after) => {
       const row = this.jobs.get(Number((after ?? before)?.id));
       assert(row, 'there is progress without a job');
-      this.index.countJob({ row, progress: before ?? initialProgress(row) }, -1);
-      this.index.countJob({ row, progress: after ?? initialProgress(row) }, 1);
+      const was = { row, progress: before ?? initialProgress(row) };
+      const is = { row, progress: after ?? initialProgress(row) };
+      this.index.countJob(was, -1);
+      this.index.countJob(is, 1);
+      this.index.catalog.follow(was, is);
+      this.index.catalog.followAttempts(before, after);
     },
   });
   readonly tasks = new Table<string, rows.ProgressRow>({
     keyOf: (task) => task.id,
     overheadBytes: 150,
-    onChange: recount((task, sign) => this.index.countTask(this.jobs.get(splitId(task.id).job), task, sign)),
+    onChange: (before, after) => {
+      const row = this.jobs.get(parseInt((after ?? before)?.id ?? ''));
+      if (before) this.index.countTask(row, before, -1);
+      if (after) this.index.countTask(row, after, 1);
+      this.index.catalog.followAttempts(before, after);
+    },
   });
-  readonly dependencies = new Table<string, rows.DependencyRow>({
+  readonly dependencies: Table<string, rows.DependencyRow> = new Table<string, rows.DependencyRow>({
     keyOf: dependencyKey,
     overheadBytes: 680,
-    onChange: recount((row, sign) => this.index.countDependency(row, sign)),
+    onChange: recount((row, sign) =>
+      this.index.countDependency(row, sign, this.dependencies.has(dependencyKey({ job: row.job, on: row.on }))),
+    ),
   });
   readonly cascades = new Table<string, rows.CascadeRow>({ keyOf: cascadeKey, overheadBytes: 150 });
   readonly usage = new Table<string, rows.UsageRow>({
@@ -110,6 +133,7 @@ export class State {
     Object.entries({
       cluster: this.cluster,
       queues: this.queues,
+      pools: this.pools,
       workers: this.workers,
       environments: this.environments,
       jobs: this.jobs,
@@ -151,11 +175,11 @@ export class State {
     return this.jobs.size + this.tasks.size;
   }
 
-  /** A job, an array or a task. */
+  /** A job, an array or a task. A task that has a number of its own is also found by that. */
   job(id: string | number): JobRecord | undefined {
     const { job, task } = splitId(String(id));
     const row = this.jobs.get(job);
-    if (!row) return undefined;
+    if (!row) return task === undefined ? this.taskNumbered(job) : undefined;
     const progress = this.progress.get(String(job)) ?? initialProgress(row);
     return task === undefined ? { row, progress } : this.task({ row, progress }, task);
   }
@@ -172,5 +196,11 @@ export class State {
     const variables = { ...this.environments.get(row.base)?.variables, ...row.variables };
     for (const name of row.unset ?? []) Reflect.deleteProperty(variables, name);
     return variables;
+  }
+
+  private taskNumbered(number: number): JobRecord | undefined {
+    const row = this.jobs.get(this.index.jobs.before(number) ?? 0);
+    const index = row?.spec.array?.numbered ? taskIndexesOf(row).at(number - row.id - 1) : undefined;
+    return index === undefined ? undefined : this.job(`${row?.id}_${index}`);
   }
 }

@@ -1,9 +1,9 @@
 import assert from 'node:assert/strict';
 import type { Clock } from '../../ports/clock.js';
 import type { Logger } from '../../ports/logger.js';
-import { refuse, type Refusal } from '../../protocol/result.js';
-import { encodeEntry, type Command, type Fact } from '../../state/entries.js';
-import { noveltyIn } from '../../state/levels.js';
+import type { Refusal } from '../../protocol/result.js';
+import { type Command, encodeEntry, type Fact } from '../../state/entries.js';
+import { noveltyIn, tooNew } from '../../state/levels.js';
 import type { State } from '../../state/state.js';
 import type { Term } from '../consensus/replica.js';
 import type { Settings } from '../settings.js';
@@ -59,9 +59,7 @@ export class DispatchContext {
   encode(command: Command): string | Refusal {
     const { level } = this.state;
     const novelty = noveltyIn(command, level);
-    if (!novelty) return encodeEntry(command, this.now());
-    const gap = `${novelty.field} needs level ${novelty.level}, and this cluster is at level ${level}`;
-    return refuse('conflict', `${gap}; \`xce cluster upgrade\` raises it`);
+    return novelty ? tooNew(novelty, level) : encodeEntry(command, this.now());
   }
 
   /**

@@ -5,13 +5,14 @@ import { messageOf } from '../../protocol/errors.js';
 import { describeProblem, greetingSchema } from '../../protocol/fields.js';
 import { limits } from '../../protocol/limits.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
-import { refuse, type Refusal, type Reply } from '../../protocol/result.js';
+import { type Refusal, refuse, type Reply } from '../../protocol/result.js';
+import type { StepAnswer, StepCall } from '../../protocol/steps.js';
 import { agreeVersion, describeVersionGap } from '../../protocol/version.js';
 import {
-  fromWorkerSchema,
-  type FromWorker,
-  type WorkerHello,
   type AttemptKey,
+  type FromWorker,
+  fromWorkerSchema,
+  type WorkerHello,
 } from '../../protocol/worker-messages.js';
 import type { Applied } from '../../state/apply.js';
 import type { Command } from '../../state/entries.js';
@@ -25,7 +26,7 @@ import { Scheduler } from './scheduler.js';
 import { Slices } from './slices.js';
 import { Space } from './space.js';
 import { Upkeep } from './upkeep.js';
-import type { WorkerAffairs } from './worker-channel.js';
+import type { WorkerAffairs, WorkerChannel } from './worker-channel.js';
 import { refuseWorker, workerHeartbeatMs, WorkerSession } from './worker-session.js';
 
 const helloTimeoutMs = 5000;
@@ -62,7 +63,7 @@ export class Dispatch {
     this.failedLaunches = new FailedLaunches(context, {
       faults,
       check: (worker, launch, reply) => {
-        const channel = this.sessions.get(worker)?.activeChannel;
+        const channel = this.channelTo(worker);
         if (channel) channel.check(launch, reply);
         else reply(refuse('worker_unreachable', `the worker ${worker} is not connected`));
       },
@@ -72,6 +73,7 @@ export class Dispatch {
       faults,
       unableToLaunch: (job) => this.failedLaunches.unableToLaunch(job),
       lackOfSpace: (job) => space.lackOfSpace(job),
+      expectedStart: (id) => this.scheduler.expectedStarts.get(id),
     };
     const succeeding = new Map<string, readonly AttemptKey[]>();
     this.affairs = {
@@ -98,7 +100,7 @@ export class Dispatch {
   }
 
   hears(worker: string): boolean {
-    return this.sessions.get(worker)?.activeChannel !== undefined;
+    return this.channelTo(worker) !== undefined;
   }
 
   /** The payload of a command that is to be appended at `lsn`, unless the level or the lack of space forbids it. */
@@ -153,9 +155,15 @@ export class Dispatch {
   }
 
   readOutput(worker: string, request: OutputRequest, reply: Reply<OutputChunk>): void {
-    const channel = this.sessions.get(worker)?.activeChannel;
+    const channel = this.channelTo(worker);
     if (channel) channel.readOutput(request, reply);
     else reply(refuse('worker_unreachable', `the worker ${worker}, which has the output, is not connected`));
+  }
+
+  callStep(worker: string, key: AttemptKey, call: StepCall, reply: Reply<StepAnswer | undefined>): void {
+    const channel = this.channelTo(worker);
+    if (channel) channel.callStep(key, call, reply);
+    else reply(refuse('worker_unreachable', `the worker ${worker} is not connected`));
   }
 
   /** Ends the sessions in slices: thousands take a while, and this controller must stay free to join the election. */
@@ -176,7 +184,8 @@ export class Dispatch {
   /** Launches and kills follow from what has been applied, and from nothing else. */
   react(batch: readonly Applied[]): void {
     const concerned = new Set<string>();
-    for (const { events } of batch) {
+    for (const { events, gangWorkers } of batch) {
+      gangWorkers?.forEach((worker) => concerned.add(worker));
       for (const event of events) {
         if (event.type === 'worker.removed') this.endSession(event.name);
         // A join applied after a removal has no session left. Without a new one, the worker could never become lost.
@@ -184,10 +193,14 @@ export class Dispatch {
         else if ('worker' in event && event.worker !== null) concerned.add(event.worker);
       }
     }
-    for (const worker of concerned) this.sessions.get(worker)?.activeChannel?.orders.wake();
+    for (const worker of concerned) this.channelTo(worker)?.orders.wake();
     if (this.context.state.level > this.level) this.rejoinAll();
     this.upkeep.maybeAdvanceCascades();
     if (this.sessions.size > 0) this.scheduler.wake();
+  }
+
+  private channelTo(worker: string): WorkerChannel | undefined {
+    return this.sessions.get(worker)?.activeChannel;
   }
 
   /** Makes every worker join again after an upgrade, since a higher level records more fields in `workerJoin`. */
@@ -248,7 +261,8 @@ export class Dispatch {
       if (this.isTicking) return;
       this.isTicking = true;
       for (const session of this.sessions.values()) this.context.slices.add(() => session.tick());
-      this.context.slices.add(() => this.upkeep.maybeEndBackoffs());
+      this.context.slices.add(() => this.upkeep.maybeEndWaits());
+      this.context.slices.add(() => this.scheduler.maybeLookAhead());
       this.context.slices.add(() => this.retention.maybePurge());
       this.context.slices.add(() => this.failedLaunches.askAgain());
       this.context.slices.add(() => (this.isTicking = false));

@@ -1,10 +1,11 @@
 import type { Reply } from '../../protocol/result.js';
 import type { Launch, WorkerFact } from '../../protocol/worker-messages.js';
-import { needOf, fits } from '../../state/amounts.js';
-import { liveAttempt, taskCounts, type JobRecord } from '../../state/job.js';
-import { takesJobs } from '../../state/room.js';
+import { demandNow } from '../../state/demand.js';
+import { type JobRecord, liveAttempt, taskCounts } from '../../state/job.js';
+import { launchOf, textOf } from '../../state/launch.js';
+import { couldHost, takesJobs } from '../../state/room.js';
+import type { Attempt } from '../../state/rows.js';
 import type { DispatchContext } from './context.js';
-import { launchOf, textOf } from './orders.js';
 
 /** How many launches in a row may fail without using a retry: in all, and when the worker's check finds no fault. */
 const maxMoves = 32;
@@ -67,7 +68,7 @@ export class FailedLaunches {
     if (this.fleet.faults.has(worker)) return decide(true);
 
     const decideBy = ({ able, unable }: LaunchCheck): void =>
-      decide(able.size > 0 && (unable.has(worker) || moves < maxUnexplainedMoves));
+      decide(able.size >= (job.row.spec.nodes ?? 1) && (unable.has(worker) || moves < maxUnexplainedMoves));
     const known = this.checks.get(job.row.id);
     if (known?.waiting) return void known.waiting.push(() => this.judge(worker, failure, decide));
     const isFresh = known && clock.monotonic() - known.answeredAt < checkFreshMs;
@@ -120,13 +121,14 @@ export class FailedLaunches {
   }
 
   /** A sample spread over the workers that could take the job, busy or not, since neighbours tend to share a fault. */
-  private othersFor({ row }: JobRecord, suspects: ReadonlyMap<string, string>): string[] {
-    const need = needOf(row);
-    const names = [...this.context.state.index.workers.values()]
-      .filter((load) => takesJobs(load) && fits(need, load.capacity))
+  private othersFor(job: JobRecord, suspects: ReadonlyMap<string, string>): string[] {
+    const { index } = this.context.state;
+    const demand = demandNow(job);
+    const names = [...index.workers.values()]
+      .filter((load) => takesJobs(load) && couldHost(index, load, demand))
       .map((load) => load.row.name)
       .filter((name) => !suspects.has(name) && !this.fleet.faults.has(name));
-    const stride = Math.ceil(names.length / maxWorkersAsked);
+    const stride = Math.ceil(names.length / Math.max(maxWorkersAsked, 2 * demand.nodes));
     return names.filter((_, index) => index % stride === 0);
   }
 
@@ -135,7 +137,9 @@ export class FailedLaunches {
     const { command, script, cwd, env } = textOf(this.context.state, job.row);
     const head = (text: string): string => text.slice(0, maxCheckedCharacters);
     return {
-      ...launchOf(job, { number: job.progress.attempts.at(-1)?.number ?? 1, gpus: [], timeLimitMs: null }),
+      ...launchOf(job, job.progress.attempts.at(-1) as Attempt),
+      gpus: [],
+      timeLimitMs: undefined,
       taskLine: undefined,
       command: command?.slice(0, 1).map(head),
       script: script && head(script),

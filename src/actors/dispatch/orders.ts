@@ -1,10 +1,8 @@
 import { deriveJobToken } from '../../protocol/credentials.js';
-import { chosenFile } from '../../protocol/job-context.js';
-import type { AttemptKey, JobText, Launch, ToWorker, WorkerHello } from '../../protocol/worker-messages.js';
+import type { AttemptKey, ToWorker, WorkerHello } from '../../protocol/worker-messages.js';
 import type { HeldAttempt } from '../../state/indexes/indexes.js';
-import { lineOf, nameOf, splitId, type JobRecord } from '../../state/job.js';
+import { launchOf, textOf } from '../../state/launch.js';
 import type { Attempt, JobRow } from '../../state/rows.js';
-import type { State } from '../../state/state.js';
 import type { DispatchContext } from './context.js';
 
 const mebibyte = 1024 * 1024;
@@ -21,11 +19,13 @@ const smallLaunchCharacters = 16 * 1024;
 const maxKeptTexts = 256;
 const maxKeptCharacters = 16 * mebibyte;
 
-/** What a worker has been told of an attempt. After a new connection its time limit is not known. */
+/** What a worker has been told of an attempt. After a new connection only the attempt is known. */
 interface Told {
   readonly attempt: number;
   readonly isKilled?: true;
   readonly timeLimitMs?: number | null;
+  /** The number of the last signal. */
+  readonly signals?: number;
 }
 
 /** Counts the unanswered launches of all workers together, against `maxOpenCharactersInAll`. */
@@ -55,31 +55,7 @@ export class LaunchWindow {
   }
 }
 
-export function textOf(state: State, row: JobRow): JobText {
-  const { command, script, args, context, cwd } = row.spec;
-  return { command, script, args, context, cwd, env: state.environmentOf(row) };
-}
-
-/** All of a launch but its job's text. */
-export function launchOf(job: JobRecord, attempt: Pick<Attempt, 'number' | 'gpus' | 'timeLimitMs'>): Launch {
-  const { row, progress } = job;
-  return {
-    id: progress.id,
-    attempt: attempt.number,
-    name: nameOf(row),
-    owner: row.owner,
-    taskIndex: splitId(progress.id).task,
-    taskLine: lineOf(job),
-    cpus: row.spec.cpus ?? 1,
-    memoryBytes: row.spec.memoryBytes,
-    gpus: [...attempt.gpus],
-    timeLimitMs: attempt.timeLimitMs ?? undefined,
-    output: chosenFile(row.spec.output),
-    error: chosenFile(row.spec.error),
-  };
-}
-
-/** Sends one worker the launches, kills and time limits that the applied state calls for, a few at a time. */
+/** Sends one worker the launches, kills, signals and time limits that the applied state calls for, a few at a time. */
 export class Orders {
   /** By the id of each job or task that the worker holds. */
   private readonly told = new Map<string, Told>();
@@ -140,7 +116,7 @@ export class Orders {
     const held = this.held();
     for (const [id, { attempt }] of this.told) if (held.get(id)?.attempt.number !== attempt) this.told.delete(id);
     for (const id of this.open.keys())
-      if (!this.told.has(id) || held.get(id)?.attempt.startedAt !== null) this.countAnswered(id);
+      if (!this.told.has(id) || held.get(id)?.allocation.seen !== 'placed') this.countAnswered(id);
   }
 
   private countAnswered(id: string): void {
@@ -152,21 +128,26 @@ export class Orders {
   private sendSome(): boolean {
     let orders = 0;
     this.sentCharacters = 0;
-    for (const [id, { attempt, isWanted }] of this.held()) {
+    for (const [id, held] of this.held()) {
       if (orders === maxOrdersAtOnce || this.sentCharacters >= maxCharactersAtOnce) return false;
+      const { attempt, allocation, isWanted } = held;
       const told = this.told.get(id);
       const before = this.sentCharacters;
+      // A signal can still reach a job in its grace.
+      if (told && attempt.signals && allocation.seen === 'running') this.signal(id, attempt, told);
       if (told?.isKilled) continue;
       // An attempt that has started and that the worker has forgotten is killed too, which has it reported as lost.
-      if (!isWanted || (!told && attempt.startedAt !== null)) this.kill(id, attempt);
-      else if (!told) this.maybeLaunch(id, attempt);
+      if (!isWanted || (!told && allocation.seen === 'running')) this.kill(id, attempt);
+      else if (!told) this.maybeLaunch(id, held);
       else if (told.timeLimitMs !== attempt.timeLimitMs) this.limit(id, attempt);
       if (this.sentCharacters > before) orders++;
     }
     return true;
   }
 
-  private maybeLaunch(id: string, attempt: Attempt): void {
+  private maybeLaunch(id: string, { attempt, nodeRank }: HeldAttempt): void {
+    // The command must find all its workers ready, and must not have run if one of them cannot launch.
+    if (nodeRank === 0 && attempt.allocations?.some(({ seen }, rank) => rank > 0 && seen !== 'running')) return;
     const { window } = this;
     const { state, settings, term } = this.context;
     if (this.open.size >= maxOpenLaunches || this.openCharacters >= maxOpenCharacters) return;
@@ -175,7 +156,10 @@ export class Orders {
     const { row } = job;
     const before = this.sentCharacters;
     const claim = { id, attempt: attempt.number, lsn: state.appliedLsn };
-    const launch = { ...launchOf(job, attempt), token: deriveJobToken(settings.secret, term.clusterId, claim) };
+    const launch = {
+      ...launchOf(job, attempt, nodeRank),
+      token: deriveJobToken(settings.secret, term.clusterId, claim),
+    };
     if (job.parent && this.hello.versions.max >= 2) {
       this.keepText(row);
       this.send({ type: 'launch', launch, textOf: row.id });
@@ -214,13 +198,20 @@ export class Orders {
   }
 
   private limit(id: string, { number: attempt, timeLimitMs }: Attempt): void {
-    this.told.set(id, { attempt, timeLimitMs });
+    this.told.set(id, { ...this.told.get(id), attempt, timeLimitMs });
     this.send({ type: 'timeLimit', id, attempt, timeLimitMs });
   }
 
-  private kill(id: string, { number: attempt }: Attempt): void {
-    this.told.set(id, { attempt, isKilled: true });
-    this.send({ type: 'kill', id, attempt });
+  private signal(id: string, { number: attempt, signals = [] }: Attempt, told: Told): void {
+    for (const signal of signals.filter(({ number }) => number > (told.signals ?? 0))) {
+      this.told.set(id, { ...told, signals: signal.number });
+      this.send({ type: 'signal', id, attempt, ...signal });
+    }
+  }
+
+  private kill(id: string, { number: attempt, stop }: Attempt): void {
+    this.told.set(id, { ...this.told.get(id), attempt, isKilled: true });
+    this.send({ type: 'kill', id, attempt, ...(stop?.state === 'preempting' && { warns: true }) });
   }
 
   private countOpen(characters: number): void {

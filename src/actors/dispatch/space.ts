@@ -1,4 +1,5 @@
-import { refuse, type Refusal } from '../../protocol/result.js';
+import { dependencyCount } from '../../protocol/jobs.js';
+import { type Refusal, refuse } from '../../protocol/result.js';
 import type { Telemetry } from '../../protocol/telemetry.js';
 import { findRepeat } from '../../state/apply/keys.js';
 import type { Command } from '../../state/entries.js';
@@ -119,7 +120,7 @@ export class Space {
     const { maxJobs } = settings;
     const use = this.use();
     const tasks = spec.array ? indexesOfArray(spec.array).size : 0;
-    const dependencies = (spec.afterOk?.length ?? 0) + (spec.afterFail?.length ?? 0) + (spec.afterAny?.length ?? 0);
+    const dependencies = dependencyCount(spec);
     const bytes = bytesOf(payload) + rowBytes.job + dependencies * rowBytes.dependency;
     if (tasks >= maxJobs)
       return refuse(

@@ -5,7 +5,7 @@ import type { DispatchContext } from './context.js';
 const maxDuePerEntry = 400;
 const maxCharactersPerEntry = 1024 * 1024;
 
-/** Ends backoffs, and keeps entries coming while the state has cascades. One entry is in the log at a time. */
+/** Ends backoffs and waits for `--begin`, and keeps entries coming while the state has cascades. One entry is in the log at a time. */
 export class Upkeep {
   private isBusy = false;
 
@@ -16,7 +16,7 @@ export class Upkeep {
   }
 
   /** A backoff that begins in the future was stamped by a fast clock. Its true age is unknown, so it ends now. */
-  maybeEndBackoffs(): void {
+  maybeEndWaits(): void {
     const { state } = this.context;
     if (this.isBusy) return;
     const now = this.context.now();
@@ -24,9 +24,13 @@ export class Upkeep {
     const futureFrom = state.cascades.size === 0 ? now + toleratedSkewMs : Infinity;
     const due: string[] = [];
     let [latest, characters] = [now, 0];
-    for (const [id, { since, notBefore }] of state.index.delayed) {
-      if (notBefore > now && since <= futureFrom) continue;
-      latest = Math.max(latest, notBefore);
+    function* ended(): Generator<[id: string, at: number]> {
+      for (const [id, { since, notBefore }] of state.index.delayed)
+        if (notBefore <= now || since > futureFrom) yield [id, notBefore];
+      for (const id of state.index.begins.dueBy(now)) yield [String(id), now];
+    }
+    for (const [id, at] of ended()) {
+      latest = Math.max(latest, at);
       characters += state.tasks.lengthOf(id) + state.progress.lengthOf(id);
       if (due.push(id) === maxDuePerEntry || characters > maxCharactersPerEntry) break;
     }
@@ -39,7 +43,7 @@ export class Upkeep {
     this.isBusy = true;
     const onApplied = (): void => {
       this.isBusy = false;
-      this.maybeEndBackoffs();
+      this.maybeEndWaits();
     };
     this.context.propose({ type: 'upkeep', due }, onApplied, at);
   }

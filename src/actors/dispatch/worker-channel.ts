@@ -1,7 +1,9 @@
 import type { Cancel } from '../../ports/clock.js';
 import type { Connection } from '../../ports/network.js';
+import { limits } from '../../protocol/limits.js';
 import type { OutputChunk, OutputRequest } from '../../protocol/output.js';
-import { refuse, succeed, type Reply, type Result } from '../../protocol/result.js';
+import { refuse, type Reply, type Result, succeed } from '../../protocol/result.js';
+import type { StepAnswer, StepCall } from '../../protocol/steps.js';
 import type {
   AttemptKey,
   FromWorker,
@@ -11,14 +13,18 @@ import type {
   WorkerHello,
 } from '../../protocol/worker-messages.js';
 import type { Fact } from '../../state/entries.js';
+import { withinLevel } from '../../state/levels.js';
 import type { DispatchContext } from './context.js';
 import type { FailedLaunch } from './failed-launches.js';
-import { Orders, type LaunchWindow } from './orders.js';
+import { type LaunchWindow, Orders } from './orders.js';
 
 const maxOutputReads = 64;
 const outputTimeoutMs = 5000;
 const maxChecks = 1024;
 const checkTimeoutMs = 1000;
+const maxStepCalls = 4096;
+/** Of the calls that a worker has not answered, which bounds our send buffer. */
+const maxStepCallCharacters = 16 * 1024 * 1024;
 
 export function tellWorker(connection: Connection, message: ToWorker): void {
   connection.send(JSON.stringify(message));
@@ -81,6 +87,8 @@ export class WorkerChannel {
   readonly orders: Orders;
   private readonly outputReads: Questions<OutputChunk>;
   private readonly checks: Questions<string | null>;
+  private readonly stepCalls: Questions<StepAnswer | undefined>;
+  private stepCallCharacters = 0;
   private isReportOpen = false;
   private isClosed = false;
   private toldAddresses = '';
@@ -95,6 +103,11 @@ export class WorkerChannel {
     const silence = `the worker ${hello.name}, which has the output, does not answer`;
     this.outputReads = new Questions(context, outputTimeoutMs, silence);
     this.checks = new Questions(context, checkTimeoutMs, `the worker ${hello.name} does not answer`);
+    this.stepCalls = new Questions(
+      context,
+      limits.longPollMs + outputTimeoutMs,
+      `the worker ${hello.name} does not answer`,
+    );
     affairs.noteFault(hello.name, hello.fault ?? null);
   }
 
@@ -126,6 +139,9 @@ export class WorkerChannel {
       case 'checked':
         this.checks.answer(message.request, succeed(message.problem));
         break;
+      case 'stepAnswer':
+        this.stepCalls.answer(message.request, succeed(message.answer));
+        break;
       case 'output':
         this.outputReads.answer(message.request, succeed(message.chunk));
         break;
@@ -144,6 +160,21 @@ export class WorkerChannel {
     this.send({ type: 'readOutput', request: this.outputReads.add(reply), ...request });
   }
 
+  /** Replies with undefined if the worker has no such step, and cannot start it. */
+  callStep(key: AttemptKey, call: StepCall, reply: Reply<StepAnswer | undefined>): void {
+    const { name, versions } = this.hello;
+    if (versions.max < 2) return reply(succeed(undefined));
+    if (this.stepCalls.size >= maxStepCalls || this.stepCallCharacters >= maxStepCallCharacters)
+      return reply(refuse('too_many_requests', `too many calls of steps are waiting for ${name}`));
+    const request = this.stepCalls.add((result) => {
+      this.stepCallCharacters -= text.length;
+      reply(result);
+    });
+    const text = JSON.stringify({ type: 'callStep', request, ...key, call } satisfies ToWorker);
+    this.stepCallCharacters += text.length;
+    this.connection.send(text);
+  }
+
   /** Replies with why the worker could not launch that, or with null if it could. */
   check(launch: Launch, reply: Reply<string | null>): void {
     if (this.hello.versions.max < 2 || this.checks.size >= maxChecks)
@@ -157,6 +188,7 @@ export class WorkerChannel {
     this.orders.close();
     this.outputReads.giveUpAll();
     this.checks.giveUpAll();
+    this.stepCalls.giveUpAll();
     this.affairs.noteFault(this.hello.name, null);
   }
 
@@ -171,7 +203,7 @@ export class WorkerChannel {
     if (unjudged === 0) return this.appendReport(facts, moving);
     for (const failure of failures) {
       this.affairs.judge(this.hello.name, failure, (moves) => {
-        if (moves && this.context.state.level >= 2) moving.add(failure);
+        if (moves) moving.add(failure);
         // If the connection has closed, drop the report: the next connection may launch that attempt after all.
         if (--unjudged === 0 && !this.isClosed) this.appendReport(facts, moving);
       });
@@ -194,11 +226,8 @@ export class WorkerChannel {
     );
     for (const fact of facts) {
       const verdict = fact.type === 'jobFail' && { isHopeless: undefined, moves: moving.has(fact) || undefined };
-      const tooNew = fact.type === 'jobFinish' && this.context.state.level < 2 && { message: undefined };
-      this.context.propose(
-        { ...fact, worker, incarnation, ...verdict, ...tooNew } as Fact,
-        fact === facts.at(-1) ? confirm : undefined,
-      );
+      const entry = withinLevel({ ...fact, worker, incarnation, ...verdict } as Fact, this.context.state.level);
+      this.context.propose(entry, fact === facts.at(-1) ? confirm : undefined);
     }
   }
 }

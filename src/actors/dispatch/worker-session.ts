@@ -164,7 +164,7 @@ export class WorkerSession {
 
   private proposeJoin(hello: WorkerHello, onApplied: () => void): void {
     const { state, slices } = this.context;
-    const { name: worker, incarnation, capacity, home, level = 1, containment = 'session' } = hello;
+    const { name: worker, incarnation, capacity, home, level = 1, containment = 'session', labels, gpuTypes } = hello;
     const row = state.index.workers.get(worker)?.row;
     if (row?.incarnation !== incarnation) this.loseMany('came back without its data');
     else if (row.home !== undefined && row.home !== home) {
@@ -173,7 +173,7 @@ export class WorkerSession {
       const unknown = this.held().filter(([id, { attempt }]) => onRecord.get(id) !== attempt.number);
       this.lose(unknown, 'came back after a reboot or from a copy of its data, and has no record of it');
     }
-    const abilities = state.level >= 2 && { level, home, containment };
+    const abilities = state.level >= 2 && { level, home, containment, labels, gpuTypes };
     slices.add(() =>
       this.context.propose({ type: 'workerJoin', worker, incarnation, capacity, ...abilities }, onApplied),
     );
@@ -191,9 +191,9 @@ export class WorkerSession {
 
   private lose(attempts: readonly [string, HeldAttempt][], cause: string): void {
     const end = { type: 'jobFail', reason: 'worker-lost', message: `the worker ${this.name} ${cause}` } as const;
-    for (const [id, { attempt }] of attempts) {
-      const { number, worker, incarnation } = attempt;
-      this.context.slices.add(() => this.context.propose({ ...end, id, attempt: number, worker, incarnation }));
+    for (const [id, { attempt, allocation }] of attempts) {
+      const { worker, incarnation } = allocation;
+      this.context.slices.add(() => this.context.propose({ ...end, id, attempt: attempt.number, worker, incarnation }));
     }
   }
 

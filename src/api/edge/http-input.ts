@@ -30,6 +30,7 @@ function coerce(schema: unknown, value: unknown): unknown {
   }
   if (typeof value !== 'string') return value;
   if (schema instanceof z.ZodNumber && /^-?\d+(\.\d+)?$/.test(value)) return Number(value);
+  if (schema instanceof z.ZodType && schema.meta()?.type === 'array') return value.split(',');
   if (schema instanceof z.ZodBoolean && (value === 'true' || value === 'false')) return value === 'true';
   return value;
 }

@@ -73,6 +73,7 @@ export function register(program: Command): void {
       positiveDuration,
     )
     .option('--hooks <file.mjs>', 'a module that exports beforeSubmit or afterApply', pathName)
+    .option('--mail-command <program>', 'sends the mail that jobs ask for, as PROGRAM -s SUBJECT ADDRESS', pathName)
     .addOption(tethered())
     .action(async (flags: ControllerFlags) => (await import('../daemon/controller.js')).runController(flags));
 

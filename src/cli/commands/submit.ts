@@ -1,28 +1,17 @@
-import { Option, type Command } from 'commander';
-import { XceError, type Client, type JobSpec } from '../../client/index.js';
+import { type Command, Option } from 'commander';
+import { type Client, type JobSpec, XceError } from '../../client/index.js';
 import { limits } from '../../protocol/limits.js';
-import { writeCommand, type ClientFlags } from '../client-command.js';
-import { isUnknownToCluster, withCluster, type CommandContext } from '../context.js';
-import { slurmHabitsIn, specOf, type SpecFlags } from '../input/job-spec.js';
-import { arrayRange, jobIds } from '../input/job-values.js';
+import { type ClientFlags, writeCommand } from '../client-command.js';
+import { type CommandContext, isUnknownToCluster, withCluster } from '../context.js';
+import { withPlacementOptions } from '../input/job-options.js';
+import { slurmHabitsIn, type SpecFlags, specOf } from '../input/job-spec.js';
+import { arrayRange, jobIds, requeueCauses } from '../input/job-values.js';
 import { takeScriptArguments } from '../input/script-arguments.js';
-import {
-  cpuCount,
-  gpuCount,
-  integer,
-  orNone,
-  pathName,
-  pathNames,
-  positiveDuration,
-  positiveSize,
-  priority,
-  resourceCounts,
-  variables,
-} from '../input/values.js';
+import { integer, pathName, pathNames, someOf, variables } from '../input/values.js';
 import { copyArrayOutput, copyJobOutput } from '../job-output.js';
 import { jobLine } from '../terminal/job-views.js';
 import { note, print, printJson } from '../terminal/output.js';
-import { exitCodeOf, howToCancel, waitFor } from '../waiting.js';
+import { exitCodeOf, explainWaits, howToCancel, waitFor } from '../waiting.js';
 
 interface Flags extends ClientFlags, SpecFlags {
   readonly wait?: boolean;
@@ -57,7 +46,9 @@ async function seeThrough(context: CommandContext, id: string, flags: Flags): Pr
   context.parting = howToCancel([id]);
   if (!flags.quiet) note(`submitted job ${id}`);
   else if (!flags.follow && !flags.json) print([id]);
+  const stopExplaining = flags.follow && !flags.quiet ? explainWaits(context.client, id) : undefined;
   if (flags.follow) await follow(context, id, flags);
+  stopExplaining?.();
   const job = await (flags.quiet ? context.client.wait(id) : waitFor(context.client, id));
   process.exitCode = exitCodeOf(job);
   if (flags.json) printJson(job);
@@ -69,26 +60,32 @@ async function seeThrough(context: CommandContext, id: string, flags: Flags): Pr
 export function register(program: Command): void {
   const submit = writeCommand(program, 'submit <command...>', 'Submit a command, or the text of a script')
     .usage('[options] -- COMMAND [ARG...]\n       xce submit [options] SCRIPT [ARG...]')
-    .option('--name <name>', 'a name to show in lists')
-    .option('--queue <queue>', 'the queue to wait in (default: default)')
+
     .option('--cwd <dir>', 'where it runs; must exist on the worker (default: here)', pathName)
     .option('--env <name=value>', 'set a variable; may be repeated', variables)
     .option('--no-inherit-env', "do not send this shell's environment, which the cluster would store")
     .option('--no-inherit-limits', "give the job the worker's soft limits (ulimit), and not this shell's")
     .option('--output <pattern>', 'write output to this file; takes {id}, {task}, {attempt} and {name}', pathName)
     .option('--error <pattern>', 'write stderr to this file, and not with the rest of the output', pathName)
-    .option('--priority <n>', 'a higher one starts first (default: 0)', priority)
+    .option('--truncate', 'empty those files at the start of each attempt, and do not append')
     .option('--retries <n>', 'further attempts after a failure (default: 0)', integer(0, limits.retries))
     .option('--hold', 'do not start until released')
+    .option('--mail <address>', "have the controller's --mail-command write to this address")
+    .option(
+      '--mail-on <events>',
+      'some of start, end, fail and requeue (default: end)',
+      someOf(['start', 'end', 'fail', 'requeue']),
+    )
     .option('--wait', "wait for the end, and exit with the job's code")
     .option('-f, --follow', 'as --wait, showing the output meanwhile')
-    .option('-q, --quiet', 'print the id alone; with --follow, the output alone')
-    .optionsGroup('Resources, for the job or for each task:')
-    .option('--cpus <n>', 'CPUs to reserve and run on (default: 1)', cpuCount)
-    .option('--memory <size>', 'memory to reserve, such as 4G; using more ends it', positiveSize)
-    .option('--gpus <n>', 'GPUs to reserve, named in CUDA_VISIBLE_DEVICES', gpuCount)
-    .option('--resource <name=count>', 'something else that workers offer; may be repeated', resourceCounts)
-    .option('--time-limit <duration>', 'for each attempt, such as 90s, 1h30m or 01:30:00', orNone(positiveDuration))
+    .option('-q, --quiet', 'print the id alone; with --follow, the output alone');
+  withPlacementOptions(submit)
+    .option(
+      '--requeue-on <causes>',
+      'run again, using no retry, after time-limit, worker-lost or these exit codes',
+      requeueCauses,
+    )
+    .option('--no-requeue', 'never requeue it: a preemption ends it')
     .optionsGroup('Arrays:')
     .option(
       '--array <range>',
@@ -108,6 +105,8 @@ export function register(program: Command): void {
     .option('--after-ok <ids>', 'start once all of these are done', jobIds)
     .option('--after-fail <ids>', 'start once all of these have failed or been cancelled', jobIds)
     .option('--after-any <ids>', 'start once all of these have ended', jobIds)
+    .option('--after-start <ids>', 'start once all of these have started or ended', jobIds)
+    .option('--singleton', 'start once your earlier jobs of this name have ended')
     .action(async (operands: string[], flags: Flags) => {
       const spec = specOf(operands, scriptArguments, flags);
       slurmHabitsIn(spec).forEach(note);
@@ -116,6 +115,7 @@ export function register(program: Command): void {
         flags,
         async (context) => {
           const receipt = await context.change((key) => submitAsAble(context.client, spec, key));
+          if (receipt.notice) note(`warning: nothing can run job ${receipt.id} now: ${receipt.notice}`);
           if (waits) await seeThrough(context, receipt.id, flags);
           else context.show(receipt, ({ id }) => [flags.quiet ? id : `submitted job ${id}`]);
         },

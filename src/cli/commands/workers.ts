@@ -2,9 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import type { Client } from '../../client/index.js';
 import type { Worker } from '../../protocol/workers.js';
-import { readCommand, writeCommand, type ClientFlags } from '../client-command.js';
+import { type ClientFlags, readCommand, writeCommand } from '../client-command.js';
 import { withCluster } from '../context.js';
 import { formatSize } from '../input/size.js';
+import { shownTime } from '../terminal/output.js';
 import { table } from '../terminal/table.js';
 import { outlasting } from '../waiting.js';
 
@@ -20,6 +21,9 @@ function reasonOf({ fault, drainReason }: Worker): string | null {
   return [fault, drainReason].filter(Boolean).join('; ') || null;
 }
 
+const gpuTypesOf = ({ gpuTypes }: Worker): string | null => [...new Set(gpuTypes)].join() || null;
+const labelsOf = ({ labels }: Worker): string | null => labels.join() || null;
+
 function workerTable(...workers: Worker[]): string[] {
   return table(workers, {
     NAME: (worker) => worker.name,
@@ -30,7 +34,9 @@ function workerTable(...workers: Worker[]): string[] {
     RESOURCES: resourcesOf,
     RUNNING: (worker) => worker.running,
     CONTAINMENT: (worker) => worker.containment,
-    JOINED: (worker) => worker.joinedAt,
+    JOINED: (worker) => shownTime(worker.joinedAt),
+    ...(workers.some(gpuTypesOf) && { 'GPU-TYPE': gpuTypesOf }),
+    ...(workers.some(labelsOf) && { LABELS: labelsOf }),
     ...(workers.some(reasonOf) && { REASON: reasonOf }),
   });
 }
@@ -51,6 +57,25 @@ export function register(program: Command): void {
       const answer = await context.client.call('listWorkers', {}, { stale: flags.stale });
       context.show(answer, () => workerTable(...answer.workers));
     }),
+  );
+
+  readCommand(workers, 'show <name>', 'Show a worker, and who holds what of it').action(
+    (name: string, flags: ClientFlags) =>
+      withCluster(flags, async (context) => {
+        context.show(await context.client.getWorker(name, { stale: flags.stale }), (worker) => [
+          ...workerTable(worker),
+          '',
+          ...table(worker.allocations, {
+            JOB: ({ id, isStopping }) => (isStopping ? `${id} (stopping)` : id),
+            OWNER: (held) => held.owner,
+            QUEUE: (held) => held.queue,
+            CPUS: (held) => held.cpus,
+            MEMORY: (held) => (held.memoryBytes > 0 ? formatSize(held.memoryBytes) : null),
+            GPUS: (held) => held.gpuIndexes.join() || null,
+            'ENDS-BY': (held) => shownTime(held.endsBy),
+          }),
+        ]);
+      }),
   );
 
   writeCommand(workers, 'drain <name>', 'Give a worker no new jobs')

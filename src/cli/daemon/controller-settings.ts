@@ -25,6 +25,7 @@ export interface ControllerFlags extends DaemonFlags, TlsFlags {
   readonly maxState?: number;
   readonly retention?: number;
   readonly hooks?: string;
+  readonly mailCommand?: string;
 }
 
 const defaultListen = '127.0.0.1:7401';

@@ -1,6 +1,8 @@
 import { join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { Controller } from '../../actors/controller.js';
 import { loadHooks } from '../../api/hooks.js';
+import { startMail } from '../../api/mail.js';
 import { startServer } from '../../api/server.js';
 import { createService } from '../../api/service.js';
 import { messageOf } from '../../protocol/errors.js';
@@ -10,11 +12,11 @@ import { openSystemDisk } from '../../wal/system-disk.js';
 import { UsageError } from '../failure.js';
 import { givenToken } from '../input/access.js';
 import { endpoint } from '../input/values.js';
-import { settingsFrom, type ControllerFlags } from './controller-settings.js';
+import { type ControllerFlags, settingsFrom } from './controller-settings.js';
 import { keepHeapTight } from './heap.js';
 import { runDaemon, type Stop } from './lifetime.js';
 import { freshSecret, savedSecret, saveSecret, secretFile } from './secret.js';
-import { systemClock as clock, createLogger, systemRandom as random } from './system-ports.js';
+import { createLogger, systemClock as clock, systemRandom as random } from './system-ports.js';
 import { tlsFrom } from './tls.js';
 
 async function start(flags: ControllerFlags): Promise<Stop> {
@@ -50,6 +52,8 @@ async function start(flags: ControllerFlags): Promise<Stop> {
   if (known === undefined) saveSecret(secretPath, secret);
   if (given === undefined) logger.info({ tokenFile: secretPath }, `the cluster secret is in ${secretPath}`);
   server.serve(controller, createService({ controller, clock, random, logger, hooks, secret }));
+  if (flags.mailCommand !== undefined)
+    startMail(controller, fileURLToPath(new URL('mailer.js', import.meta.url)), flags.mailCommand, logger);
   logger.info({ ...listen, address: settings.address, tls: tls !== undefined, dataDir }, 'listening');
 
   return async (cause) => {

@@ -5,10 +5,10 @@ import type { JobContext, JobSpec } from '../../protocol/jobs.js';
 import { limits } from '../../protocol/limits.js';
 import { UsageError } from '../failure.js';
 import { note } from '../terminal/output.js';
+import { type PlacementFlags, placementOf } from './job-options.js';
 import type { ArrayFlag } from './job-values.js';
 import { garbledVariables, ownSoftLimits, ownUmask, refuseGarbledDirectory } from './own-process.js';
 import { readTextFile } from './text-file.js';
-import { lifted } from './values.js';
 
 export function readScript(path: string): string {
   const script = readTextFile(path, 'script');
@@ -29,14 +29,15 @@ export function readLines(path: string): string[] {
   return lines;
 }
 
-type Verbatim = 'name' | 'queue' | 'hold' | 'cpus' | 'gpus' | 'priority' | 'retries' | 'output' | 'error';
+type Verbatim = 'hold' | 'retries' | 'output' | 'error' | 'truncate' | 'requeueOn' | 'singleton';
+type Dependencies = 'afterOk' | 'afterFail' | 'afterAny' | 'afterStart';
 
-export interface SpecFlags extends Pick<JobSpec, Verbatim | 'cwd' | 'env' | 'afterOk' | 'afterFail' | 'afterAny'> {
+export interface SpecFlags extends PlacementFlags, Pick<JobSpec, Verbatim | Dependencies | 'cwd' | 'env'> {
   readonly inheritEnv: boolean;
   readonly inheritLimits: boolean;
-  readonly memory?: number;
-  readonly resource?: Record<string, number>;
-  readonly timeLimit?: number | 'none';
+  readonly requeue?: boolean;
+  readonly mail?: string;
+  readonly mailOn?: NonNullable<JobSpec['mail']>['on'];
   readonly array?: ArrayFlag;
   readonly eachLine?: string[];
   readonly maxRunning?: number;
@@ -91,36 +92,39 @@ function environmentOf({ inheritEnv, env }: SpecFlags): JobSpec['env'] {
 
 /** The job that a command line of `xce submit` describes. */
 export function specOf(operands: string[], scriptArguments: string[], flags: SpecFlags): JobSpec {
-  const { queue, hold, cpus, gpus, priority, retries, afterOk, afterFail, afterAny, output, error } = flags;
+  const { hold, retries, afterOk, afterFail, afterAny, afterStart, singleton, output, error, truncate, requeueOn } =
+    flags;
   const { scriptPath, ...work } = workOf(operands, scriptArguments);
+  if (flags.mailOn && flags.mail === undefined) throw new UsageError('--mail-on needs --mail, to say whom to write to');
   return {
+    ...placementOf(flags),
     ...work,
     name: flags.name ?? work.name,
-    queue,
     cwd: directoryOf(flags),
     env: environmentOf(flags),
     context: { umask: ownUmask(), limits: flags.inheritLimits ? ownSoftLimits() : undefined, scriptPath },
-    hold,
-    cpus,
-    memoryBytes: flags.memory,
-    gpus,
-    resources: flags.resource,
-    priority,
-    timeLimitMs: lifted(flags.timeLimit) ?? undefined,
-    retries,
     array: arrayOf(flags),
+    noRequeue: flags.requeue === false || undefined,
+    mail: flags.mail === undefined ? undefined : { to: flags.mail, on: flags.mailOn },
+    hold,
+    retries,
     afterOk,
     afterFail,
     afterAny,
+    afterStart,
+    singleton,
     output,
     error,
+    truncate,
+    requeueOn,
   };
 }
 
 /** A line for each habit from Slurm in the job that xce does not act on. */
 export function slurmHabitsIn({ script = '', command = [], output = '', error = '' }: JobSpec): string[] {
   const habits = [
-    /^#SBATCH\b/m.test(script) && 'xce submit does not read #SBATCH lines: give those options as flags.',
+    /^#SBATCH\b/m.test(script) &&
+      'xce submit does not read #SBATCH lines: give those options as flags, or use `xce slurm sbatch`.',
     /\$\{?SLURM_/.test([script, ...command].join('\n')) &&
       'xce submit sets no SLURM_ variables: a job gets XCE_JOB_ID and XCE_TASK_INDEX.',
     /%\d*[AaJjNux]/.test(`${output} ${error}`) &&

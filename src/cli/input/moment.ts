@@ -45,3 +45,26 @@ export function moment(edge: Edge, now: Date = new Date()): (text: string) => st
     );
   };
 }
+
+/** Reads a time to come. A time of day alone is the next such. */
+export function futureMoment(given: string, now: Date = new Date()): string {
+  const text = given.trim().toLowerCase();
+  const inMs = parseDuration(/^(?:now ?)?\+ ?(.*)$/.exec(text)?.[1] ?? '');
+  const [, hour, minute, second = '0'] = /^([01]?\d|2[0-3]):([0-5]\d)(?::([0-5]\d))?$/.exec(text) ?? [];
+  const onDay = (ahead: number): Date =>
+    new Date(
+      now.getFullYear(),
+      now.getMonth(),
+      now.getDate() + ahead,
+      Number(hour ?? 0),
+      Number(minute ?? 0),
+      Number(second),
+    );
+  let found: Date | undefined;
+  if (inMs !== undefined) found = new Date(now.getTime() + inMs);
+  else if (hour !== undefined || text === 'tomorrow') found = onDay(0) > now ? onDay(0) : onDay(1);
+  // To `parseMoment` a bare duration is one ago.
+  else if (/^(now$|today$|\d{4}[-/])/.test(text)) found = parseMoment(text, 'start', now);
+  if (found && found.getTime() >= 0 && found.getUTCFullYear() <= 9999) return found.toISOString();
+  throw new InvalidArgumentError('Give a time such as now+1h, 18:00, tomorrow or "2026-03-31 14:00".');
+}

@@ -21,11 +21,11 @@ export const priority = integer(-limits.priority, limits.priority);
 export const portNumber = integer(1, maxPort);
 
 /** For a limit that can be lifted. It gives a word, since Commander takes null for no value. */
-export function orNone(parse: (text: string) => number): (text: string) => number | 'none' {
+export function orNone<Value>(parse: (text: string) => Value): (text: string) => Value | 'none' {
   return (text) => (/^(none|unlimited|infinite)$/i.test(text) ? 'none' : parse(text));
 }
 
-export function lifted(limit: number | 'none' | undefined): number | null | undefined {
+export function lifted<Value>(limit: Value | 'none' | undefined): Value | null | undefined {
   return limit === 'none' ? null : limit;
 }
 
@@ -71,12 +71,23 @@ export function pathNames(text: string, earlier: string[] = []): string[] {
 }
 
 /** For a filter, where a repeat would seem to add to the first and really replace it. */
-export function once<Value extends string>(choices?: readonly Value[]): (text: string, earlier?: Value) => Value {
+export function once(text: string, earlier?: string): string {
+  if (earlier !== undefined) throw new InvalidArgumentError('Give this filter only once.');
+  return nonEmpty(text);
+}
+
+/** Gathers a list that may have commas, in a flag that may be repeated. */
+export function names(text: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, ...text.split(',').map((name) => nonEmpty(name.trim()))];
+}
+
+export function someOf<Choice extends string>(
+  choices: readonly Choice[],
+): (text: string, earlier?: readonly Choice[]) => Choice[] {
   return (text, earlier) => {
-    if (earlier !== undefined) throw new InvalidArgumentError('Give this filter only once.');
-    if (choices?.includes(text as Value) === false)
-      throw new InvalidArgumentError(`Give one of ${choices.join(', ')}.`);
-    return text as Value;
+    const given = names(text, earlier) as Choice[];
+    if (given.every((one) => choices.includes(one))) return [...new Set(given)];
+    throw new InvalidArgumentError(`Give one of ${choices.join(', ')}, or several with commas between them.`);
   };
 }
 

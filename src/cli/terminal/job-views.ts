@@ -1,8 +1,8 @@
 import { jobStates } from '../../protocol/job-states.js';
-import type { Job } from '../../protocol/jobs.js';
+import type { Job, JobUpdate } from '../../protocol/jobs.js';
 import { formatDuration } from '../input/duration.js';
 import { formatSize } from '../input/size.js';
-import { quoted } from './output.js';
+import { quoted, shownTime } from './output.js';
 import { fields, table } from './table.js';
 
 type Attempt = Job['attempts'][number];
@@ -19,10 +19,33 @@ function elapsed({ startedAt, finishedAt }: Job | Attempt): string | null {
   return formatDuration((finishedAt === null ? Date.now() : Date.parse(finishedAt)) - Date.parse(startedAt));
 }
 
-export function stateOf(job: Job): string {
-  const reason = reasonOf(job);
-  return reason === null || reason === job.state ? job.state : `${job.state} (${reason})`;
+/** A job that is being stopped keeps its state, so this is where it shows. */
+function whyOf(job: Job): string | null {
+  return job.stopping === null ? reasonOf(job) : job.stopping === job.state ? 'stopping' : `stopping: ${job.stopping}`;
 }
+
+export function stateOf(job: Job): string {
+  const why = whyOf(job);
+  return why === null || why === job.state ? job.state : `${job.state} (${why})`;
+}
+
+function gpusOf({ gpus, gpuType }: Job): string | null {
+  return gpus === 0 ? null : gpuType === null ? String(gpus) : `${gpuType}:${gpus}`;
+}
+
+function workersOf({ worker, workers }: Job | Attempt): string | null {
+  return workers.length > 1 ? `${worker}+${workers.length - 1}` : worker;
+}
+
+function pairs(values: Record<string, string | number>): string | null {
+  return (
+    Object.entries(values)
+      .map(([name, value]) => `${name}=${value}`)
+      .join(', ') || null
+  );
+}
+
+const yesIf = (isSo: boolean): string | null => (isSo ? 'yes' : null);
 
 /** Such as `4 running, 95 done, 1 failed`. */
 export function taskCountsOf({ tasks }: Job): string | undefined {
@@ -44,20 +67,30 @@ export function jobLine(job: Job): string[] {
   return [`job ${job.id}: ${stateOf(job)}${job.message === null ? '' : `: ${job.message}`}${tasks}`];
 }
 
-/** What `xce update` can change. */
-export function termsLine({ id, priority, timeLimitMs, array }: Job): string[] {
-  const limit = timeLimitMs === null ? 'none' : formatDuration(timeLimitMs);
-  const throttle = array ? `, max running ${array.maxRunning ?? 'none'}` : '';
-  return [`job ${id}: priority ${priority}, time limit ${limit}${throttle}`];
+/** The terms that every update shows, and any others that it has changed. */
+export function termsLine(job: Job, changes: JobUpdate): string[] {
+  const { id, priority, timeLimitMs, array, memoryBytes } = job;
+  const terms = [
+    `priority ${priority}`,
+    `time limit ${timeLimitMs === null ? 'none' : formatDuration(timeLimitMs)}`,
+    array && `max running ${array.maxRunning ?? 'none'}`,
+    changes.cpus !== undefined && `cpus ${job.cpus}`,
+    changes.memoryBytes !== undefined && `memory ${memoryBytes === null ? 'none' : formatSize(memoryBytes)}`,
+    changes.gpus !== undefined && `gpus ${gpusOf(job) ?? 0}`,
+    changes.queue !== undefined && `queue ${job.queue}`,
+    changes.name !== undefined && `name ${job.name}`,
+    changes.beginAt !== undefined && `begin ${shownTime(job.beginAt)}`,
+  ];
+  return [`job ${id}: ${terms.filter(Boolean).join(', ')}`];
 }
 
 export function taskTable(tasks: readonly Job[]): string[] {
   return table(tasks, {
     ID: (task) => task.id,
     STATE: (task) => task.state,
-    REASON: reasonOf,
+    REASON: whyOf,
     ATTEMPT: (task) => task.attempt,
-    WORKER: (task) => task.worker,
+    WORKER: workersOf,
     TIME: elapsed,
     ...(tasks[0]?.line === undefined ? {} : { LINE: (task: Job) => task.line }),
   });
@@ -67,13 +100,19 @@ export function jobTable(jobs: readonly Job[]): string[] {
   return table(jobs, {
     ID: (job) => job.id,
     STATE: (job) => job.state,
-    REASON: reasonOf,
+    REASON: whyOf,
     ...(jobs.some((job) => job.array)
       ? { DONE: ({ tasks, array }: Job) => tasks && `${tasks.done}/${array?.size}` }
       : {}),
     QUEUE: (job) => job.queue,
     OWNER: (job) => job.owner,
-    WORKER: (job) => job.worker,
+    // Programs count on the columns that they have had.
+    ...(process.stdout.isTTY && {
+      CPUS: (job: Job) => job.cpus,
+      MEMORY: (job: Job) => job.memoryBytes && formatSize(job.memoryBytes),
+      GPUS: gpusOf,
+    }),
+    WORKER: workersOf,
     TIME: elapsed,
     NAME: (job) => job.name,
   });
@@ -86,6 +125,8 @@ export function jobDetails(job: Job): string[] {
     name: job.name,
     state: stateOf(job),
     why: job.message,
+    'expected start': shownTime(job.expectedStartAt),
+    'cancelled by': job.cancelledBy,
     array: job.array && (job.array.range ?? `${job.array.size} lines`),
     tasks: taskCountsOf(job),
     'max running': job.array?.maxRunning,
@@ -101,32 +142,47 @@ export function jobDetails(job: Job): string[] {
     owner: job.owner,
     cpus: job.cpus,
     memory: job.memoryBytes && formatSize(job.memoryBytes),
-    gpus: job.gpus || null,
-    resources:
-      Object.entries(job.resources)
-        .map(([name, count]) => `${name}=${count}`)
-        .join(', ') || null,
+    gpus: gpusOf(job),
+    resources: pairs(job.resources),
+    exclusive: yesIf(job.exclusive),
+    nodes: job.nodes > 1 ? job.nodes : null,
+    'ranks per node': job.ranksPerNode > 1 ? job.ranksPerNode : null,
+    attached: yesIf(job.attached),
+    require: idList(job.require),
+    on: idList(job.on),
+    'not on': idList(job.notOn),
+    begin: shownTime(job.beginAt),
     priority: job.priority || null,
     'time limit': job.timeLimitMs && formatDuration(job.timeLimitMs),
+    grace: job.graceMs === null ? null : formatDuration(job.graceMs),
+    signal: job.warning && `${job.warning.signal}@${formatDuration(job.warning.beforeMs)}`,
+    'requeue on': job.noRequeue ? 'never' : job.requeueOn.join(', ') || null,
     'after ok': idList(job.afterOk),
     'after fail': idList(job.afterFail),
     'after any': idList(job.afterAny),
+    'after start': idList(job.afterStart),
+    singleton: yesIf(job.singleton),
     output: job.output,
     error: job.error,
+    truncate: yesIf(job.truncate),
+    mail: job.mail && `${job.mail.to}, on ${(job.mail.on ?? ['end']).join(', ')}`,
+    labels: pairs(job.labels),
     retries: job.retries || null,
     attempt: job.array ? null : job.attempt,
     worker: job.worker,
-    submitted: job.submittedAt,
-    started: job.startedAt,
-    finished: job.finishedAt,
+    workers: job.workers.length > 1 ? job.workers.join(', ') : null,
+    steps: job.attempts.at(-1)?.steps || null,
+    submitted: shownTime(job.submittedAt),
+    started: shownTime(job.startedAt),
+    finished: shownTime(job.finishedAt),
     elapsed: elapsed(job),
     'cpu time': job.startedAt && formatDuration(cpuMs),
     'peak memory': maxRssBytes > 0 ? formatSize(maxRssBytes) : null,
   });
   const attempts = table(job.attempts, {
     ATTEMPT: (attempt) => attempt.attempt,
-    WORKER: (attempt) => attempt.worker,
-    STARTED: (attempt) => attempt.startedAt,
+    WORKER: workersOf,
+    STARTED: (attempt) => shownTime(attempt.startedAt),
     TIME: elapsed,
     REASON: reasonOf,
   });

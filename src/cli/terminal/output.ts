@@ -75,3 +75,10 @@ export function exitIfFlushed(): void {
     if (process.stdout.writableLength === 0 && !openedStderr?.writableLength) process.exit();
   });
 }
+
+/** Local for a person at a terminal, and otherwise as the API gives it. */
+export function shownTime(iso: string | null): string | null {
+  if (iso === null || !process.stdout.isTTY) return iso;
+  const time = new Date(iso);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19).replace('T', ' ');
+}

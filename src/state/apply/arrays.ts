@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { JobMove } from '../../machines/job.js';
-import { liveAttempt, stateAfter, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
+import { isDelayed, type JobRecord, liveAttempt, stateAfter, taskCounts, taskIndexesOf } from '../job.js';
 import type { ArrayProgress, Ending, ProgressRow } from '../rows.js';
 import { cascadeKey, type State } from '../state.js';
 
@@ -61,7 +61,7 @@ function counted(array: ArrayProgress, task: ProgressRow, sign: 1 | -1): ArrayPr
   return {
     ...array,
     counts: { ...array.counts, [task.state]: array.counts[task.state] + sign },
-    delayed: array.delayed + (task.notBefore === undefined ? 0 : sign),
+    delayed: array.delayed + (task.state === 'pending' && isDelayed(task) ? sign : 0),
     live: array.live + (liveAttempt(task) ? sign : 0),
     usage: { cpuMs, maxRssBytes },
   };

@@ -1,136 +1,131 @@
+import type { StopCause } from '../../machines/stop.js';
 import type { Usage } from '../../protocol/jobs.js';
-import { needOf } from '../amounts.js';
-import type { Assignment, Fact } from '../entries.js';
-import type { WorkerLoad } from '../indexes/indexes.js';
-import { attemptNumber, liveAttempt, queueOf, startable, settingsOf, type JobRecord } from '../job.js';
-import { hasRoomFor, queueRoom, takesJobs } from '../room.js';
-import type { Attempt, Ending } from '../rows.js';
+import type { AttemptKey } from '../../protocol/worker-messages.js';
+import { allocationsOf, withAllocations } from '../allocations.js';
+import type { Fact, WorkerIdentity } from '../entries.js';
+import type { HeldAttempt } from '../indexes/indexes.js';
+import { type JobRecord, liveAttempt } from '../job.js';
+import type { Allocation, Attempt, Ending } from '../rows.js';
+import type { State } from '../state.js';
 import type { Change } from './change.js';
-import { charge } from './usage.js';
+import { endAttempt, stopAfter, withAttempt } from './stops.js';
+
+// What workers say of their allocations.
 
 type FactOf<Type extends Fact['type']> = Extract<Fact, { type: Type }>;
 
-const firstBackoffMs = 1000;
-const longestBackoffMs = 60_000;
-/** Manual retries have no limit, so the oldest attempts drop out of the record. */
-const maxRecordedAttempts = 128;
-
-/** The scheduler decided on an older state, so everything is checked again. */
-export function assign(change: Change, { id, attempt: number, worker, incarnation }: Assignment): void {
-  const { state, at } = change;
-  const job = state.job(id);
-  const load = state.index.workers.get(worker);
-  if (!job || job.progress.array || attemptNumber(job.progress) !== number) return;
-  const { row, progress, parent } = job;
-  if (startable(job) < 1 || (parent && startable({ row, progress: parent }) < 1) || queueRoom(state, queueOf(row)) < 1)
-    return;
-  if (load?.row.incarnation !== incarnation || !takesJobs(load) || !hasRoomFor(needOf(row), load)) return;
-  const attempt: Attempt = {
-    number,
-    worker,
-    incarnation,
-    gpus: freeGpus(load, row.spec.gpus ?? 0),
-    timeLimitMs: settingsOf(job).timeLimitMs,
-    assignedAt: at,
-    ...(state.steppedMs !== 0 && { steppedMs: state.steppedMs }),
-    startedAt: null,
-    usage: { cpuMs: 0, maxRssBytes: 0 },
-    end: null,
-  };
-  change.move(job, 'assign', { attempts: [...progress.attempts, attempt].slice(-maxRecordedAttempts) });
+/** One allocation of the attempt that is under way. */
+interface Subject {
+  readonly job: JobRecord;
+  readonly attempt: Attempt;
+  readonly allocation: Allocation;
+  readonly nodeRank: number;
 }
 
-export function startAttempt(change: Change, fact: Assignment): void {
-  about(change, fact, (job, attempt) => {
-    if (attempt.startedAt !== null) return;
-    const attempts = replacing(job, { ...attempt, startedAt: change.at });
-    if (!change.move(job, 'start', { attempts })) change.amend(job, { attempts });
+/** An attempt has started once its command has, on the first worker. That one is launched last. */
+export function startAllocation(change: Change, fact: FactOf<'jobStart'>): void {
+  about(change, fact, (subject) => {
+    const { job, allocation, nodeRank } = subject;
+    if (allocation.seen !== 'placed') return;
+    const attempt = seeing(subject, 'running');
+    if (nodeRank > 0) return change.amend(job, withAttempt(job, attempt));
+    const started = withAttempt(job, { ...attempt, startedAt: change.at });
+    if (!change.move(job, 'start', started)) change.amend(job, started);
   });
 }
 
 export function recordUsage(change: Change, fact: FactOf<'jobUsage'>): void {
-  about(change, fact, (job, attempt) =>
-    change.amend(job, { attempts: replacing(job, withUsage(attempt, fact.usage)) }),
-  );
+  about(change, fact, (subject) => {
+    const { job, allocation } = subject;
+    const attempt = seeing(subject, allocation.seen, fact.usage);
+    const stop = fact.exceeded && stopAfter(job, attempt, 'exceed', change.ending(fact.exceeded));
+    change.amend(job, withAttempt(job, stop ? { ...attempt, stop } : attempt), stop && 'job.stopping');
+  });
 }
 
-/** Brings an attempt that is under way into line with an update of its job. */
-export function renewTimeLimit(change: Change, job: JobRecord): void {
-  const attempt = liveAttempt(job.progress);
-  if (attempt)
-    change.amend(
-      job,
-      { attempts: replacing(job, { ...attempt, timeLimitMs: settingsOf(job).timeLimitMs }) },
-      job.parent && 'job.updated',
+export function finishAllocation(change: Change, fact: FactOf<'jobFinish'>): void {
+  const { exitCode, signal, usage, exceeded, message, wasStopped, worker } = fact;
+  about(change, fact, (subject) => {
+    // The other workers only hold their shares, so an end there is never the job's own result.
+    if (subject.nodeRank > 0) {
+      const end = change.ending(exceeded ?? 'signal', `its allocation on ${worker} was ended`);
+      return endAllocation(change, subject, 'fail', end, usage);
+    }
+    const reason = exceeded ?? (exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal');
+    // A worker of level 1 does not say whether it has sent a signal.
+    const mayBeStopped = wasStopped ?? (change.state.index.workers.get(worker)?.row.level ?? 1) < 2;
+    endAllocation(
+      change,
+      subject,
+      mayBeStopped ? 'fail' : 'finish',
+      { ...change.ending(reason, message), exitCode, signal },
+      usage,
     );
-}
-
-export function finishAttempt(change: Change, fact: FactOf<'jobFinish'>): void {
-  const { exitCode, signal, usage, exceeded, message } = fact;
-  const reason = exceeded ?? (exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal');
-  about(change, fact, (job, attempt) =>
-    endAttempt(change, job, withUsage(attempt, usage), { ...change.ending(reason, message), exitCode, signal }),
-  );
+  });
 }
 
 /** A kill that overtakes its launch finds nothing on the worker, which is no fault of the worker's. */
 export function reportFailure(change: Change, fact: FactOf<'jobFail'>): void {
-  about(change, fact, (job, attempt) => {
+  about(change, fact, (subject) => {
+    const { job, attempt } = subject;
     const isUnstarted = attempt.startedAt === null;
-    const end = change.ending(fact.reason, fact.message);
-    if (isUnstarted && job.progress.state === 'cancelled') endAttempt(change, job, attempt, change.ending('cancelled'));
-    else if (isUnstarted && fact.moves) change.move(job, 'requeue', { attempts: replacing(job, { ...attempt, end }) });
-    else endAttempt(change, job, attempt, end);
+    const where = attempt.allocations && fact.reason === 'launch-failed' ? `on ${fact.worker}: ` : '';
+    const end =
+      isUnstarted && job.progress.end ? change.ending('cancelled') : change.ending(fact.reason, where + fact.message);
+    // The first worker is launched only once all the others run, so after any failed launch the command has not run.
+    endAllocation(change, subject, isUnstarted && fact.moves ? 'requeue' : 'fail', end);
   });
 }
 
-/** Every attempt that a worker holds, in an order that does not depend on how its index was built. */
-export function forEachHeld(change: Change, worker: string, act: (job: JobRecord, attempt: Attempt) => void): void {
-  for (const id of [...(change.state.index.workers.get(worker)?.attempts.keys() ?? [])].sort()) {
-    const job = change.state.job(id);
-    const attempt = job && liveAttempt(job.progress);
-    if (job && attempt) act(job, attempt);
+/** Ends every allocation on a worker, in an order that does not depend on how its index was built. */
+export function loseAllocations(change: Change, worker: string, end: Ending): void {
+  for (const [id, { attempt, allocation }] of heldOn(change.state, worker))
+    about(change, { ...allocation, id, attempt: attempt.number }, (subject) =>
+      endAllocation(change, subject, 'fail', end),
+    );
+}
+
+export function heldOn(state: State, worker: string): [string, HeldAttempt][] {
+  return [...(state.index.workers.get(worker)?.attempts ?? [])].sort(([a], [b]) => (a < b ? -1 : 1));
+}
+
+/** The first allocation to end stops the rest, and the last ends the attempt. */
+function endAllocation(change: Change, subject: Subject, cause: StopCause, end: Ending, usage?: Usage): void {
+  const { job, attempt: before, nodeRank } = subject;
+  const attempt = seeing(subject, 'ended', usage);
+  const changed = stopAfter(job, before, cause, end);
+  let stop = changed ?? before.stop ?? { state: 'cancelling', end };
+  if (!changed && nodeRank === 0 && stop.state !== 'ending') {
+    const { exitCode, signal } = end;
+    stop = {
+      ...stop,
+      end: { ...stop.end, exitCode, signal, message: stop.end.message ?? (usage ? end.message : null) },
+    };
   }
+  if (attempt.allocations?.some(({ seen }) => seen !== 'ended'))
+    change.amend(job, withAttempt(job, { ...attempt, stop }), changed && 'job.stopping');
+  else endAttempt(change, job, attempt, stop);
 }
 
-/** A job that will be tried again goes straight back to pending, and never shows as failed in between. */
-export function endAttempt(change: Change, job: JobRecord, attempt: Attempt, end: Ending): void {
-  const { row, progress } = job;
-  const { retriesUsed } = progress;
-  const attempts = replacing(job, { ...attempt, end });
-  const notBefore = change.at + Math.min(firstBackoffMs * 2 ** retriesUsed, longestBackoffMs);
-  const hasMoved =
-    end.reason !== null && retriesUsed < (row.spec.retries ?? 0)
-      ? change.move(job, 'requeue', { attempts, retriesUsed: retriesUsed + 1, notBefore })
-      : change.move(job, end.reason === null ? 'succeed' : 'fail', { attempts, end });
-  // A cancelled job stays cancelled, and only now gives back its share of the worker.
-  if (!hasMoved) change.amend(job, { attempts });
-  charge(change, row, attempt);
-}
-
-/** A fact counts only for the attempt that is under way, and only from the worker that holds it. */
-function about(change: Change, fact: Assignment, act: (job: JobRecord, attempt: Attempt) => void): void {
+/** A fact counts only for the attempt that is under way, and only from a worker that still holds a share of it. */
+function about(change: Change, fact: AttemptKey & WorkerIdentity, act: (subject: Subject) => void): void {
   const job = change.state.job(fact.id);
   const attempt = job && liveAttempt(job.progress);
-  if (!job || !attempt || attempt.number !== fact.attempt) return;
-  if (attempt.worker === fact.worker && attempt.incarnation === fact.incarnation) act(job, attempt);
+  if (!job || attempt?.number !== fact.attempt) return;
+  const allocations = allocationsOf(attempt);
+  const nodeRank = allocations.findIndex(({ worker }) => worker === fact.worker);
+  const allocation = allocations[nodeRank];
+  if (allocation?.incarnation === fact.incarnation && allocation.seen !== 'ended')
+    act({ job, attempt, allocation, nodeRank });
 }
 
-function freeGpus({ attempts }: WorkerLoad, count: number): number[] {
-  const taken = new Set(count > 0 ? [...attempts.values()].flatMap(({ attempt }) => attempt.gpus) : []);
-  const chosen = [];
-  for (let gpu = 0; chosen.length < count; gpu++) if (!taken.has(gpu)) chosen.push(gpu);
-  return chosen;
-}
-
-function replacing({ progress }: JobRecord, last: Attempt): Attempt[] {
-  return progress.attempts.with(-1, last);
-}
-
-function withUsage(attempt: Attempt, { cpuMs, maxRssBytes }: Usage): Attempt {
-  const { usage } = attempt;
-  return {
-    ...attempt,
-    usage: { cpuMs: Math.max(usage.cpuMs, cpuMs), maxRssBytes: Math.max(usage.maxRssBytes, maxRssBytes) },
-  };
+/** The attempt with news of one allocation. Usage only grows. */
+function seeing(
+  { attempt, allocation, nodeRank }: Subject,
+  seen: Allocation['seen'],
+  told = allocation.usage,
+): Attempt {
+  const { cpuMs, maxRssBytes } = allocation.usage;
+  const usage = { cpuMs: Math.max(cpuMs, told.cpuMs), maxRssBytes: Math.max(maxRssBytes, told.maxRssBytes) };
+  return withAllocations(attempt, allocationsOf(attempt).with(nodeRank, { ...allocation, seen, usage }));
 }

@@ -1,18 +1,20 @@
 import type { Indexes } from '../indexes/indexes.js';
-import { isLive, type JobRecord } from '../job.js';
+import { dependencyKey, isLive, type JobRecord, liveAttempt, targetOf } from '../job.js';
 import type { CascadeRow, Ending } from '../rows.js';
-import { cascadeKey, dependencyKey } from '../state.js';
-import { renewTimeLimit } from './attempts.js';
+import { cascadeKey } from '../state.js';
 import type { Change } from './change.js';
-import { dependencyFailed, tellDependant } from './dependencies.js';
+import { dependenciesOn, dependencyFailed, tellDependant } from './dependencies.js';
 import { cancelJob, reopen } from './endings.js';
+import { type JobChange, release } from './jobs.js';
+import { renewTimeLimit, requeue, signal } from './running.js';
 
 /** Bounds one entry's work, so heartbeats are not held up. The leader appends `upkeep` until no cascade is left. */
 const maxStepsPerEntry = 400;
 const dependenciesPerStep = 16;
 
 interface Routine {
-  readonly walks: keyof Indexes & ('dependants' | 'prerequisites' | 'tasks' | 'unendedTasks' | 'failedTasks');
+  readonly walks: keyof Indexes &
+    ('dependants' | 'watchers' | 'prerequisites' | 'tasks' | 'unendedTasks' | 'failedTasks');
   /** Handles one id from the index named by `walks`. It may return how many steps that counts as. */
   step(change: Change, cascade: CascadeRow, member: number): number | undefined;
 }
@@ -39,11 +41,29 @@ function retrying(walks: Routine['walks'], isWanted: (end: Ending) => boolean = 
   });
 }
 
+/** A task that has been assigned since the order was given is not part of it. */
+function ordering(changeFor: (order: NonNullable<CascadeRow['order']>) => JobChange | undefined): Routine {
+  return overTasks('unendedTasks', (change, task, { order }) => {
+    if (order && (liveAttempt(task.progress)?.assignedAt ?? Infinity) <= order.at) changeFor(order)?.(change, task);
+  });
+}
+
 const routines: Record<CascadeRow['kind'], Routine> = {
   tellDependants: {
     walks: 'dependants',
-    step: (change, { job }, dependant) => tellDependant(change, job, dependant) / dependenciesPerStep,
+    step: (change, { job }, dependant) =>
+      tellDependant(change, job, dependant, [...dependenciesOn(change.state, dependant, job)]) / dependenciesPerStep,
   },
+  tellWatchers: {
+    walks: 'watchers',
+    step(change, { job: on, task }, job) {
+      const dependency = change.state.dependencies.get(dependencyKey({ job, on, task }));
+      return tellDependant(change, on, job, dependency ? [dependency] : []) / dependenciesPerStep;
+    },
+  },
+  signalTasks: ordering((order) => order.signal && signal(order.signal)),
+  requeueTasks: ordering(({ hold }) => requeue(hold)),
+  releaseTasks: overTasks('unendedTasks', release),
   cancelTasks: overTasks(
     'unendedTasks',
     (change, task) => task.parent?.end && cancelJob(change, task, task.parent.end),
@@ -55,7 +75,11 @@ const routines: Record<CascadeRow['kind'], Routine> = {
   forgetTasks: { walks: 'tasks', step: ({ state }, { job }, task) => void state.tasks.delete(`${job}_${task}`) },
   forgetDependencies: {
     walks: 'prerequisites',
-    step: ({ state }, { job }, on) => void state.dependencies.delete(dependencyKey({ job, on })),
+    step({ state }, { job }, on) {
+      const keys = [...dependenciesOn(state, job, on)].map(dependencyKey);
+      for (const key of keys) state.dependencies.delete(key);
+      return keys.length / dependenciesPerStep;
+    },
   },
 };
 
@@ -66,7 +90,11 @@ export function advanceCascades(change: Change): void {
     const [cascade] = cascades.values();
     if (!cascade) return;
     const routine = routines[cascade.kind];
-    const [next] = index[routine.walks].of(cascade.job, cascade.after);
+    const { job, task, after } = cascade;
+    const [next] =
+      routine.walks === 'watchers'
+        ? index.watchers.of(targetOf({ on: job, task }), after)
+        : index[routine.walks].of(job, after);
     // Deleting and putting it again moves the cascade to the end of the table, so cascades take turns.
     cascades.delete(cascadeKey(cascade));
     if (next === undefined) {
@@ -79,12 +107,13 @@ export function advanceCascades(change: Change): void {
   }
 }
 
-/** `due` names the jobs and tasks whose backoff has run out, by the leader's clock. */
+/** `due` names the jobs and tasks whose backoff has run out or whose time has come, by the leader's clock. */
 export function upkeep(change: Change, due: readonly string[]): void {
   for (const id of due) {
     const job = change.state.job(id);
-    if (job?.progress.notBefore !== undefined && job.progress.notBefore <= change.at)
-      change.amend(job, { notBefore: undefined });
+    const { notBefore = Infinity, beginsAt = Infinity } = job?.progress ?? {};
+    if (job && notBefore <= change.at) change.amend(job, { notBefore: undefined });
+    else if (job && beginsAt <= change.at) change.amend(job, { beginsAt: undefined });
   }
   advanceCascades(change);
 }

@@ -1,7 +1,7 @@
 import type { JobMove } from '../../machines/job.js';
 import type { ClusterEvent, JobEvent } from '../../protocol/events.js';
 import { isoTime } from '../../protocol/time.js';
-import { attemptNumber, currentAttempt, isOver, queueOf, stateAfter, type JobRecord } from '../job.js';
+import { attemptNumber, currentAttempt, isOver, type JobRecord, queueOf, splitId, stateAfter } from '../job.js';
 import type { CascadeRow, Ending, ProgressRow, UsageRow } from '../rows.js';
 import type { State } from '../state.js';
 import { arrayAfter, conclusionOf, hasTasksLeft } from './arrays.js';
@@ -27,6 +27,7 @@ export class Change {
   hasAddedCascade = false;
   /** Rows of usage, written once when the entry is through, however many attempts it ends. */
   charges: Map<string, UsageRow> | undefined;
+  gangWorkers: Set<string> | undefined;
 
   constructor(
     readonly state: State,
@@ -38,7 +39,7 @@ export class Change {
   move(job: JobRecord, move: JobMove, changes: ProgressChanges = {}): boolean {
     const state = stateAfter(job.progress.state, move);
     if (state === undefined) return false;
-    this.save(job, { ...job.progress, ...changes, state }, eventOfMove[move]);
+    this.save(job, { ...job.progress, ...changes, state, claim: undefined }, eventOfMove[move]);
     return true;
   }
 
@@ -56,8 +57,8 @@ export class Change {
   }
 
   /** If the job already has a cascade of this kind, that one begins again from its first row. */
-  addCascade(kind: CascadeRow['kind'], job: number): void {
-    this.state.cascades.put({ kind, job, lsn: this.lsn, after: -1 });
+  addCascade(kind: CascadeRow['kind'], job: number, details?: Pick<CascadeRow, 'task' | 'order'>): void {
+    this.state.cascades.put({ kind, job, lsn: this.lsn, after: -1, ...details });
     this.hasAddedCascade = true;
   }
 
@@ -66,14 +67,15 @@ export class Change {
     return { lsn: this.lsn, at: this.at, reason, message, exitCode: null, signal: null };
   }
 
-  announceJob(type: JobEvent['type'], { row, progress }: JobRecord): void {
+  announceJob(type: JobEvent['type'], job: JobRecord): void {
+    const { row, progress } = job;
     this.events.push({
       lsn: this.lsn,
       at: isoTime(this.at),
       type,
       id: progress.id,
       owner: row.owner,
-      queue: queueOf(row),
+      queue: queueOf(job),
       state: progress.state,
       reason: progress.end?.reason ?? (progress.isHeld ? 'held' : null),
       attempt: attemptNumber(progress),
@@ -90,7 +92,15 @@ export class Change {
     const { tasks } = this.state;
     const wasExpanded = parent !== undefined && tasks.has(progress.id);
     (parent ? tasks : this.state.progress).put(progress);
-    if (event) this.announceJob(event, { row, progress });
+    if (event) this.announceJob(event, { row, progress, parent });
+    const allocations = progress.attempts.at(-1)?.allocations;
+    // Without an event, only the first worker can have news: that the others have started.
+    if (allocations)
+      for (const { worker } of event ? allocations : allocations.slice(0, 1))
+        (this.gangWorkers ??= new Set()).add(worker);
+    const isNews = isOver(before) !== isOver(progress) || (progress.state === 'running' && before.state !== 'running');
+    if (isNews && this.state.index.watchers.sizeOf(progress.id) > 0)
+      this.addCascade('tellWatchers', row.id, { task: splitId(progress.id).task });
     if (!parent && isOver(before) !== isOver(progress) && this.state.index.dependants.sizeOf(row.id) > 0)
       this.addCascade('tellDependants', row.id);
     if (parent) this.followTask({ row, progress: parent }, wasExpanded ? before : undefined, progress);

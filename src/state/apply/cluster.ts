@@ -1,8 +1,11 @@
 import { newestLevel } from '../../protocol/version.js';
-import { forEachHeld } from './attempts.js';
+import type { JobRecord } from '../job.js';
+import { heldOn } from './attempts.js';
 import { advanceCascades } from './cascades.js';
 import type { Change } from './change.js';
 import { hold } from './jobs.js';
+import { endedAttempt, withAttempt } from './stops.js';
+import { dropClaimsOn } from './workers.js';
 
 const maxKeptSteps = 16;
 
@@ -28,10 +31,12 @@ export function restore(change: Change, idGap: number): void {
   const end = change.ending('worker-lost', 'the cluster was restored');
   while (state.cascades.size > 0) advanceCascades(change);
   for (const name of [...state.index.workers.keys()]) {
-    forEachHeld(change, name, (job, attempt) => {
-      const attempts = job.progress.attempts.with(-1, { ...attempt, end });
-      if (!change.move(job, 'requeue', { attempts })) change.amend(job, { attempts });
-    });
+    for (const [id, { attempt }] of heldOn(state, name)) {
+      const job = state.job(id) as JobRecord;
+      const changes = withAttempt(job, endedAttempt(attempt, end));
+      if (!change.move(job, 'requeue', changes)) change.amend(job, changes);
+    }
+    dropClaimsOn(change, name);
     state.workers.delete(name);
   }
   for (let id = state.index.jobs.after(0); id !== undefined; id = state.index.jobs.after(id)) {

@@ -1,7 +1,8 @@
-import { refuse, type Refusal } from '../../protocol/result.js';
-import { isOver, queueOf, type JobRecord } from '../job.js';
+import { type Refusal, refuse } from '../../protocol/result.js';
+import { walk } from '../indexes/catalog.js';
+import { dependencyKey, isOver, type JobRecord, nameOf, queueOf, splitId, targetOf } from '../job.js';
 import type { DependencyRow, JobRow } from '../rows.js';
-import { dependencyKey, type State } from '../state.js';
+import type { State } from '../state.js';
 import type { Change } from './change.js';
 import { cancelJob, retryJob } from './endings.js';
 
@@ -11,26 +12,57 @@ type Verdict = 'open' | 'met' | 'broken';
 
 export const dependencyFailed = 'dependency-failed';
 
-export function dependenciesOf({ id: job, spec }: JobRow): DependencyRow[] {
-  if (!(spec.afterOk ?? spec.afterFail ?? spec.afterAny)) return [];
-  const [ok, fail] = [new Set(spec.afterOk), new Set(spec.afterFail)];
-  const ids = new Set([...ok, ...fail, ...(spec.afterAny ?? [])]);
-  return [...ids].map((on) => ({ job, on: Number(on), acceptsSuccess: !fail.has(on), acceptsFailure: !ok.has(on) }));
+export function dependenciesOf(state: State, { id: job, spec }: JobRow): DependencyRow[] {
+  if (!(spec.afterOk ?? spec.afterFail ?? spec.afterAny ?? spec.afterStart)) return [];
+  // A task can also be named by its number.
+  const idsOf = (given: readonly string[] = []): Set<string> =>
+    new Set(given.map((id) => (state.jobs.has(parseInt(id)) ? id : (state.job(id)?.progress.id ?? id))));
+  const [ok, fail] = [idsOf(spec.afterOk), idsOf(spec.afterFail)];
+  const ends = new Set([...ok, ...fail, ...idsOf(spec.afterAny)]);
+  return [...new Set([...ends, ...idsOf(spec.afterStart)])].map((id) => {
+    const { job: on, task } = splitId(id);
+    return {
+      job,
+      on,
+      acceptsSuccess: !fail.has(id),
+      acceptsFailure: !ok.has(id),
+      task,
+      acceptsStart: !ends.has(id) || undefined,
+    };
+  });
+}
+
+/** The unmet dependencies of `job` on the job `on` and on its tasks. */
+export function* dependenciesOn({ dependencies, index }: State, job: number, on: number): Generator<DependencyRow> {
+  for (const task of [undefined, ...index.awaitedTasks.of(dependencyKey({ job, on }))]) {
+    const dependency = dependencies.get(dependencyKey({ job, on, task }));
+    if (dependency) yield dependency;
+  }
 }
 
 /** Any end but `done` is a failure. A job that has been purged can never meet anything. */
-function verdictOn(state: State, { on, acceptsSuccess, acceptsFailure }: DependencyRow): Verdict {
+function verdictOn(state: State, dependency: DependencyRow): Verdict {
+  const { on, task, acceptsSuccess, acceptsFailure, acceptsStart } = dependency;
   if (!state.jobs.has(on)) return 'broken';
-  const progress = state.progress.get(String(on));
-  if (!progress || !isOver(progress)) return 'open';
+  const progress = task === undefined ? state.progress.get(String(on)) : state.job(targetOf(dependency))?.progress;
+  if (!progress) return 'open';
+  if (acceptsStart && (progress.state === 'running' || progress.attempts.some(({ startedAt }) => startedAt !== null)))
+    return 'met';
+  if (!isOver(progress)) return 'open';
   return (progress.state === 'done' ? acceptsSuccess : acceptsFailure) ? 'met' : 'broken';
 }
 
 export function objectionToDependencies(state: State, dependencies: readonly DependencyRow[]): Refusal | undefined {
-  const on = dependencies.find((dependency) => !state.jobs.has(dependency.on))?.on;
-  if (on === undefined) return undefined;
-  const why = on < state.nextJobId ? 'it has been purged, so how it ended is no longer known' : 'there is no such job';
-  return refuse('not_found', `cannot depend on job ${on}: ${why}`);
+  const missing = dependencies.find((row) =>
+    row.task === undefined ? !state.jobs.has(row.on) : !state.job(targetOf(row)),
+  );
+  if (!missing) return undefined;
+  const { on } = missing;
+  const gone = on < state.nextJobId ? 'it has been purged, so how it ended is no longer known' : 'there is no such job';
+  return refuse(
+    'not_found',
+    `cannot depend on job ${targetOf(missing)}: ${state.jobs.has(on) ? 'there is no such task' : gone}`,
+  );
 }
 
 export function addDependencies(change: Change, job: JobRecord, dependencies: readonly DependencyRow[]): void {
@@ -42,40 +74,56 @@ export function addDependencies(change: Change, job: JobRecord, dependencies: re
     if (verdict === 'broken') brokenBy = Math.min(brokenBy, dependency.on);
   }
   if (brokenBy < Infinity) abandon(change, job, brokenBy);
-  else if (state.index.prerequisites.sizeOf(job.row.id) > 0) change.amend(job, { isBlocked: true });
+  else if (mustWait(state, job)) change.amend(job, { isBlocked: true });
+}
+
+/** A singleton that has nothing else to wait for is given a dependency on its latest unfinished namesake, if any. */
+export function mustWait(state: State, job: JobRecord): boolean {
+  const { id, owner, spec } = job.row;
+  const { prerequisites, catalog } = state.index;
+  if (prerequisites.sizeOf(id) > 0) return true;
+  if (!spec.singleton) return false;
+  const name = nameOf(job);
+  for (const [on, isInAll] of walk([catalog.maybeNamed(name), catalog.unfinished, catalog.ofOwner(owner)], id, -1)) {
+    const earlier = isInAll && state.job(on);
+    if (!earlier || nameOf(earlier) !== name) continue;
+    state.dependencies.put({ job: id, on, acceptsSuccess: true, acceptsFailure: true });
+    return true;
+  }
+  return false;
 }
 
 export function brokenPrerequisite(state: State, job: number): number | undefined {
-  for (const on of state.index.prerequisites.of(job)) {
-    const dependency = state.dependencies.get(dependencyKey({ job, on }));
-    if (dependency && verdictOn(state, dependency) === 'broken') return on;
-  }
+  for (const on of state.index.prerequisites.of(job))
+    for (const dependency of dependenciesOn(state, job, on)) if (verdictOn(state, dependency) === 'broken') return on;
   return undefined;
 }
 
-/** Tells the dependant `id` that the job `on` is over or was retried. Returns the cost, in dependencies examined. */
-export function tellDependant(change: Change, on: number, id: number): number {
+/** Has the dependant `id` look again at these, all on the job `on`. Returns the cost, in dependencies examined. */
+export function tellDependant(change: Change, on: number, id: number, dependencies: readonly DependencyRow[]): number {
   const { state } = change;
-  const key = dependencyKey({ job: id, on });
-  const dependency = state.dependencies.get(key);
   const job = state.job(id);
-  if (!dependency || !job) return 1;
+  if (dependencies.length === 0 || !job) return 1;
   const { end, brokenBy, isBlocked } = job.progress;
-  const verdict = verdictOn(state, dependency);
-  if (verdict === 'met') state.dependencies.delete(key);
+  let isBroken = false;
+  for (const dependency of dependencies) {
+    const verdict = verdictOn(state, dependency);
+    if (verdict === 'met') state.dependencies.delete(dependencyKey(dependency));
+    isBroken ||= verdict === 'broken';
+  }
   const unmet = state.index.prerequisites.sizeOf(id);
-  if (verdict === 'broken') abandon(change, job, on);
+  if (isBroken) abandon(change, job, on);
   else if (end?.reason === dependencyFailed && brokenBy === on) {
     maybeRevive(change, job);
-    return unmet;
-  } else if (isBlocked && unmet === 0) change.amend(job, { isBlocked: undefined });
-  return 1;
+    return unmet + state.index.awaitedTasks.sizeOf(dependencyKey({ job: id, on }));
+  } else if (isBlocked && !mustWait(state, job)) change.amend(job, { isBlocked: undefined });
+  return dependencies.length;
 }
 
 function maybeRevive(change: Change, job: JobRecord): void {
   const brokenBy = brokenPrerequisite(change.state, job.row.id);
   if (brokenBy !== undefined) change.amend(job, { brokenBy });
-  else if (change.state.queues.has(queueOf(job.row))) retryJob(change, job, 'revive');
+  else if (change.state.queues.has(queueOf(job))) retryJob(change, job, 'revive');
 }
 
 /** Cancels a job whose dependency has failed. Its hold is kept, so that a revival does not start a held job. */

@@ -3,6 +3,7 @@ import type { Ending } from '../rows.js';
 import { cascadeKey } from '../state.js';
 import { retryCascades } from './arrays.js';
 import type { Change, ProgressChanges } from './change.js';
+import { mustWait } from './dependencies.js';
 
 /** Cancels a job. In an array, one flag cancels the tasks that have no row, and a cascade cancels the others. */
 export function cancelJob(
@@ -18,10 +19,15 @@ export function cancelJob(
   change.addCascade('cancelTasks', row.id);
 }
 
-/** Moves a job back to pending, and resets its count of retries. */
+/** Moves a job back to pending, and resets its counts of retries and requeues. */
 export function reopen(change: Change, job: JobRecord): boolean {
-  const isBlocked = !job.parent && change.state.index.prerequisites.sizeOf(job.row.id) > 0;
-  return change.move(job, 'retry', { end: null, retriesUsed: 0, isBlocked: isBlocked || undefined });
+  const isBlocked = !job.parent && mustWait(change.state, job);
+  return change.move(job, 'retry', {
+    end: null,
+    retriesUsed: 0,
+    isBlocked: isBlocked || undefined,
+    requeues: undefined,
+  });
 }
 
 /** `kind` says which of an array's tasks run again. */

@@ -1,26 +1,20 @@
 import type { JobUpdate } from '../../protocol/jobs.js';
-import { refuse, type Refusal } from '../../protocol/result.js';
+import { type Refusal, refuse } from '../../protocol/result.js';
+import { resizeIn, sizeOf } from '../demand.js';
 import type { Command } from '../entries.js';
-import { initialProgress, queueOf, type JobRecord } from '../job.js';
-import { noSuchJob, noSuchQueue } from '../missing.js';
+import { beginAfter, initialProgress, type JobRecord, liveAttempt, queueOf, taskIndexesOf } from '../job.js';
+import { noSuchJob } from '../missing.js';
 import type { JobRow } from '../rows.js';
 import type { State } from '../state.js';
-import { renewTimeLimit } from './attempts.js';
 import type { Change } from './change.js';
 import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
 import { cancelJob } from './endings.js';
 import { keepEnvironment } from './environments.js';
+import { objectionToPolicy, objectionToQueue, updated } from './policy.js';
+import { renewTimeLimit } from './running.js';
 
-export type JobChange = (change: Change, job: JobRecord) => Refusal | undefined;
-
-export function objectionToQueue(state: State, row: JobRow): Refusal | undefined {
-  const name = queueOf(row);
-  const queue = state.index.queues.get(name)?.row;
-  if (!queue) return noSuchQueue(name);
-  return queue.closed
-    ? refuse('conflict', `the queue ${name} is closed; \`xce queues open ${name}\` opens it`)
-    : undefined;
-}
+/** Returns a refusal, the id of what it made, or nothing. */
+export type JobChange = (change: Change, job: JobRecord) => Refusal | string | undefined;
 
 /** Makes the job's row and returns its id. An array also gets just one row, whatever its size. */
 export function submit(
@@ -29,17 +23,22 @@ export function submit(
 ): Refusal | string {
   const { state, lsn, at } = change;
   const submitted: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec };
-  const dependencies = dependenciesOf(submitted);
-  const objection = objectionToQueue(state, submitted) ?? objectionToDependencies(state, dependencies);
+  const dependencies = dependenciesOf(state, submitted);
+  const initial = { row: submitted, progress: initialProgress(submitted) };
+  const { progress } = updated(state, initial);
+  const objection =
+    objectionToQueue(state, queueOf(initial)) ??
+    objectionToPolicy(state, { row: submitted, progress }) ??
+    objectionToDependencies(state, dependencies);
   if (objection) return objection;
-
   const row = env ? { ...submitted, environment: keepEnvironment(state, owner, env) } : submitted;
-  state.nextJobId++;
+  state.nextJobId += 1 + (spec.array?.numbered ? taskIndexesOf(row).size : 0);
   state.jobs.put(row);
-  const job = { row, progress: initialProgress(row) };
+  if (progress.updates) state.progress.put(progress);
+  const job = { row, progress };
   change.announceJob('job.submitted', job);
   addDependencies(change, job, dependencies);
-  return job.progress.id;
+  return progress.id;
 }
 
 /** Ownership is checked here, since a request can name a job whose submit is still ahead of it in the log. */
@@ -47,7 +46,7 @@ export function changeJob(
   change: Change,
   { id, owner, isAdmin }: { id: string; owner: string; isAdmin: boolean },
   act: JobChange,
-): Refusal | undefined {
+): ReturnType<JobChange> {
   const job = change.state.job(id);
   if (!job) return noSuchJob(change.state, id);
   return isAdmin || job.row.owner === owner
@@ -56,13 +55,15 @@ export function changeJob(
 }
 
 /** A done or failed job is unchanged. Cancelling a cancelled job replaces its reason, so it is never revived. */
-export const cancel: JobChange = (change, job) => {
-  const { state, end } = job.progress;
-  const ending = change.ending('cancelled');
-  if (state === 'cancelled' && end) change.amend(job, { isHeld: false, end: { ...ending, at: end.at } });
-  else cancelJob(change, job, ending);
-  return undefined;
-};
+export function cancel(by: string): JobChange {
+  return (change, job) => {
+    const { state, end } = job.progress;
+    const ending = { ...change.ending('cancelled'), by: change.state.level >= 2 ? (end?.by ?? by) : undefined };
+    if (state === 'cancelled' && end) change.amend(job, { isHeld: false, end: { ...ending, at: end.at } });
+    else cancelJob(change, job, ending);
+    return undefined;
+  };
+}
 
 export const hold: JobChange = (change, job) => setHold(change, job, true);
 export const release: JobChange = (change, job) => setHold(change, job, false);
@@ -70,8 +71,13 @@ export const release: JobChange = (change, job) => setHold(change, job, false);
 /** An array that is under way can be held too: its running tasks go on, and no more start. */
 function setHold(change: Change, job: JobRecord, isHeld: boolean): Refusal | undefined {
   const { id, state, array, end } = job.progress;
-  if (job.parent)
-    return refuse('invalid', `${id} is a task; only its whole array, ${job.row.id}, can be held or released`);
+  const { level } = change.state;
+  if (job.parent && level < 2)
+    return refuse(
+      'invalid',
+      `${id} is a task; until \`xce cluster upgrade\`, only its whole array can be held or released`,
+    );
+  if (!isHeld && array?.delayed && level >= 2) change.addCascade('releaseTasks', job.row.id);
   if (job.progress.isHeld === isHeld || change.move(job, isHeld ? 'hold' : 'release', { isHeld })) return undefined;
   if (!array || end) return refuse('conflict', `job ${id} is ${state}, and only a pending job can be held`);
   change.amend(job, { isHeld }, isHeld ? 'job.held' : 'job.released');
@@ -81,13 +87,37 @@ function setHold(change: Change, job: JobRecord, isHeld: boolean): Refusal | und
 /** A job that has ended can be updated too, for its retry. */
 export function update(updates: JobUpdate): JobChange {
   return (change, job) => {
-    const { row, progress } = job;
-    if (updates.maxRunning !== undefined && !progress.array)
-      return refuse('invalid', `job ${row.id} is not an array, so it has no throttle`);
-    change.amend(job, { updates: { ...progress.updates, ...updates } }, 'job.updated');
-    if (updates.timeLimitMs === undefined) return undefined;
-    if (progress.array) change.addCascade('limitTasks', row.id);
-    else renewTimeLimit(change, change.state.job(row.id) ?? job);
-    return undefined;
+    if (job.parent) return refuse('invalid', `${job.progress.id} is a task; update its array, ${job.row.id}`);
+    const objection = objectionToUpdate(change.state, job, updates);
+    if (!objection) applyUpdate(change, job, updates);
+    return objection;
   };
+}
+
+/** An array can be resized while tasks of it run, which keep their size. */
+export function objectionToUpdate(state: State, job: JobRecord, updates: JobUpdate | undefined): Refusal | undefined {
+  const { row, progress } = job;
+  const { maxRunning, queue, beginAt, gpuType } = updates ?? {};
+  if (maxRunning !== undefined && !progress.array)
+    return refuse('invalid', `job ${row.id} is not an array, so it has no throttle`);
+  if (liveAttempt(progress) && (resizeIn(updates) || beginAt !== undefined))
+    return refuse(
+      'conflict',
+      `job ${row.id} holds a worker, so its size, queue and begin cannot change; \`xce requeue --hold ${row.id}\` stops it`,
+    );
+  const after = updated(state, job, updates);
+  if (gpuType && sizeOf(row, after.progress.updates).gpus === 0)
+    return refuse('invalid', 'gpuType: needs a number of gpus');
+  return (queue === undefined ? undefined : objectionToQueue(state, queue)) ?? objectionToPolicy(state, after);
+}
+
+export function applyUpdate(change: Change, job: JobRecord, given: JobUpdate | undefined): void {
+  const { row, progress } = job;
+  const { updates } = updated(change.state, job, given).progress;
+  if (updates === progress.updates) return;
+  const beginsAt = given?.beginAt === undefined ? progress.beginsAt : beginAfter(change.at, given.beginAt);
+  change.amend(job, { updates, beginsAt }, 'job.updated');
+  if (given?.timeLimitMs === undefined) return;
+  if (progress.array) change.addCascade('limitTasks', row.id);
+  else renewTimeLimit(change, change.state.job(row.id) ?? job);
 }

@@ -1,7 +1,9 @@
-import { defaultQueue } from '../../protocol/queues.js';
-import { refuse, type Refusal } from '../../protocol/result.js';
+import { limits } from '../../protocol/limits.js';
+import { defaultQueue, type QueueSettings } from '../../protocol/queues.js';
+import { type Refusal, refuse } from '../../protocol/result.js';
 import type { Request } from '../entries.js';
-import { noSuchQueue } from '../missing.js';
+import { noSuchPool, noSuchQueue } from '../missing.js';
+import type { PoolRow, QueueRow } from '../rows.js';
 import { newQueue } from '../state.js';
 import type { Change } from './change.js';
 
@@ -10,9 +12,7 @@ export function createQueue(
   { name, settings }: Request & { type: 'queueCreate' },
 ): Refusal | undefined {
   if (change.state.queues.has(name)) return refuse('conflict', `the queue ${name} exists already`);
-  change.state.queues.put({ ...newQueue(name), ...settings });
-  change.announce('queue.created', name);
-  return undefined;
+  return putQueue(change, { ...newQueue(name), ...settings }, settings, 'queue.created');
 }
 
 export function updateQueue(
@@ -21,8 +21,30 @@ export function updateQueue(
 ): Refusal | undefined {
   const queue = change.state.queues.get(name);
   if (!queue) return noSuchQueue(name);
-  change.state.queues.put({ ...queue, ...settings });
-  change.announce('queue.updated', name);
+  return putQueue(change, { ...queue, ...settings }, settings, 'queue.updated');
+}
+
+function putQueue(
+  change: Change,
+  queue: QueueRow,
+  { preempts = [] }: QueueSettings,
+  event: 'queue.created' | 'queue.updated',
+): Refusal | undefined {
+  const { state } = change;
+  const { name, dedicated, require = [], defaultTimeLimitMs, maxTimeLimitMs } = queue;
+  if (dedicated && require.length === 0)
+    return refuse('invalid', 'a dedicated queue must require a label, which marks its workers');
+  if ((defaultTimeLimitMs ?? 0) > (maxTimeLimitMs ?? Infinity))
+    return refuse('invalid', 'the default time limit is above the longest');
+  const beneath = new Set(preempts);
+  for (const lower of beneath)
+    for (const lowest of state.index.queues.get(lower)?.row.preempts ?? []) beneath.add(lowest);
+  if (beneath.has(name))
+    return refuse('invalid', `the queue ${name} would preempt itself, and its jobs might never end`);
+  const unknown = preempts.find((other) => !state.queues.has(other));
+  if (unknown !== undefined) return noSuchQueue(unknown);
+  state.queues.put(queue);
+  change.announce(event, name);
   return undefined;
 }
 
@@ -30,10 +52,27 @@ export function deleteQueue(change: Change, name: string): Refusal | undefined {
   const queue = change.state.index.queues.get(name);
   if (!queue) return noSuchQueue(name);
   if (name === defaultQueue) return refuse('conflict', 'the default queue always exists; it can be closed instead');
-  if (queue.unfinished > 0) {
+  if (queue.unfinished + queue.running > 0) {
     return refuse('conflict', `the queue ${name} has unfinished jobs; wait for them or cancel them first`);
   }
   change.state.queues.delete(name);
   change.announce('queue.deleted', name);
+  return undefined;
+}
+
+/** A count below what is in use stops nothing. */
+export function setPool(change: Change, { name, count }: PoolRow): Refusal | undefined {
+  const { pools } = change.state;
+  if (!pools.has(name) && pools.size >= limits.pools)
+    return refuse('conflict', `a cluster has at most ${limits.pools} pools`);
+  pools.put({ name, count });
+  change.announce('pool.updated', name);
+  return undefined;
+}
+
+export function deletePool(change: Change, name: string): Refusal | undefined {
+  if (!change.state.pools.has(name)) return noSuchPool(name);
+  change.state.pools.delete(name);
+  change.announce('pool.deleted', name);
   return undefined;
 }

@@ -1,5 +1,8 @@
 import { hourMs } from '../../protocol/time.js';
-import { queueOf, stepsDuring } from '../job.js';
+import { allocationsOf } from '../allocations.js';
+import { sizeOf } from '../demand.js';
+import { gibibyte } from '../indexes/recent-use.js';
+import { stepsDuring } from '../job.js';
 import type { Attempt, JobRow, UsageRow } from '../rows.js';
 import { usageKey } from '../state.js';
 import type { Change } from './change.js';
@@ -13,14 +16,21 @@ export function charge(change: Change, row: JobRow, attempt: Attempt): void {
   const { usage } = attempt;
   const assignedAt = attempt.assignedAt + stepsDuring(attempt, state.steppedMs);
   const charges = (change.charges ??= new Map<string, UsageRow>());
-  const { cpus = 1, gpus = 0 } = row.spec;
+  const size = sizeOf(row, attempt.resize);
+  let [cpus, gpus, memory] = [0, 0, 0];
+  for (const allocation of allocationsOf(attempt)) {
+    cpus += allocation.cpus ?? size.cpus;
+    gpus += allocation.gpus.length;
+    if (state.level >= 2) memory += (size.memoryBytes ?? 0) / gibibyte;
+  }
   const from = Math.max(Math.min(assignedAt, at), at - longestAttemptMs);
   const lastHour = Math.floor(at / hourMs);
   for (let hour = Math.floor(from / hourMs); hour <= lastHour; hour++) {
     const heldMs = Math.min(at, (hour + 1) * hourMs) - Math.max(from, hour * hourMs);
-    const account = { hour, owner: row.owner, queue: queueOf(row) };
+    const account = { hour, owner: row.owner, queue: size.queue };
     const key = usageKey(account);
-    const sum = charges.get(key) ?? state.usage.get(key) ?? { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
+    const sum: Omit<UsageRow, keyof typeof account> = charges.get(key) ??
+      state.usage.get(key) ?? { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
     charges.set(key, {
       ...account,
       attempts: sum.attempts + (hour === lastHour ? 1 : 0),
@@ -28,6 +38,7 @@ export function charge(change: Change, row: JobRow, attempt: Attempt): void {
       busyCpuMs: sum.busyCpuMs + (at > from ? Math.round((usage.cpuMs * heldMs) / (at - from)) : usage.cpuMs),
       gpuMs: sum.gpuMs + gpus * heldMs,
       steppedHours: Math.round(state.steppedMs / hourMs) || undefined,
+      memoryMs: (sum.memoryMs ?? 0) + Math.round(memory * heldMs) || undefined,
     });
   }
 }

@@ -1,21 +1,20 @@
 import { isDeepStrictEqual } from 'node:util';
-import { refuse, type Refusal } from '../../protocol/result.js';
+import { type Refusal, refuse } from '../../protocol/result.js';
 import type { Fact, Request, WorkerIdentity } from '../entries.js';
 import { noSuchWorker } from '../missing.js';
-import { endAttempt, forEachHeld } from './attempts.js';
+import { loseAllocations } from './attempts.js';
 import type { Change } from './change.js';
 
 /** Records a worker's join. A drain is kept by name, so it survives a restart and a new incarnation. */
 export function joinWorker(
   change: Change,
-  { worker: name, incarnation, capacity, level, home, containment }: Fact & { type: 'workerJoin' },
+  { worker: name, incarnation, capacity, level, home, containment, labels, gpuTypes }: Fact & { type: 'workerJoin' },
 ): void {
   const known = change.state.workers.get(name);
   const isSame = known?.incarnation === incarnation;
-  const abilities = level !== undefined && { level, home, containment };
+  const abilities = level !== undefined && { level, home, containment, labels, gpuTypes };
   if (isSame && known.lostAt === null && isDeepStrictEqual(known.capacity, capacity)) {
-    if (known.level !== level || known.home !== home || known.containment !== containment)
-      change.state.workers.put({ ...known, ...abilities });
+    if (abilities) change.state.workers.put({ ...known, ...abilities });
     return;
   }
   if (known && !isSame) loseAttempts(change, name, 'came back without its data');
@@ -55,12 +54,20 @@ export function removeWorker(change: Change, name: string): Refusal | undefined 
       `the worker ${name} still holds jobs; \`xce workers drain --wait ${name}\` waits for them`,
     );
   }
+  dropClaimsOn(change, name);
   change.state.workers.delete(name);
   change.announce('worker.removed', name);
   return undefined;
 }
 
 function loseAttempts(change: Change, worker: string, cause: string): void {
-  const end = change.ending('worker-lost', `the worker ${worker} ${cause}`);
-  forEachHeld(change, worker, (job, attempt) => endAttempt(change, job, attempt, end));
+  loseAllocations(change, worker, change.ending('worker-lost', `the worker ${worker} ${cause}`));
+}
+
+/** A claim must not outlive a worker's row, or a worker of the same name would inherit it only after a restart. */
+export function dropClaimsOn(change: Change, worker: string): void {
+  for (const id of [...(change.state.index.workers.get(worker)?.claims.keys() ?? [])]) {
+    const job = change.state.job(id);
+    if (job) change.amend(job, { claim: undefined });
+  }
 }

@@ -84,6 +84,10 @@ export class IdSets<Key> {
     else this.sets.delete(key);
   }
 
+  get(key: Key): IdSet | undefined {
+    return this.sets.get(key);
+  }
+
   sizeOf(key: Key): number {
     return this.sets.get(key)?.size ?? 0;
   }
@@ -114,5 +118,26 @@ export class Tally {
     if (times > 0) this.times.set(value, times);
     else this.times.delete(value);
     this.distinct.count(value, times > 0 ? 1 : -1);
+  }
+}
+
+/** Ids by the second at which they fall due. */
+export class Timetable {
+  private readonly seconds = new IdSet();
+  private readonly ids = new IdSets<number>();
+
+  count(timeMs: number, id: number, sign: Sign): void {
+    const second = Math.ceil(timeMs / 1000);
+    this.ids.count(second, id, sign);
+    this.seconds.count(second, this.ids.sizeOf(second) > 0 ? 1 : -1);
+  }
+
+  *dueBy(timeMs: number): Generator<number> {
+    for (
+      let second = this.seconds.after(0);
+      second !== undefined && second * 1000 <= timeMs;
+      second = this.seconds.after(second)
+    )
+      yield* this.ids.of(second);
   }
 }

@@ -1,8 +1,25 @@
-import { jobStates, type JobState } from '../../protocol/job-states.js';
-import { addTo, capacityOf, needOf, fits, raiseTo, type Amounts } from '../amounts.js';
-import { isOver, liveAttempt, queueOf, splitId, startable, taskCounts, taskIndexesOf, type JobRecord } from '../job.js';
-import type { Attempt, DependencyRow, JobRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
-import { IdSet, IdSets, Tally, type Sign } from './id-set.js';
+import { isDeepStrictEqual } from 'node:util';
+import { type JobState, jobStates } from '../../protocol/job-states.js';
+import { allocationsOf, stopStateOf } from '../allocations.js';
+import { addTo, type Amounts, capacityOf, fits, raiseTo } from '../amounts.js';
+import { type Demand, demandOf, needOfShare } from '../demand.js';
+import {
+  dependencyKey,
+  isDelayed,
+  isOver,
+  type JobRecord,
+  liveAttempt,
+  queueOf,
+  splitId,
+  startable,
+  targetOf,
+  taskCounts,
+  taskIndexesOf,
+} from '../job.js';
+import { couldHost } from '../room.js';
+import type { Allocation, Attempt, DependencyRow, JobRow, PoolRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
+import { Catalog, maxLastEnded } from './catalog.js';
+import { IdSet, IdSets, type Sign, Tally, Timetable } from './id-set.js';
 import { RecentUse } from './recent-use.js';
 import { Shapes } from './shapes.js';
 
@@ -12,12 +29,20 @@ export interface QueueLoad {
   running: number;
   /** Jobs and arrays that are not over. */
   unfinished: number;
+  /** What each owner holds. */
+  readonly holders: Map<string, Amounts>;
 }
 
+/** An attempt, as one of its workers holds it. */
 export interface HeldAttempt {
   readonly attempt: Attempt;
+  readonly allocation: Allocation;
+  /** Which of the attempt's workers this is. */
+  readonly nodeRank: number;
+  readonly demand: Demand;
+  /** What the allocation takes. */
   readonly need: Amounts;
-  /** False once the job has been cancelled. */
+  /** False once it is to be stopped. */
   readonly isWanted: boolean;
 }
 
@@ -32,15 +57,26 @@ export interface WorkerLoad {
   readonly used: Amounts;
   /** By the id of the job or task. */
   readonly attempts: Map<string, HeldAttempt>;
+  /** The jobs and tasks that room is being made for. */
+  readonly claims: Map<string, Demand>;
 }
 
 /** What can be worked out from the tables, kept so that nothing has to scan them. */
 export class Indexes {
   readonly jobs = new IdSet();
   readonly jobsByState = Object.fromEntries(jobStates.map((state) => [state, new IdSet()])) as Record<JobState, IdSet>;
-  readonly shapes = new Shapes((need) => this.isSatisfiable(need));
+  readonly shapes = new Shapes((demand) => this.isSatisfiable(demand));
+  readonly catalog = new Catalog();
   readonly queues = new Map<string, QueueLoad>();
   readonly workers = new Map<string, WorkerLoad>();
+  dedicatedQueues: readonly QueueRow[] = [];
+  readonly pools = new Map<string, PoolRow>();
+  /** What the attempts that name resources ask for, each counted once. Pools are checked against this. */
+  readonly drawn: Amounts = new Map();
+  /** Of the workers that are not lost. */
+  readonly totalCapacity: Amounts = new Map();
+  /** The jobs and tasks that have a claim. */
+  readonly claimants = new Set<string>();
   readonly recentUse = new RecentUse();
   /** How many jobs, and other environments, use each environment. */
   readonly environmentUses = new Map<string, number>();
@@ -54,6 +90,11 @@ export class Indexes {
   /** Unmet dependencies, from either end. */
   readonly dependants = new IdSets<number>();
   readonly prerequisites = new IdSets<number>();
+  /** By the id of a job or task, the jobs that wait for less than a whole job's end: for that task, or for a start. */
+  readonly watchers = new IdSets<string>();
+  /** By `dependencyKey`, the tasks of that array that the job waits for. */
+  readonly awaitedTasks = new IdSets<string>();
+  readonly begins = new Timetable();
   readonly delayed = new Map<string, Backoff>();
   /** When each job that may be purged ended, earliest first. */
   ended = new Map<number, number>();
@@ -73,34 +114,58 @@ export class Indexes {
     return this.jobsByKey.get(owner)?.get(key);
   }
 
-  isSatisfiable(need: Amounts): boolean {
-    if (!fits(need, this.largestCapacity)) return false;
-    for (const { row, capacity } of this.workers.values()) if (row.lostAt === null && fits(need, capacity)) return true;
+  isSatisfiable(demand: Demand): boolean {
+    if (!fits(demand.need, this.largestCapacity)) return false;
+    let missing = demand.nodes;
+    for (const load of this.workers.values())
+      if (load.row.lostAt === null && couldHost(this, load, demand) && --missing === 0) return true;
     return false;
   }
 
   /** Called after loading a snapshot, whose rows are not in the order in which the jobs ended. */
   sortEnded(): void {
     this.ended = new Map([...this.ended].sort(([, a], [, b]) => a - b));
+    for (const id of [...this.ended.keys()].slice(-maxLastEnded)) this.catalog.noteEnded(id);
   }
 
   countQueue(name: string, row: QueueRow | undefined): void {
-    if (row) this.queues.set(name, { pending: 0, running: 0, unfinished: 0, ...this.queues.get(name), row });
+    const load = this.queues.get(name) ?? { pending: 0, running: 0, unfinished: 0, holders: new Map() };
+    if (row) this.queues.set(name, { ...load, row });
     else this.queues.delete(name);
+    this.dedicatedQueues = this.dedicatedQueues
+      .filter((queue) => queue.name !== name)
+      .concat(row?.dedicated ? row : []);
+    this.shapes.mayUnpark = true;
+  }
+
+  countPool(name: string, row: PoolRow | undefined): void {
+    const wasKnown = this.pools.has(name);
+    if (row) this.pools.set(name, row);
+    else this.pools.delete(name);
+    if (wasKnown !== this.pools.has(name)) for (const load of this.workers.values()) this.measure(load);
   }
 
   countWorker(name: string, row: WorkerRow | undefined): void {
+    const known = this.workers.get(name);
+    if (known?.row.lostAt === null) addTo(this.totalCapacity, capacityOf(known.row, []), -1);
     if (!row) return void this.workers.delete(name);
-    const capacity = capacityOf(row);
-    this.workers.set(name, { used: new Map(), attempts: new Map(), ...this.workers.get(name), row, capacity });
+    const load = { capacity: new Map(), used: new Map(), attempts: new Map(), claims: new Map(), ...known, row };
+    this.workers.set(name, load);
+    if (row.lostAt === null) addTo(this.totalCapacity, capacityOf(row, []), 1);
     this.noteTime(row.joinedAt);
-    raiseTo(this.largestCapacity, capacity);
-    this.shapes.hasNewWorker = true;
+    this.measure(load);
+    if (!isDeepStrictEqual(known?.row.gpuTypes, row.gpuTypes)) retypeGpus(load);
   }
 
-  countDependency({ job, on }: DependencyRow, sign: Sign): void {
-    this.dependants.count(on, job, sign);
-    this.prerequisites.count(job, on, sign);
+  /** `waitsForWhole`: the job now has a dependency on all of `on`. */
+  countDependency(row: DependencyRow, sign: Sign, waitsForWhole: boolean): void {
+    const { job, on, task, acceptsStart } = row;
+    const pair = dependencyKey({ job, on });
+    if (task !== undefined) this.awaitedTasks.count(pair, task, sign);
+    if (task !== undefined || acceptsStart) this.watchers.count(targetOf(row), job, sign);
+    const remains = waitsForWhole || this.awaitedTasks.sizeOf(pair) > 0 ? 1 : -1;
+    this.dependants.count(on, job, remains);
+    this.prerequisites.count(job, on, remains);
   }
 
   countSubmission({ id, at, owner, key, environment }: JobRow, sign: Sign): void {
@@ -123,13 +188,15 @@ export class Indexes {
   /** For a plain job or an array. */
   countJob(job: JobRecord, sign: Sign): void {
     const { row, progress } = job;
-    const { state, end, array } = progress;
+    const { state, end, array, beginsAt } = progress;
     this.jobsByState[state].count(row.id, sign);
-    const queue = this.queues.get(queueOf(row));
+    if (beginsAt !== undefined && !end) this.begins.count(beginsAt, row.id, sign);
+    const queue = this.queues.get(queueOf(job));
     if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
     if (queue && !isOver(progress)) queue.unfinished += sign;
     if (startable(job) > 0) this.shapes.count(job, sign);
-    else if (!end && (progress.isHeld || progress.isBlocked)) this.shapes.countHeld(job, sign);
+    else if (!end && (progress.isHeld || progress.isBlocked || beginsAt !== undefined))
+      this.shapes.countHeld(job, sign);
     if (array && !end && state === 'pending') this.waitingArraySizes.count(array.unexpanded, sign);
     else if (array && !end) this.promisedTasks += sign * array.unexpanded;
     if (end && isOver(progress)) {
@@ -144,7 +211,7 @@ export class Indexes {
   countTask(row: JobRow | undefined, progress: ProgressRow, sign: Sign): void {
     const { job, task = 0 } = splitId(progress.id);
     this.tasks.count(job, task, sign);
-    if (progress.state === 'pending' && progress.notBefore === undefined) this.readyTasks.count(job, task, sign);
+    if (progress.state === 'pending' && !isDelayed(progress)) this.readyTasks.count(job, task, sign);
     if (!progress.end) this.unendedTasks.count(job, task, sign);
     if (progress.state === 'failed') this.failedTasks.count(job, task, sign);
     if (row) this.countAttempts(row, progress, sign);
@@ -154,19 +221,54 @@ export class Indexes {
     this.latestAt = Math.max(this.latestAt ?? at, at);
   }
 
+  private measure(load: WorkerLoad): void {
+    load.capacity = capacityOf(load.row, this.pools.keys());
+    raiseTo(this.largestCapacity, load.capacity);
+    this.shapes.mayUnpark = true;
+  }
+
   private countAttempts(row: JobRow, progress: ProgressRow, sign: Sign): void {
-    const { id, notBefore, end } = progress;
+    const { id, notBefore, claim } = progress;
     if (notBefore !== undefined)
       countIn(this.delayed, id, { since: progress.attempts.at(-1)?.end?.at ?? notBefore, notBefore }, sign);
+    if (claim) this.countClaim(id, claim.workers, demandOf(row, claim.resize), sign);
     const attempt = liveAttempt(progress);
-    const worker = attempt && this.workers.get(attempt.worker);
-    if (!attempt || !worker) return;
-    const need = needOf(row);
-    const queue = this.queues.get(queueOf(row));
-    if (queue) queue.running += sign;
-    addTo(worker.used, need, sign);
-    countIn(worker.attempts, id, { attempt, need, isWanted: end === null }, sign);
-    this.recentUse.countLive(row.owner, need.get('cpus') ?? 1, attempt.assignedAt - (attempt.steppedMs ?? 0), sign);
+    if (!attempt) return;
+    const demand = demandOf(row, attempt.resize);
+    const isWanted = stopStateOf(progress, attempt) === 'wanted';
+    const queue = this.queues.get(demand.queue);
+    const holding: Amounts = queue?.holders.get(row.owner) ?? new Map();
+    for (const [nodeRank, allocation] of allocationsOf(attempt).entries()) {
+      const worker = this.workers.get(allocation.worker);
+      if (!worker || allocation.seen === 'ended') continue;
+      const need = needOfShare(demand, worker.row, allocation);
+      addTo(worker.used, need, sign);
+      addTo(holding, need, sign);
+      countIn(worker.attempts, id, { attempt, allocation, nodeRank, demand, need, isWanted }, sign);
+      this.recentUse.countLive(row.owner, need, attempt.assignedAt - (attempt.steppedMs ?? 0), sign);
+    }
+    if (row.spec.resources) addTo(this.drawn, demand.need, sign);
+    if (!queue) return;
+    queue.running += sign;
+    countIn(queue.holders, row.owner, holding, holding.get('cpus') ? 1 : -1);
+  }
+
+  private countClaim(id: string, workers: readonly string[], demand: Demand, sign: Sign): void {
+    if (sign > 0) this.claimants.add(id);
+    else this.claimants.delete(id);
+    for (const name of workers) {
+      const claims = this.workers.get(name)?.claims;
+      if (claims) countIn(claims, id, demand, sign);
+    }
+  }
+}
+
+/** A worker has come back with other names for its GPUs, some of which may be held. */
+function retypeGpus({ row, used, attempts }: WorkerLoad): void {
+  for (const [id, held] of attempts) {
+    const need = needOfShare(held.demand, row, held.allocation);
+    addTo(addTo(used, held.need, -1), need, 1);
+    attempts.set(id, { ...held, need });
   }
 }
 

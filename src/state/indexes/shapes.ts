@@ -1,16 +1,13 @@
 import type { Sliced } from '../../protocol/sliced.js';
-import { needOf, type Amounts } from '../amounts.js';
-import { queueOf, settingsOf, type JobRecord } from '../job.js';
+import { type Demand, demandNow, sizeOf } from '../demand.js';
+import { type JobRecord, settingsOf, updatesOf } from '../job.js';
 import { workerLevelFor } from '../levels.js';
 import { IdSet, type Sign } from './id-set.js';
 
 /** Jobs that are ready and alike: if the first cannot start, none can. So a pass looks at shapes, not at jobs. */
-export interface Shape {
-  readonly queue: string;
-  readonly owner: string;
+export interface Shape extends Demand {
   readonly priority: number;
   readonly timeLimitMs: number | null;
-  readonly need: Amounts;
   readonly ids: IdSet;
 }
 
@@ -65,25 +62,37 @@ function keepUnless<Key, Value>(isEmpty: boolean, map: Map<Key, Value>, key: Key
   else map.set(key, value);
 }
 
-function keyOf(job: JobRecord): string {
+/** A job that names more workers than this is a shape by itself, which keeps keys short. */
+const maxNamesInKey = 16;
+
+export function shapeKeyOf(job: JobRecord): string {
+  const { id, owner, spec } = job.row;
   const { priority, timeLimitMs } = settingsOf(job);
-  const { cpus, memoryBytes, gpus, resources } = job.row.spec;
-  return `${queueOf(job.row)} ${job.row.owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${resources && JSON.stringify(resources)} ${workerLevelFor(job.row.spec)}`;
+  const { cpus, memoryBytes, gpus, gpuType, queue } = sizeOf(job.row, updatesOf(job));
+  const { resources, nodes, exclusive, require, on, notOn } = spec;
+  const names = (on?.length ?? 0) + (notOn?.length ?? 0);
+  const isPlain = (resources ?? nodes ?? exclusive ?? require ?? on ?? notOn) === undefined;
+  const rest = isPlain
+    ? ''
+    : names > maxNamesInKey
+      ? id
+      : JSON.stringify([resources, nodes, exclusive, require, on, notOn]);
+  return `${queue} ${owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${gpuType} ${workerLevelFor(spec)} ${rest}`;
 }
 
 /** What a shape takes on the heap if it has a group and a priority to itself. */
-const shapeBytes = 2400;
+const shapeBytes = 2600;
 
 export class Shapes {
   /** Set when a parked shape may have come to fit. */
-  hasNewWorker = false;
+  mayUnpark = false;
   readonly queues = new Map<string, Priorities>();
   private readonly shapes = new Map<string, Shape>();
   private readonly expected = new Map<string, number>();
-  /** Those that no worker is large enough for. They are in no group, and cost nothing until another worker joins. */
+  /** Those that the workers could never run. They are in no group, and cost nothing until the cluster changes. */
   private readonly parked = new Set<Shape>();
 
-  constructor(private readonly isSatisfiable: (need: Amounts) => boolean) {}
+  constructor(private readonly isSatisfiable: (demand: Demand) => boolean) {}
 
   get bytes(): number {
     return (this.shapes.size + this.expected.size) * shapeBytes;
@@ -91,20 +100,20 @@ export class Shapes {
 
   /** Counts a held or blocked job's shape in `bytes` already, since one entry can make a million such jobs ready. */
   countHeld(job: JobRecord, sign: Sign): void {
-    const key = keyOf(job);
+    const key = shapeKeyOf(job);
     const jobs = (this.expected.get(key) ?? 0) + sign;
     keepUnless(jobs === 0, this.expected, key, jobs);
   }
 
   count(job: JobRecord, sign: Sign): void {
-    const { id, owner } = job.row;
-    const key = keyOf(job);
+    const { id } = job.row;
+    const key = shapeKeyOf(job);
     let shape = this.shapes.get(key);
     if (!shape) {
       const { priority, timeLimitMs } = settingsOf(job);
-      shape = { queue: queueOf(job.row), owner, priority, timeLimitMs, need: needOf(job.row), ids: new IdSet() };
+      shape = Object.assign(demandNow(job), { priority, timeLimitMs, ids: new IdSet() });
       this.shapes.set(key, shape);
-      if (!this.isSatisfiable(shape.need)) this.parked.add(shape);
+      if (!this.isSatisfiable(shape)) this.parked.add(shape);
     }
     const changesFirst = id <= (shape.ids.after(0) ?? id) && !this.parked.has(shape);
     if (changesFirst) this.countInGroup(shape, -1);
@@ -115,10 +124,10 @@ export class Shapes {
 
   /** Puts parked shapes that now fit a worker back in their groups. The scheduler calls it, as apply cannot pause. */
   *unpark(): Sliced<void> {
-    if (!this.hasNewWorker) return;
-    this.hasNewWorker = false;
+    if (!this.mayUnpark) return;
+    this.mayUnpark = false;
     for (const shape of this.parked) {
-      if (this.isSatisfiable(shape.need) && this.parked.delete(shape)) this.countInGroup(shape, 1);
+      if (this.isSatisfiable(shape) && this.parked.delete(shape)) this.countInGroup(shape, 1);
       yield;
     }
   }
