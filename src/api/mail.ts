@@ -1,3 +1,6 @@
+import { spawn, type ChildProcessByStdio } from 'node:child_process';
+import { createInterface } from 'node:readline';
+import type { Readable, Writable } from 'node:stream';
 import type { Controller } from '../actors/controller.js';
 import type { Logger } from '../ports/logger.js';
 import type { ClusterEvent, JobEvent } from '../protocol/events.js';

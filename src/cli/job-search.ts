@@ -1,7 +1,7 @@
+import { Option, type Command } from 'commander';
 import { type JobState, jobStates } from '../protocol/job-states.js';
 import { limits } from '../protocol/limits.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
-import type { Command } from '../state/entries.js';
 import { moment } from './input/moment.js';
 import { once, someOf } from './input/values.js';
 

@@ -1,7 +1,8 @@
 import type { JobSpec, JobUpdate } from '../../src/protocol/jobs.js';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
+import type { QueueSettings } from '../../src/protocol/queues.js';
 import { allAtOnce } from '../../src/protocol/sliced.js';
-import type { Capacity } from '../../src/protocol/workers.js';
+import type { Capacity, Traits } from '../../src/protocol/workers.js';
 import { type Conditions, plan } from '../../src/scheduler/plan.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { type Command, encodeEntry, type Fact, type Request } from '../../src/state/entries.js';
@@ -68,21 +69,23 @@ export class Ledger {
     return this;
   }
 
-  join(worker: string, capacity: Capacity) {
-    this.apply({ type: 'workerJoin', worker, incarnation: 'i', capacity });
+  join(worker: string, capacity: Capacity, traits?: Traits) {
+    this.apply({ type: 'workerJoin', worker, incarnation: 'i', capacity, ...(traits && { level: 2, ...traits }) });
+    return this;
   }
 
   /** One pass of the scheduler; returns the ids that it started. */
   schedule() {
-    const assignments = planAtOnce(this.state, this.now);
-    this.apply({ type: 'jobAssign', assignments });
+    const { assignments, preemptions } = planAtOnce(this.state, this.now);
+    this.apply({ type: 'jobAssign', assignments, ...(preemptions.length > 0 && { preemptions }) });
     return assignments.map(({ id }) => id);
   }
 
   /** What a leader does unasked: ends backoffs that are due, and finishes the cascades. Returns how many entries it took. */
   upkeep() {
+    const { delayed, begins } = this.state.index;
     let entries = 0;
-    do this.apply({ type: 'upkeep', due: [...this.state.index.delayed.keys()] });
+    do this.apply({ type: 'upkeep', due: [...delayed.keys(), ...[...begins.dueBy(this.now)].map(String)] });
     while (++entries && this.state.cascades.size > 0);
     return entries;
   }
@@ -124,6 +127,23 @@ export class Ledger {
       signal: null,
       usage: { cpuMs: 5, maxRssBytes: 5 },
     });
+  }
+
+  /** Every worker of the attempt says that it has started, the first one last. */
+  start(id: string) {
+    for (const worker of this.job(id).workers.toReversed())
+      this.apply({ type: 'jobStart', ...this.attemptOf(id), worker });
+  }
+
+  /** These workers say that their processes have ended at the signal to stop. */
+  stopped(id: string, workers = this.job(id).workers, exitCode: number | null = null) {
+    const result = { exitCode, signal: exitCode === null ? 'SIGTERM' : null, usage: { cpuMs: 5, maxRssBytes: 5 } };
+    for (const worker of workers)
+      this.apply({ type: 'jobFinish', ...this.attemptOf(id), worker, ...result, wasStopped: true });
+  }
+
+  queue(name: string, settings: QueueSettings) {
+    return this.request({ type: this.state.queues.has(name) ? 'queueUpdate' : 'queueCreate', name, settings });
   }
 
   job(id: string) {

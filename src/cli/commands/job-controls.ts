@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { type Command, Option } from 'commander';
 import { XceError } from '../../client/error.js';
 import type { Client, Job } from '../../client/index.js';
 import type { JobState } from '../../protocol/job-states.js';

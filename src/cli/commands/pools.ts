@@ -1,5 +1,5 @@
+import type { Command } from 'commander';
 import type { Pool } from '../../protocol/queues.js';
-import type { Command } from '../../state/entries.js';
 import { type ClientFlags, readCommand, writeCommand } from '../client-command.js';
 import { withCluster } from '../context.js';
 import { integer } from '../input/values.js';

@@ -26,8 +26,8 @@ export function register(program: Command): void {
       moment('start'),
     )
     .option('--until <when>', 'likewise; a day or a month is included whole (default: now)', moment('end'))
-    .option('--owner <owner>', 'only this owner', once())
-    .option('--queue <queue>', 'only this queue', once())
+    .option('--owner <owner>', 'only this owner', once)
+    .option('--queue <queue>', 'only this queue', once)
     .action(({ since, until, owner, queue, ...flags }: ClientFlags & InputOf<'usage'>) => {
       if (since && until && since >= until) throw new UsageError(`--since ${since} is not before --until ${until}`);
       return withCluster(flags, async (context) => {

@@ -1,6 +1,6 @@
+import type { Command } from 'commander';
 import type { JobSpec, Warning } from '../../protocol/jobs.js';
 import { limits } from '../../protocol/limits.js';
-import type { Command } from '../../state/entries.js';
 import { gpuRequest, warning } from './job-values.js';
 import { futureMoment } from './moment.js';
 import {
