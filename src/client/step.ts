@@ -78,6 +78,12 @@ class Part {
     return !this.isOver && this.inputOffset !== null;
   }
 
+  /** Resolves once its ranks have started, or have had long enough. */
+  async launch(): Promise<void> {
+    // Its failure is the reader's too.
+    await this.call({ waitMs }).catch(() => {});
+  }
+
   async read({ onOutput, onExit }: StepOptions): Promise<void> {
     const { worker } = this.address;
     const noteExit = (exit: RankExit): void => {
@@ -86,8 +92,10 @@ class Part {
     };
     // A reader that is slow makes no calls, and must not pass for one that is gone.
     const life = setInterval(() => this.control({}), waitMs).unref();
+    let problem = `it was stopped, since its caller was silent for ${limits.callerSilenceMs / 1000} s`;
     try {
-      for (let taken = 0; !this.isOver;) {
+      let taken = 0;
+      while (!this.isOver) {
         const { events, isOver } = await this.call({ taken, waitMs });
         for (const event of events) {
           if ('data' in event) await onOutput?.(Buffer.from(event.data, 'base64'), event.rank, event.stream);
@@ -96,14 +104,17 @@ class Part {
         taken += events.length;
         this.isOver = isOver;
       }
+      // This lets the worker forget the step, which it would otherwise do only after our silence.
+      await this.invoke('callStep', { ...this.address, taken }, undefined, 0).catch(() => {});
     } catch (error) {
       if (!(error instanceof XceError) || error.code !== 'conflict') throw error;
-      for (const rank of this.spec.ranks)
-        if (!this.exits.has(rank)) noteExit({ rank, worker, exitCode: null, signal: null, problem: error.message });
+      problem = error.message;
     } finally {
       this.isOver = true;
       clearInterval(life);
     }
+    for (const rank of this.spec.ranks)
+      if (!this.exits.has(rank)) noteExit({ rank, worker, exitCode: null, signal: null, problem });
   }
 
   /** Resolves once the worker has accepted all of it, or wants no more. */
@@ -118,7 +129,7 @@ class Part {
 
   control(control: Control): void {
     // Its failure is the reader's too.
-    this.controls = this.controls.then(() => this.isOver || this.call(control)).catch(() => {});
+    this.controls = this.controls.then(() => (this.isOver ? undefined : this.call(control))).catch(() => {});
   }
 
   /** Outlasts any outage. The leader refuses with `conflict` once the worker has nothing more to give. */
@@ -181,10 +192,14 @@ export async function startStep(invoke: Invoke, given: string, options: StepOpti
       },
     );
   });
+  // Rank 0 empties a file that the ranks share, so the other workers wait for it.
+  if (truncate && (output ?? error) && parts.length > 1) await parts[0]?.launch();
   const tell = (control: Control): void => parts.forEach((part) => part.control(control));
   const ended = Promise.all(parts.map((part) => part.read(options)));
   // A failure of a worker is its reader's too, and one of the input ends the input.
   feed(parts, options.input).catch(() => {});
+  // With one worker's ranks out of reach for good, the others have nothing to go on for.
+  ended.catch(() => tell({ stop: true }));
   let signals = 0;
   return {
     number: step,
