@@ -4,6 +4,7 @@ import { exitIfFlushed } from './terminal/output.js';
 
 export const everydayGroups: readonly Group[] = [
   [['submit'], () => import('./commands/submit.js')],
+  [['run'], () => import('./commands/run.js')],
   [['jobs', 'tasks', 'show', 'wait', 'logs'], () => import('./commands/jobs.js')],
   [['cancel', 'hold', 'release', 'retry', 'update', 'signal', 'requeue'], () => import('./commands/job-controls.js')],
   [['usage'], () => import('./commands/usage.js')],
