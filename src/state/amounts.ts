@@ -95,11 +95,18 @@ export function raiseTo(most: Amounts, amounts: Amounts): Amounts {
 function describeAmount([kind, amount]: [string, number]): string {
   if (kind === 'memoryBytes') return `${Math.ceil(amount / 2 ** 20)} MiB of memory`;
   if (kind.startsWith(gpuPrefix)) return `${amount} of the type ${kind.slice(gpuPrefix.length)}`;
-  if (kind.startsWith(levelPrefix)) return `a release that knows ${kind}`;
   if (kind.startsWith(namedPrefix)) return `${amount} ${kind.slice(namedPrefix.length)}`;
   return `${amount} ${kind === 'cpus' ? 'CPU' : 'GPU'}${amount === 1 ? '' : 's'}`;
 }
 
 export function describeAmounts(amounts: Amounts): string {
-  return [...amounts].map(describeAmount).join(', ');
+  return [...amounts]
+    .filter(([kind]) => !kind.startsWith(levelPrefix))
+    .map(describeAmount)
+    .join(', ');
+}
+
+/** The level that `need` asks for and `capacity` lacks, as in `level 2`. */
+export function missingLevel(need: Amounts, capacity: Amounts): string | undefined {
+  return [...need.keys()].find((kind) => kind.startsWith(levelPrefix) && !capacity.has(kind));
 }

@@ -1,5 +1,5 @@
 import { isoTime } from '../protocol/time.js';
-import { describeAmounts, resourceKind } from './amounts.js';
+import { describeAmounts, missingLevel, resourceKind } from './amounts.js';
 import { dependenciesOn } from './apply/dependencies.js';
 import { type Demand, demandNow } from './demand.js';
 import type { Indexes } from './indexes/indexes.js';
@@ -65,10 +65,14 @@ export class Waits {
     if (workers.length === 0) return undefined;
     const admitted = workers.filter((load) => admits(index, load, demand));
     const those = admitted.length < workers.length ? ' that it may use' : '';
+    const [level] = admitted.flatMap(({ capacity }) => missingLevel(demand.need, capacity) ?? []);
+    const release = level === undefined ? '' : `, and a release that knows ${level}`;
     const enough = demand.nodes === 1 ? `no worker${those} has` : `fewer than ${demand.nodes} workers${those} have`;
     return wait(
       'unsatisfiable',
-      admitted.length > 0 ? `${enough} ${describeAmounts(demand.need)}` : `no worker ${describeChoice(index, demand)}`,
+      admitted.length > 0
+        ? `${enough} ${describeAmounts(demand.need)}${release}`
+        : `no worker ${describeChoice(index, demand)}`,
     );
   }
 

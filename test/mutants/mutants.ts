@@ -74,8 +74,44 @@ export const mutants: readonly Mutant[] = [
   {
     name: 'drop the attempt guard',
     file: 'src/state/apply/attempts.ts',
-    from: ' || attempt.number !== fact.attempt',
-    to: '',
+    from: 'attempt?.number !== fact.attempt',
+    to: '!attempt',
+  },
+  {
+    name: 'place a gang on one of its workers',
+    file: 'src/state/apply/plans.ts',
+    from: 'const shares = loads.map(',
+    to: 'const shares = loads.slice(0, 1).map(',
+  },
+  {
+    name: "launch a gang's command before the rest",
+    file: 'src/actors/dispatch/orders.ts',
+    from: "rank > 0 && seen !== 'running'",
+    to: 'false',
+  },
+  {
+    name: "book only a gang's first worker",
+    file: 'src/state/indexes/indexes.ts',
+    from: 'addTo(worker.used, need, sign);',
+    to: 'if (nodeRank === 0) addTo(worker.used, need, sign);',
+  },
+  {
+    name: 'start ranks again when asked again',
+    file: 'src/worker/core/steps.ts',
+    from: ' && !hosted.started.has(call.step))\n',
+    to: ' && !hosted.steps.has(call.step))\n',
+  },
+  {
+    name: 'forget what a pool has lent',
+    file: 'src/state/indexes/indexes.ts',
+    from: 'if (row.spec.resources) addTo',
+    to: 'if (false) addTo',
+  },
+  {
+    name: "ignore an owner's limit",
+    file: 'src/state/quotas.ts',
+    from: 'if (most === Infinity) continue;',
+    to: 'continue;',
   },
   { name: 'drop the key check', file: 'src/state/apply.ts', from: 'findRepeat(state, entry) ?? ', to: '' },
   {

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import type { Job, JobSpec } from '../../src/protocol/jobs.js';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { listJobs, listTasks } from '../../src/state/job-queries.js';
@@ -44,8 +45,9 @@ const steps = fc.record({
   spec: specs,
 });
 
-const jobsOf = ({ state }: Ledger) => listJobs(state, { limit: 1000 }).jobs;
-const tasksOf = ({ state }: Ledger, { id, array }: Job) => (array ? listTasks(state, state.job(id)!, { id }).jobs : []);
+const jobsOf = ({ state }: Ledger) => allAtOnce(listJobs(state, { limit: 1000 })).jobs;
+const tasksOf = ({ state }: Ledger, { id, array }: Job) =>
+  array ? allAtOnce(listTasks(state, state.job(id)!, { id })).jobs : [];
 const unitsOf = (ledger: Ledger) => jobsOf(ledger).flatMap((job) => (job.array ? tasksOf(ledger, job) : [job]));
 const isLive = ({ attempts }: Job) => attempts.at(-1)?.finishedAt === null;
 

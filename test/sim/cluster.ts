@@ -47,6 +47,8 @@ export class SimWorkerHost {
       random: cluster.random.fork(),
       logger: cluster.loggerFor(host),
       onExecute: (id, attempt, command) => void cluster.executions.push({ worker: host, id, attempt, command }),
+      onRank: ({ id, attempt }, step, rank) => cluster.deliveries.push(`rank ${rank} of step ${id}.${attempt}.${step}`),
+      onSignal: ({ id, attempt }, number) => cluster.deliveries.push(`signal ${number} of ${id}.${attempt} on ${host}`),
     });
   }
 
@@ -74,6 +76,8 @@ export class SimCluster {
   readonly workers: SimWorkerHost[] = [];
   /** What the workers' machines really ran. */
   readonly executions: Execution[] = [];
+  /** The ranks that they started and the signals that they delivered, each by a name that must not come twice. */
+  readonly deliveries: string[] = [];
   readonly log: { host: string; level: string; message: string; fields: object }[] = [];
   onStart: ((node: SimNode) => void) | undefined;
   /** Before each call to a controller; what it returns runs just after. */

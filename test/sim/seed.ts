@@ -81,10 +81,8 @@ class Run {
     this.faults = new Faults(cluster, random.fork(), this.report);
     if (settings.knownLevel === 2) for (const { name } of cluster.nodes) this.faults.upgraded.add(name);
     this.limits = new LimitsChecker(cluster, this.faults, history, this.report);
-    this.dispatch = new DispatchChecker(history, this.report, {
-      ofWorker: workerCpus,
-      ofJob: (name) => this.workload.submissions.get(name)?.spec.cpus ?? 1,
-    });
+    const specOf = (name: string) => this.workload.submissions.get(name)!.spec;
+    this.dispatch = new DispatchChecker(history, this.report, workerCpus, specOf);
 
     cluster.onStart = (node) => consensus.started(node);
     cluster.onStep = (node) => {
@@ -114,7 +112,7 @@ class Run {
     const faultEveryMs = random.pick([150, 400, 1000]);
     const actEveryMs = random.pick([80, 250]);
     for (const node of cluster.nodes) node.start();
-    for (let count = random.pick([1, 2]); count > 0; count--) cluster.addWorker({ cpus: workerCpus }).start();
+    for (let count = random.pick([1, 2, 2]); count > 0; count--) cluster.addWorker({ cpus: workerCpus }).start();
 
     const endsAt = random.between(2000, 7000);
     const repeat = (everyMs: number, task: () => void) =>
@@ -166,7 +164,8 @@ class Run {
 
   conclude() {
     const { cluster, report, faults, seed, trace } = this;
-    this.dispatch.checkExecutions(cluster.executions);
+    this.dispatch.checkExecutions(cluster);
+    for (const name of cluster.deliveries) report.count(`${name.split(' ')[0]}s delivered`);
     report.count('executions', cluster.executions.length);
     for (const { host, level, message, fields } of cluster.log) {
       for (const [name, pattern] of Object.entries(rareLines))

@@ -1,21 +1,25 @@
 // Clients that submit, read, change and watch, and hold every answer against what they were told before.
 import { isDeepStrictEqual } from 'node:util';
 import type { JobSpec } from '../../src/protocol/jobs.js';
-import type { Queue } from '../../src/protocol/queues.js';
 import type { Result } from '../../src/protocol/result.js';
+import { describeJob } from '../../src/state/job-views.js';
 import type { History } from './checkers/history.js';
 import { checkOutcomes, endedStates, type Submission } from './checkers/outcomes.js';
 import type { Report } from './checkers/report.js';
 import { SimClient } from './client.js';
 import type { SimCluster } from './cluster.js';
 import type { Pending } from './node.js';
+import { LabPolicy } from './policy.js';
 import type { SimRandom } from './random.js';
+import { runStep } from './step-caller.js';
 
 export class Workload {
   /** By key, which is also the job's name. */
   readonly submissions = new Map<string, Submission>();
   private readonly calls: Pending<unknown>[] = [];
   private readonly clients: SimClient[];
+  private readonly policy = new LabPolicy();
+  private readonly steps: ReturnType<typeof runStep>[] = [];
   private cursor = 1;
   private isWatching = false;
 
@@ -34,11 +38,13 @@ export class Workload {
   }
 
   get isAnswered() {
-    return this.calls.every(({ result }) => result);
+    return this.calls.every(({ result }) => result) && this.steps.every(({ callers }) => callers === 0);
   }
 
   act() {
     const { random } = this;
+    this.policy.setUp(this.client);
+    if (random.chance(0.3)) this.steer();
     const confirmed = [...this.submissions.values()].filter(({ id }) => id !== undefined);
     const roll = confirmed.length > 0 ? random.below(100) : 0;
     const target = random.pick(confirmed.slice(-8));
@@ -78,6 +84,7 @@ export class Workload {
       ...(random.chance(0.15) && { timeLimitMs: random.pick([100, 1000]) }),
       ...(random.chance(0.3) && { env: { PADDING: 'x'.repeat(random.chance(0.05) ? 150_000 : 500), SEED: key } }),
       ...(random.chance(0.3) && { cwd: random.chance(0.1) ? '/nowhere' : '/shared' }),
+      ...this.policy.wishes(random, new Set(this.cluster.workers.map(({ name }) => name)).size, exitCode),
     };
     const submission: Submission = { spec, exitCode, retryCalls: 0, shortestLimitMs: spec.timeLimitMs ?? Infinity };
     submission.mayMove = history.entries.some(({ fields }) => fields.type === 'clusterUpgrade');
@@ -99,8 +106,10 @@ export class Workload {
   /** Undoes what keeps jobs from running, and says whether all have ended. */
   unblock() {
     const { cluster } = this;
-    const [{ pending, running, paused }] = cluster.do('listQueues', {}).queues as [Queue];
-    if (paused) cluster.do('resumeQueue', { name: 'default' });
+    const { queues } = cluster.do('listQueues', {});
+    const sum = (field: 'pending' | 'running') => queues.reduce((total, queue) => total + queue[field], 0);
+    const [pending, running] = [sum('pending'), sum('running')];
+    if (queues.some(({ paused }) => paused)) cluster.do('resumeQueue', { name: 'default' });
     if (running === 0)
       for (const { id, reason } of cluster.do('listJobs', { limit: 1000 }).jobs)
         if (reason === 'held') cluster.do('release', { id });
@@ -145,6 +154,23 @@ export class Workload {
   private cancel(submission: Submission) {
     submission.mayBeCancelled = true;
     this.track(this.client.call('cancel', { id: submission.id! }), ({ ok }) => (submission.isKnownEnded ||= ok));
+  }
+
+  /** Does something to a job or task that runs, by what some controller has applied. */
+  private steer() {
+    const { random, cluster, client, report } = this;
+    const node = random.pick(cluster.nodes);
+    const state = node.isUp ? node.controller.state : undefined;
+    const ids = [...(state?.index.workers.values() ?? [])].flatMap(({ attempts }) => [...attempts.keys()]);
+    if (!state || ids.length === 0) return;
+    const job = describeJob(state, state.job(random.pick(ids))!);
+    const act = random.pick(['signal', 'requeue', 'step', 'step'] as const);
+    if (act === 'step') this.steps.push(runStep(client, report, job, random.pick([0, 30, 400])));
+    else if (act === 'signal') this.track(client.call('signal', { id: job.id, signal: 'SIGUSR1' }));
+    else {
+      this.submissions.get(job.name)!.mayBeRequeued = true;
+      this.track(client.call('requeue', { id: job.id }));
+    }
   }
 
   private retry(submission: Submission) {

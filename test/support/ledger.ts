@@ -41,6 +41,14 @@ export class Ledger {
     return ledger;
   }
 
+  /** At the newest level, with workers that know it. */
+  static withWorkers(workers: Record<string, Capacity & Traits>) {
+    const ledger = new Ledger().upgrade();
+    for (const [name, { labels, gpuTypes, ...capacity }] of Object.entries(workers))
+      ledger.join(name, { memoryBytes: 2 ** 36, ...capacity }, { labels, gpuTypes });
+    return ledger;
+  }
+
   apply(entry: Command | Fact) {
     const logged = {
       lsn: this.state.appliedLsn + 1,
@@ -133,6 +141,18 @@ export class Ledger {
   start(id: string) {
     for (const worker of this.job(id).workers.toReversed())
       this.apply({ type: 'jobStart', ...this.attemptOf(id), worker });
+  }
+
+  /** One pass of the scheduler, after which all that it placed runs. */
+  run() {
+    const ids = this.schedule();
+    for (const id of ids) this.start(id);
+    return ids;
+  }
+
+  /** The message with which a submit is refused. */
+  refusalOf(spec: JobSpec, owner?: string) {
+    return this.request({ type: 'jobSubmit', spec: { command: ['true'], ...spec } }, { owner }).message;
   }
 
   /** These workers say that their processes have ended at the signal to stop. */

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import fc from 'fast-check';
 import { EventFeed } from '../../src/actors/event-feed.js';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { IdSet } from '../../src/state/indexes/id-set.js';
@@ -108,8 +109,8 @@ suite('the apply seam', (test) => {
     assert.deepEqual(witnessOf(copy), witnessOf(ledger.state));
     assert.deepEqual(copy.index.workers, ledger.state.index.workers);
     assert.deepEqual(
-      listJobs(copy, { state: 'pending', after: '2990' }),
-      listJobs(ledger.state, { state: 'pending', after: '2990' }),
+      allAtOnce(listJobs(copy, { state: 'pending', after: '2990' })),
+      allAtOnce(listJobs(ledger.state, { state: 'pending', after: '2990' })),
     );
   });
 
@@ -117,7 +118,7 @@ suite('the apply seam', (test) => {
     const ledger = new Ledger();
     const ids = Array.from({ length: 6 }, () => ledger.submit());
     const page = (query: Parameters<typeof listJobs>[1]) => {
-      const { jobs, next } = listJobs(ledger.state, { limit: 3, ...query });
+      const { jobs, next } = allAtOnce(listJobs(ledger.state, { limit: 3, ...query }));
       return [jobs.map(({ id }) => id), next];
     };
     assert.deepEqual(

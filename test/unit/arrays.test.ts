@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { listTasks } from '../../src/state/job-queries.js';
 import { Ledger } from '../support/ledger.js';
 import { suite } from '../support/suite.js';
@@ -40,7 +41,9 @@ suite('arrays', (test) => {
     const id = ledger.submit({ array: { range: '1-4' } });
     ledger.schedule().forEach((task, index) => ledger.finish(task, [0, 7, 0, 9][index]));
     assert.deepEqual([ledger.job(id).state, ledger.job(id).exitCode], ['failed', 7]);
-    const failed = listTasks(ledger.state, ledger.state.job(id)!, { id, state: 'failed' }).jobs.map((task) => task.id);
+    const failed = allAtOnce(listTasks(ledger.state, ledger.state.job(id)!, { id, state: 'failed' })).jobs.map(
+      (task) => task.id,
+    );
     ledger.change('jobRetry', id);
     assert.deepEqual(
       [ledger.schedule(), failed],

@@ -1,4 +1,5 @@
 import assert from 'node:assert/strict';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { listJobs } from '../../src/state/job-queries.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { copyThroughSnapshot, Ledger } from '../support/ledger.js';
@@ -99,7 +100,7 @@ suite('large rows', (test) => {
     for (let index = 0; index < 1000; index++) ledger.join(`w${index}`, { cpus: 1 });
     for (let count = 0; count < 300; count++) ledger.submit({ cpus: 2 });
     for (let cpus = 3; cpus < 300; cpus++) ledger.submit({ cpus });
-    const { jobs, next } = listJobs(ledger.state, { limit: 1000 });
+    const { jobs, next } = allAtOnce(listJobs(ledger.state, { limit: 1000 }));
     assert.deepEqual([jobs.length, next], [400, '400']);
   });
 });

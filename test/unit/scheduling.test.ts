@@ -30,7 +30,7 @@ suite('scheduling', (test) => {
     const [stuck, other] = [ledger.submit(), ledger.submit()];
     const unableToLaunch = (job: number) => (`${job}` === stuck ? new Map([['w', 'a dropped mount']]) : undefined);
     assert.deepEqual(
-      planAtOnce(ledger.state, ledger.now, { unableToLaunch }).map(({ id }) => id),
+      planAtOnce(ledger.state, ledger.now, { unableToLaunch }).assignments.map(({ id }) => id),
       [other],
     );
   });
@@ -43,7 +43,7 @@ suite('scheduling', (test) => {
       ledger.submit({ priority: 1 });
       prepare(ledger, id);
       const succeeding = new Map([['w', [{ id: running!, attempt: 1 }]]]);
-      const assignments = planAtOnce(ledger.state, ledger.now, { succeeding });
+      const { assignments } = planAtOnce(ledger.state, ledger.now, { succeeding });
       ledger.apply({ type: 'jobAssign', assignments });
       assert.equal(ledger.state.index.workers.get('w')!.attempts.size, 1, 'apply gives out no room that is not free');
       return assignments.length;

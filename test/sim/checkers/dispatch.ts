@@ -1,11 +1,29 @@
 // Holds what passes between leaders and workers, and what workers really run, against the committed history.
-import type { Execution } from '../cluster.js';
-import type { Fields, History } from './history.js';
+import type { JobSpec } from '../../../src/protocol/jobs.js';
+import type { SimCluster } from '../cluster.js';
+import { policy } from '../policy.js';
+import type { Fields, History, Identity } from './history.js';
 import type { Report } from './report.js';
+
+interface Launch {
+  id: string;
+  attempt: number;
+  name: string;
+  gpus: number[];
+  workers: string[];
+}
+
+/** An attempt's share of one worker. The rest is known once it has been launched. */
+interface Share extends Identity {
+  name: string;
+  spec?: JobSpec;
+  gpus?: number[];
+  isFirst?: boolean;
+}
 
 interface WorkerMessage {
   type: string;
-  launch?: { id: string; attempt: number; name: string; gpus: number[] };
+  launch?: Launch;
   facts?: Fields[];
 }
 
@@ -13,10 +31,7 @@ const nameOf = ({ id, attempt }: Pick<Fields, 'id' | 'attempt'>) => `${id}.${att
 
 export class DispatchChecker {
   /** Committed assignments that no committed entry has ended. Apply may have turned some down. */
-  private readonly open = new Map<
-    string,
-    { worker: string; incarnation: string; launchedCpus: number; gpus?: number[] }
-  >();
+  private readonly open = new Map<string, Share>();
   private readonly assigned = new Set<string>();
   private readonly committedFacts = new Map<string, string[]>();
   private readonly lastReports = new Map<string, string[]>();
@@ -24,7 +39,8 @@ export class DispatchChecker {
   constructor(
     history: History,
     private readonly report: Report,
-    private readonly cpus: { ofWorker: number; ofJob(name: string): number },
+    private readonly workerCpus: number,
+    private readonly specOf: (name: string) => JobSpec,
   ) {
     history.listeners.push((fields) => this.committed(fields));
   }
@@ -36,47 +52,64 @@ export class DispatchChecker {
         facts.map((fact) => `${fact.type} ${nameOf(fact)}`),
       );
     if (type === 'applied') this.checkApplied(to, this.lastReports.get(`${to}>${from}`) ?? []);
-    if (!launch) return;
-    this.report.require(
-      this.assigned.has(nameOf(launch)),
-      `${from} launched ${nameOf(launch)} before its assignment committed`,
-    );
-    const assignment = this.open.get(nameOf(launch));
-    if (assignment?.worker !== to) return;
-    assignment.launchedCpus = this.cpus.ofJob(launch.name);
-    const gpus = [...this.open.values()].flatMap(
-      (other) => (other !== assignment && other.worker === to && other.gpus) || [],
-    );
-    this.report.require(!launch.gpus.some((gpu) => gpus.includes(gpu)), `${from} gave ${nameOf(launch)} a GPU in use`);
-    assignment.gpus = launch.gpus;
-    const used = [...this.open.values()].reduce(
-      (sum, { worker, launchedCpus }) => sum + (worker === to ? launchedCpus : 0),
-      0,
-    );
-    this.report.require(
-      used <= this.cpus.ofWorker,
-      `${from} gave ${nameOf(launch)} a slot that no committed entry had freed`,
-    );
+    if (launch) this.checkLaunch(from, to, launch);
   }
 
-  checkExecutions(executions: readonly Execution[]) {
-    const names = executions.map(nameOf);
+  checkExecutions({ executions, deliveries }: SimCluster) {
+    const names = [...executions.map((execution) => `attempt ${nameOf(execution)}`), ...deliveries];
     const twice = names.find((name, index) => names.indexOf(name) !== index);
-    this.report.require(twice === undefined, `attempt ${twice} ran twice`);
+    this.report.require(twice === undefined, `${twice} came twice`);
+  }
+
+  private checkLaunch(from: string, to: string, launch: Launch) {
+    const { report } = this;
+    const [name, spec, [first, ...others]] = [nameOf(launch), this.specOf(launch.name), launch.workers];
+    report.require(this.assigned.has(`${name} ${to}`), `${from} launched ${name} before its assignment committed`);
+    report.require(new Set(launch.workers).size === (spec.nodes ?? 1), `${name} got only some of its workers`);
+    const unready = others.find((worker) => !this.committedFacts.get(worker)?.includes(`jobStart ${name}`));
+    report.require(
+      to !== first || !unready,
+      `${from} launched the command of ${name} before ${unready} held its share`,
+    );
+    if (to === first && others.length > 0) report.count('branch gang');
+
+    const share = this.open.get(`${name} ${to}`);
+    if (!share) return;
+    const shares = [...this.open.values()];
+    const gpus = shares.flatMap((other) => (other !== share && other.worker === to && other.gpus) || []);
+    report.require(!launch.gpus.some((gpu) => gpus.includes(gpu)), `${from} gave ${name} a GPU in use`);
+    Object.assign(share, { spec, gpus: launch.gpus, isFirst: to === first });
+    const sum = (of: (share: Share & { spec: JobSpec }) => number | false | undefined) =>
+      shares.reduce((total, { spec, ...rest }) => total + ((spec && of({ spec, ...rest })) || 0), 0);
+    report.require(
+      sum(({ worker, spec }) => worker === to && (spec.exclusive ? this.workerCpus : spec.cpus)) <= this.workerCpus,
+      `${from} gave ${name} a slot that no committed entry had freed`,
+    );
+    report.require(
+      sum(({ spec, isFirst }) => isFirst && spec.resources?.seats) <= policy.seats,
+      `${name} overdrew a pool`,
+    );
+    report.require(
+      sum(({ spec }) => spec.queue === 'urgent' && spec.cpus) <= policy.urgent.maxCpusPerOwner,
+      `${name} took its owner past her limit`,
+    );
   }
 
   private committed({ type, assignments = [], worker, incarnation, ...fields }: Fields) {
     for (const assignment of assignments) {
-      this.assigned.add(nameOf(assignment));
-      this.open.set(nameOf(assignment), { ...assignment, launchedCpus: 0 });
+      const name = nameOf(assignment);
+      for (const { worker, incarnation } of [assignment, ...(assignment.others ?? [])]) {
+        this.assigned.add(`${name} ${worker}`);
+        this.open.set(`${name} ${worker}`, { name, worker, incarnation });
+      }
     }
     if (worker === undefined) return;
     this.committedFacts.set(worker, [...(this.committedFacts.get(worker) ?? []), `${type} ${nameOf(fields)}`]);
-    for (const [name, held] of this.open) {
+    for (const [key, held] of this.open) {
       if (held.worker !== worker) continue;
       const isSame = held.incarnation === incarnation;
-      const hasEnded = (type === 'jobFinish' || type === 'jobFail') && name === nameOf(fields);
-      if (isSame ? hasEnded || type === 'workerLost' : type === 'workerJoin') this.open.delete(name);
+      const hasEnded = (type === 'jobFinish' || type === 'jobFail') && held.name === nameOf(fields);
+      if (isSame ? hasEnded || type === 'workerLost' : type === 'workerJoin') this.open.delete(key);
     }
   }
 

@@ -5,6 +5,11 @@ interface Logged {
   payload: string;
 }
 
+export interface Identity {
+  worker: string;
+  incarnation: string;
+}
+
 /** The fields of entries that the checkers read. */
 export interface Fields {
   type: string;
@@ -13,7 +18,8 @@ export interface Fields {
   attempt?: number;
   worker?: string;
   incarnation?: string;
-  assignments?: { id: string; attempt: number; worker: string; incarnation: string }[];
+  assignments?: (Identity & { id: string; attempt: number; others?: Identity[] })[];
+  preemptions?: object[];
   jobs?: number[];
   receipts?: string[];
   members?: { name: string }[];

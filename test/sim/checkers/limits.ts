@@ -6,7 +6,8 @@ import type { Fields, History } from './history.js';
 import type { Report } from './report.js';
 
 const hourMs = 3_600_000;
-const ofLevel2 = ['moves', 'home', 'level', 'containment', 'byMs'];
+const ofLevel2 = ['moves', 'home', 'level', 'containment', 'byMs', 'preemptions', 'wasStopped'];
+const typesOfLevel2 = ['jobSignal', 'jobRequeue', 'stepStart', 'poolSet'];
 
 export class LimitsChecker {
   private level = 1;
@@ -45,7 +46,8 @@ export class LimitsChecker {
       if (this.level === 1 && lsn > 2) report.count('branch upgrade');
       this.level = 2;
     }
-    const novelty = ofLevel2.find((field) => field in fields);
+    const novelty = typesOfLevel2.includes(type) ? type : ofLevel2.find((field) => field in fields);
+    if (fields.preemptions) report.count('branch preemption');
     report.require(this.level === 2 || novelty === undefined, `entry ${lsn} has ${novelty} at level 1`);
     if (novelty === 'moves' || novelty === 'byMs')
       report.count(`branch ${novelty === 'moves' ? 'move' : 'clock step'}`);

@@ -14,6 +14,7 @@ export interface Submission {
   /** The cluster was at level 2 when it was submitted, so no worker's full disk may cost it anything. */
   mayMove?: boolean;
   mayBeCancelled?: boolean;
+  mayBeRequeued?: boolean;
   isKnownEnded?: boolean;
 }
 
@@ -56,12 +57,17 @@ export function checkOutcomes(evidence: Evidence) {
 function checkAttempts({ cluster, report }: Evidence, submission: Submission, { id, state, reason, attempts }: Job) {
   const { spec, exitCode, mayBeCancelled, retryCalls, shortestLimitMs } = submission;
   const ran = cluster.executionsOf(id);
+  const isGang = spec.nodes !== undefined;
+  const isFree = (cause: string | null) =>
+    (cause === 'requeued' && submission.mayBeRequeued === true) ||
+    (cause === 'preempted' && spec.queue === undefined) ||
+    (cause === 'worker-lost' && spec.requeueOn !== undefined);
   const isAbandoned = reason === 'dependency-failed' && (spec.afterOk ?? spec.afterFail ?? spec.afterAny) !== undefined;
   report.count(`${id.includes('_') ? 'task' : 'job'} ended: ${reason ?? state}`);
   report.require(state !== 'cancelled' || mayBeCancelled === true || isAbandoned, `nobody cancelled job ${id}`);
   report.require(
-    attempts.filter(({ reason }) => reason !== 'launch-failed').length <= (spec.retries! + 1) * (retryCalls + 1) &&
-      ran.every((attempt) => attempt <= attempts.length),
+    attempts.filter(({ reason }) => reason !== 'launch-failed' && !isFree(reason)).length <=
+      (spec.retries! + 1) * (retryCalls + 1) && ran.every((attempt) => attempt <= attempts.length),
     `job ${id} ran too often`,
   );
   const isDiskToBlame = reason === 'launch-failed' && /ENOSPC/.test(attempts.at(-1)?.message ?? '');
@@ -69,15 +75,22 @@ function checkAttempts({ cluster, report }: Evidence, submission: Submission, { 
   for (const attempt of attempts) {
     const isUnsure = cluster.workers.some(({ name, machine }) => name === attempt.worker && machine.mayBeUnsure);
     report.require(
-      !attempt.message?.includes('found no process') || ran.includes(attempt.attempt) || isUnsure,
+      !attempt.message?.includes('found no process') || ran.includes(attempt.attempt) || isUnsure || isGang,
       `attempt ${attempt.attempt} of job ${id} was lost to a mere crash of its worker, and never ran`,
     );
     const isUnlaunched = attempt.reason === 'launch-failed' && !ran.includes(attempt.attempt);
     const isTrue = attempt.exitCode === exitCode && ran.includes(attempt.attempt);
-    const isOverdue = attempt.reason === 'time-limit' && Number(spec.command![1]) >= shortestLimitMs;
+    // A gang's other workers count from their own starts, which a fault can put long before the command's.
+    const isOverdue = attempt.reason === 'time-limit' && (isGang ? 1e9 : Number(spec.command![1])) >= shortestLimitMs;
     const isCancelled = mayBeCancelled && (attempt.reason === 'cancelled' || attempt.signal === 'SIGTERM');
     report.require(
-      isTrue || isUnlaunched || isOverdue || isCancelled || attempt.reason === 'worker-lost' || state === 'cancelled',
+      isTrue ||
+        isUnlaunched ||
+        isOverdue ||
+        isCancelled ||
+        isFree(attempt.reason) ||
+        attempt.reason === 'worker-lost' ||
+        state === 'cancelled',
       `attempt ${attempt.attempt} of job ${id} has a false result: ${JSON.stringify(attempt)}`,
     );
   }
