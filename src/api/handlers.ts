@@ -9,8 +9,9 @@ import type { Worker } from '../protocol/workers.js';
 import { demandOf } from '../state/demand.js';
 import type { Request } from '../state/entries.js';
 import type { WorkerLoad } from '../state/indexes/indexes.js';
-import { listJobFields, listJobs, listTasks } from '../state/job-queries.js';
+import { listJobFields, listJobs, listTasks, mapTasks } from '../state/job-queries.js';
 import { describeJob, summarizeJob } from '../state/job-views.js';
+import type { JobRecord } from '../state/job.js';
 import { noSuchJob, noSuchPool, noSuchQueue, noSuchWorker } from '../state/missing.js';
 import {
   describeAllocations,
@@ -112,6 +113,12 @@ function getPool({ name }: { name: string }, { controller: { state } }: Exchange
   return pool ? succeed(describePool(state.index, pool)) : noSuchPool(name);
 }
 
+function findArray(state: State, id: string): Result<JobRecord> {
+  const job = state.job(id);
+  if (!job) return noSuchJob(state, id);
+  return job.progress.array ? succeed(job) : refuse('invalid', `job ${id} is not an array`);
+}
+
 /** For an answer that takes a while to make. */
 function inSlices<Input, Output>(
   make: (state: State, input: Input, obstacles: Obstacles) => Sliced<Output>,
@@ -152,12 +159,15 @@ export const handlers: { readonly [Name in OperationName]: Handler<InputOf<Name>
   listJobFields: inSlices(listJobFields),
   listTasks: (query, exchange, reply) => {
     const { state, obstacles } = exchange.controller;
-    const job = state.job(query.id);
-    if (!job) return noSuchJob(state, query.id);
-    if (!job.progress.array) return refuse('invalid', `job ${query.id} is not an array`);
+    const array = findArray(state, query.id);
+    if (!array.ok) return array;
     if (query.after?.startsWith(`${query.id}_`) === false)
       return refuse('invalid', `after: must be a task of this array, such as "${query.id}_3"`);
-    return void exchange.inSlices(listTasks(state, job, query, obstacles), (page) => reply(succeed(page)));
+    return void exchange.inSlices(listTasks(state, array.value, query, obstacles), (page) => reply(succeed(page)));
+  },
+  mapTasks: ({ id, cells }, { controller: { state } }) => {
+    const array = findArray(state, id);
+    return array.ok ? succeed(mapTasks(state, array.value, cells)) : array;
   },
   awaitJob: ({ id, waitMs = 0 }, exchange, reply) => {
     const job = getSummary({ id }, exchange);

@@ -5,3 +5,7 @@ export type JobState = (typeof jobStates)[number];
 export function hasEnded(state: JobState): boolean {
   return state === 'done' || state === 'failed' || state === 'cancelled';
 }
+
+export function byState<Value>(valueOf: (state: JobState) => Value): Record<JobState, Value> {
+  return Object.fromEntries(jobStates.map((state) => [state, valueOf(state)])) as Record<JobState, Value>;
+}

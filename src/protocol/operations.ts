@@ -141,6 +141,15 @@ export const operations = {
     }),
     jobPage,
   ),
+  mapTasks: read(
+    'viewer',
+    'GET /jobs/:id/task-map',
+    "Count an array's tasks by state, in at most `cells` equal stretches of its indexes",
+    z.strictObject({ id: jobIdSchema, cells: pageSize }),
+    z.object({
+      cells: z.array(z.object({ first: z.int(), last: z.int(), tasks: z.record(z.enum(jobStates), countSchema) })),
+    }),
+  ),
   awaitJob: read(
     'viewer',
     'GET /jobs/:id/wait',

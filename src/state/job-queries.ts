@@ -1,4 +1,4 @@
-import { hasEnded, type JobState, jobStates } from '../protocol/job-states.js';
+import { byState, hasEnded, type JobState, jobStates } from '../protocol/job-states.js';
 import type { Job } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
 import type { InputOf, OutputOf } from '../protocol/operations.js';
@@ -162,4 +162,20 @@ export function* listTasks(
     (task) => task,
   );
   return { jobs: items, next };
+}
+
+/** Counts from the indexes and reads no row, so a million tasks cost little more than a thousand. */
+export function mapTasks({ index }: State, { row, progress }: JobRecord, maxCells: number): OutputOf<'mapTasks'> {
+  const indexes = taskIndexesOf(row);
+  const perCell = Math.ceil(indexes.size / maxCells);
+  const rowless = progress.array?.areUnexpandedCancelled ? 'cancelled' : 'pending';
+  const cells = [];
+  for (let position = 0; position < indexes.size; position += perCell) {
+    const size = Math.min(perCell, indexes.size - position);
+    const [first = 0, last = 0] = [indexes.at(position), indexes.at(position + size - 1)];
+    const tasks = byState((state) => index.tasksByState[state].get(row.id)?.countBetween(first, last) ?? 0);
+    tasks[rowless] += size - (index.tasks.get(row.id)?.countBetween(first, last) ?? 0);
+    cells.push({ first, last, tasks });
+  }
+  return { cells };
 }

@@ -30,6 +30,7 @@ const routes = {
   getJob: 'GET /jobs/:id',
   listJobs: 'GET /jobs',
   listTasks: 'GET /jobs/:id/tasks',
+  mapTasks: 'GET /jobs/:id/task-map',
   awaitJob: 'GET /jobs/:id/wait',
   readOutput: 'GET /jobs/:id/output',
   cancel: 'POST /jobs/:id/cancel',

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
+import { byState } from '../../src/protocol/job-states.js';
 import { allAtOnce } from '../../src/protocol/sliced.js';
-import { listTasks } from '../../src/state/job-queries.js';
+import { listTasks, mapTasks } from '../../src/state/job-queries.js';
 import { Ledger } from '../support/ledger.js';
 import { suite } from '../support/suite.js';
 
@@ -24,6 +25,29 @@ suite('arrays', (test) => {
     ledger.submit({ array: { lines: ['a b', '$c'] } });
     assert.deepEqual(ledger.schedule(), ['1_0', '1_4', '1_8', '1_20', '2_1', '2_2']);
     assert.deepEqual([ledger.job('2_2').line, ledger.state.job('1_5')], ['$c', undefined]);
+  });
+
+  test('its map counts in each stretch what a list of the tasks has there, with and without rows', () => {
+    const ledger = Ledger.withWorker({ cpus: 1000 });
+    const id = ledger.submit({ array: { range: '5-9000:3,9500' } });
+    function check(maxCells: number) {
+      const { cells } = mapTasks(ledger.state, ledger.state.job(id)!, maxCells);
+      const indexes = [...Array.from({ length: 2999 }, (_, position) => 5 + 3 * position), 9500];
+      const perCell = Math.ceil(indexes.length / maxCells);
+      const expected = Array.from({ length: Math.ceil(indexes.length / perCell) }, (_, cell) => {
+        const own = indexes.slice(cell * perCell, (cell + 1) * perCell);
+        const states = own.map((index) => ledger.state.job(`${id}_${index}`)!.progress.state);
+        return { first: own[0], last: own.at(-1), tasks: byState((one) => states.filter((s) => s === one).length) };
+      });
+      assert.deepEqual(cells, expected);
+    }
+    for (let finished = 0; finished < 1500;)
+      for (const task of ledger.schedule()) ledger.finish(task, ++finished % 97 === 0 ? 1 : 0);
+    ledger.change('jobCancel', `${id}_9500`);
+    ledger.schedule();
+    [1, 7, 1000].forEach(check);
+    ledger.change('jobCancel', id);
+    check(7);
   });
 
   test('keeps to its throttle, which an update can change and lift', () => {

@@ -65,6 +65,12 @@ export class IdSet {
     return block[lowerBound(block, id) - 1] ?? this.blocks[index - 1]?.at(-1);
   }
 
+  /** How many members there are from `first` to `last`. It costs a step for each block between them. */
+  countBetween(first: number, last: number): number {
+    const blocks = this.blocks.slice(this.blockFor(first), this.blockFor(last) + 1);
+    return blocks.reduce((total, block) => total + lowerBound(block, last + 1) - lowerBound(block, first), 0);
+  }
+
   private blockFor(id: number): number {
     return firstIndex(this.blocks.length, (index) => (this.blocks[index]?.at(-1) ?? Infinity) >= id);
   }

@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
-import { type JobState, jobStates } from '../../protocol/job-states.js';
+import { byState } from '../../protocol/job-states.js';
 import { allocationsOf, stopStateOf } from '../allocations.js';
 import { addTo, type Amounts, capacityOf, fits, raiseTo } from '../amounts.js';
 import { type Demand, demandOf, needOfShare } from '../demand.js';
@@ -64,7 +64,7 @@ export interface WorkerLoad {
 /** What can be worked out from the tables, kept so that nothing has to scan them. */
 export class Indexes {
   readonly jobs = new IdSet();
-  readonly jobsByState = Object.fromEntries(jobStates.map((state) => [state, new IdSet()])) as Record<JobState, IdSet>;
+  readonly jobsByState = byState(() => new IdSet());
   readonly shapes = new Shapes((demand) => this.isSatisfiable(demand));
   readonly catalog = new Catalog();
   readonly queues = new Map<string, QueueLoad>();
@@ -82,11 +82,12 @@ export class Indexes {
   readonly environmentUses = new Map<string, number>();
   /** By owner. */
   readonly jobsWithEnvironment = new IdSets<string>();
-  /** By array: the tasks that have a row, and those of them that could start, have not ended, and have failed. */
+  /** By array: the tasks that have a row, and those of them that could start, have not ended, and are in each state. */
   readonly tasks = new IdSets<number>();
   readonly readyTasks = new IdSets<number>();
   readonly unendedTasks = new IdSets<number>();
-  readonly failedTasks = new IdSets<number>();
+  readonly tasksByState = byState(() => new IdSets<number>());
+  readonly failedTasks = this.tasksByState.failed;
   /** Unmet dependencies, from either end. */
   readonly dependants = new IdSets<number>();
   readonly prerequisites = new IdSets<number>();
@@ -213,7 +214,7 @@ export class Indexes {
     this.tasks.count(job, task, sign);
     if (progress.state === 'pending' && !isDelayed(progress)) this.readyTasks.count(job, task, sign);
     if (!progress.end) this.unendedTasks.count(job, task, sign);
-    if (progress.state === 'failed') this.failedTasks.count(job, task, sign);
+    this.tasksByState[progress.state].count(job, task, sign);
     if (row) this.countAttempts(row, progress, sign);
   }
 
