@@ -13,6 +13,7 @@ import { isDashboardPath, serveDashboard } from './dashboard.js';
 import { endWithFailure, fencedMetrics, sendFailure } from './failures.js';
 import { Gateway } from './gateway.js';
 import { bodySilenceMs, watchBody } from './http-body.js';
+import { serveMemberViews } from './member-views.js';
 import { addRoutes } from './routes.js';
 
 /**
@@ -114,6 +115,7 @@ export class Http {
     );
     app.get('/openapi.json', (_request, reply) => reply.send(openApiDocument()));
     addRoutes(app, this.gateway);
+    serveMemberViews(app, context);
     serveDashboard(app, () => {
       const backend = context.backend();
       return backend.ok ? backend.value.controller : undefined;
