@@ -28,10 +28,14 @@ const lazyBuiltins = {
   },
 };
 
+function licencesOf(libraries) {
+  const licences = libraries.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
+  return `/* Includes:\n\n${licences.join('\n')}*/`;
+}
+
 /** One file with its two libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
 async function buildEveryday() {
   const libraries = ['commander', 'ws'];
-  const licences = libraries.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
   const { metafile } = await build({
     ...forNode,
     entryPoints: ['src/cli/everyday.ts'],
@@ -43,7 +47,7 @@ async function buildEveryday() {
     alias: { ws: './node_modules/ws/lib/websocket.js' },
     plugins: [lazyBuiltins],
     banner: { js: `(function (require) { 'use strict'; const module = {};` },
-    footer: { js: `return module.exports; })\n/* Includes:\n\n${licences.join('\n')}*/` },
+    footer: { js: `return module.exports; })\n${licencesOf(libraries)}` },
   });
   for (const input of Object.keys(metafile.inputs)) {
     const library = /node_modules\/([^/]+)/.exec(input)?.[1];
@@ -89,6 +93,9 @@ await build({
   bundle: true,
   minify: true,
   loader: { '.svg': 'text' },
+  // Its package.json names a module that it does not have. This one carries its own licence.
+  alias: { '@xterm/headless': './node_modules/@xterm/headless/lib-headless/xterm-headless.mjs' },
+  footer: { js: licencesOf(['preact', '@dagrejs/dagre', '@dagrejs/graphlib']) },
   format: 'esm',
   logLevel: 'warning',
 });

@@ -4,40 +4,57 @@ import { Cluster } from './data/cluster.js';
 import { useSignIn } from './data/sign-in.js';
 import { Banners } from './parts/banners.js';
 import { Empty } from './parts/basics.js';
-import { useRoute, type Route } from './route.js';
+import { useRoute, useTitle, type Route } from './route.js';
 import { ChartsView } from './views/charts.js';
 import { ClusterView } from './views/cluster.js';
 import { JobView } from './views/job.js';
 import { JobsView } from './views/jobs.js';
 import { QueuesView } from './views/queues.js';
 import { SignIn } from './views/sign-in.js';
+import { UsageView } from './views/usage.js';
+import { WorkerView } from './views/worker.js';
 import { WorkersView } from './views/workers.js';
 
-const sections = { cluster: 'Cluster', charts: 'Charts', jobs: 'Jobs', workers: 'Workers', queues: 'Queues' };
+const sections = {
+  cluster: 'Cluster',
+  jobs: 'Jobs',
+  workers: 'Workers',
+  queues: 'Queues',
+  usage: 'Usage',
+  charts: 'Charts',
+};
+
+function NoSuchPage(): JSX.Element {
+  useTitle('No such page');
+  return <Empty>There is no such page.</Empty>;
+}
 
 function View({ cluster, route: { section, item, query } }: { cluster: Cluster; route: Route }): JSX.Element {
+  const shared = { cluster, query };
   switch (section) {
     case 'cluster':
       return <ClusterView cluster={cluster} />;
-    case 'charts':
-      return <ChartsView cluster={cluster} chart={item} query={query} />;
     case 'jobs':
-      return item ? <JobView key={item} cluster={cluster} id={item} /> : <JobsView cluster={cluster} query={query} />;
+      return item ? <JobView key={item} id={item} {...shared} /> : <JobsView {...shared} />;
     case 'workers':
-      return <WorkersView cluster={cluster} />;
+      return item ? <WorkerView key={item} name={item} cluster={cluster} /> : <WorkersView {...shared} />;
     case 'queues':
       return <QueuesView cluster={cluster} />;
+    case 'usage':
+      return <UsageView {...shared} />;
+    case 'charts':
+      return <ChartsView chart={item} {...shared} />;
     default:
-      return <Empty>There is no such page.</Empty>;
+      return <NoSuchPage />;
   }
 }
 
 function Dashboard({ token, signOut }: { token: string; signOut: (reason?: string) => void }): JSX.Element {
-  const cluster = useMemo(() => new Cluster(token, signOut), [token]);
+  const cluster = useMemo(() => new Cluster(token, signOut), []);
   const [, setRevision] = useState(0);
-  useEffect(() => cluster.watch(() => setRevision((revision) => revision + 1)), [cluster]);
+  useEffect(() => cluster.watch(() => setRevision((revision) => revision + 1)), []);
   const route = useRoute();
-  const { leader } = cluster;
+  const { led, caller } = cluster;
   return (
     <>
       <header class="top">
@@ -52,9 +69,10 @@ function Dashboard({ token, signOut }: { token: string; signOut: (reason?: strin
             </a>
           ))}
         </nav>
-        <span class="muted" role="status">
-          {leader && `${leader.status.id} leads in term ${leader.status.term}`}
-        </span>
+        <div class="muted standing">
+          <span role="status">{led && `${led.leader} leads in term ${led.term}`}</span>
+          <span>{caller && (caller.owner === caller.role ? caller.owner : `${caller.owner} (${caller.role})`)}</span>
+        </div>
         <button onClick={() => signOut()}>Sign out</button>
       </header>
       <main>
@@ -65,7 +83,8 @@ function Dashboard({ token, signOut }: { token: string; signOut: (reason?: strin
   );
 }
 
-export function App(): JSX.Element {
-  const { token, refusal, signIn, signOut } = useSignIn();
-  return token ? <Dashboard token={token} signOut={signOut} /> : <SignIn refusal={refusal} signIn={signIn} />;
+export function App(): JSX.Element | null {
+  const { token, refusal, isAskingTabs, signIn, signOut } = useSignIn();
+  if (token) return <Dashboard key={token} token={token} signOut={signOut} />;
+  return isAskingTabs ? null : <SignIn refusal={refusal} signIn={signIn} />;
 }

@@ -67,8 +67,8 @@ suite('the dashboard in Chromium', (test) => {
       await page.keyboard.press('Enter');
     }
     async function shows(newest: number, oldest: number) {
-      await page.locator(`tbody tr:first-child a[href="#/jobs/${newest}"]`).waitFor();
-      const ids = await page.locator('tbody td:first-child').allInnerTexts();
+      await page.locator(`tbody tr:first-child th a[href="#/jobs/${newest}"]`).waitFor();
+      const ids = await page.locator('tbody th').allInnerTexts();
       assert.deepEqual(
         ids,
         Array.from({ length: newest - oldest + 1 }, (_, index) => String(newest - index)),
@@ -95,7 +95,7 @@ suite('the dashboard in Chromium', (test) => {
     await page.getByRole('link', { name: 'loud' }).click();
     const output = page.getByRole('region', { name: 'Output' }).locator('pre');
     await output.filter({ hasText: '499999 500000' }).waitFor();
-    assert.ok((await output.innerText()).length <= 256 * 1024);
+    assert.equal((await output.innerText()).trimEnd().split('\n').length, 5000);
     assert.deepEqual(faults, []);
   });
 
@@ -137,10 +137,10 @@ suite('the dashboard in Chromium', (test) => {
     await page.getByRole('row', { name: /^c1 .*fenced.*CORRUPT/i }).waitFor();
 
     const outOfTouch = { error: failure('not_ready', 'it is not in touch with a leader') };
-    await page.route(`http://${cluster.address('c1')}/v1/status`, (route) =>
+    await page.route(new RegExp(`(${cluster.address('c1')}/v1|/members/c1)/status`), (route) =>
       route.fulfill({ status: 503, json: outOfTouch }),
     );
-    await page.getByRole('row', { name: /^c1 .* unavailable ?it is not in touch/ }).waitFor();
+    await page.getByRole('row', { name: /^c1 .* unavailable .*it is not in touch/ }).waitFor();
     assert.deepEqual(faults, []);
   });
 

@@ -3,12 +3,24 @@ import type { OperationName, OutputOf } from '../../protocol/operations.js';
 import type { Result } from '../../protocol/result.js';
 
 /** Short, so that a frozen controller is soon given up on. An answer that keeps arriving may take longer. */
-const silenceMs = 3000;
+const readSilenceMs = 3000;
+/** Giving up on a command or a download costs more than waiting. */
+const patientSilenceMs = 15_000;
 
 export type Answer<Name extends OperationName> = Promise<Result<OutputOf<Name>>>;
 
-/** A GET, or with an idempotency key a POST. It never throws. */
-export async function request<Name extends OperationName>(url: string, token: string, key?: string): Answer<Name> {
+export interface Command {
+  readonly key: string;
+  readonly input: object;
+}
+
+/** Never throws. */
+async function exchange<Value>(
+  url: string,
+  init: RequestInit,
+  silenceMs: number,
+  read: (body: Response) => Promise<Value>,
+): Promise<Result<Value>> {
   const silence = new AbortController();
   let timer: ReturnType<typeof setTimeout> | undefined;
   function restartTimer(): void {
@@ -17,25 +29,37 @@ export async function request<Name extends OperationName>(url: string, token: st
   }
   restartTimer();
   try {
-    const response = await fetch(url, {
-      method: key ? 'POST' : 'GET',
-      headers: { authorization: `Bearer ${token}`, ...(key && { 'idempotency-key': key }) },
-      signal: silence.signal,
-    });
+    const response = await fetch(url, { ...init, signal: silence.signal });
     const watched = new TransformStream<Uint8Array, Uint8Array>({
       transform(bytes, onward) {
         restartTimer();
         onward.enqueue(bytes);
       },
     });
-    const body: unknown = await new Response(response.body?.pipeThrough(watched)).json();
-    if (response.ok) return { ok: true, value: body as OutputOf<Name> };
-    return { ok: false, error: (body as { error: Failure }).error };
+    const body = new Response(response.body?.pipeThrough(watched));
+    if (response.ok) return { ok: true, value: await read(body) };
+    // A proxy's own error is not of this shape, and counts as no answer.
+    const { code, message, retriable, outcome } = ((await body.json()) as { error: Failure }).error;
+    return { ok: false, error: { code, message, retriable, outcome } };
   } catch {
     return { ok: false, error: failure('leader_unreachable', `${new URL(url).host} did not answer`) };
   } finally {
     clearTimeout(timer);
   }
+}
+
+export function get<Name extends OperationName>(url: string, token: string): Answer<Name> {
+  return exchange(url, { headers: { authorization: `Bearer ${token}` } }, readSilenceMs, (body) => body.json());
+}
+
+export function getFile(url: string, token: string): Promise<Result<Blob>> {
+  return exchange(url, { headers: { authorization: `Bearer ${token}` } }, patientSilenceMs, (body) => body.blob());
+}
+
+export function post(url: string, token: string, { key, input }: Command): Promise<Result<unknown>> {
+  const headers = { authorization: `Bearer ${token}`, 'idempotency-key': key };
+  const init = { method: 'POST', headers, body: JSON.stringify(input) };
+  return exchange(url, init, patientSilenceMs, (body) => body.json());
 }
 
 /** `crypto.randomUUID` is missing from pages served over plain HTTP. */

@@ -2,14 +2,23 @@ import type { Status } from '../../protocol/status.js';
 import type { LatencyHistogram, Telemetry } from '../../protocol/telemetry.js';
 
 export const historyMs = 60_000;
+/** Reports are timed as they arrive, so a rate over just one interval would show the network's jitter. */
+const intervalsPerRate = 3;
 
-/** The leader's work between two of its reports. A latency is missing if nothing was timed. */
+/** The leader's work just before one of its reports. A latency is missing if nothing was timed. */
 export interface Sample {
   readonly timeMs: number;
   readonly term: number;
+  /** Entries of every kind, whether or not a request waited for them. */
   readonly commitsPerSecond: number;
   readonly commitMs: number | undefined;
   readonly fsyncMs: number | undefined;
+}
+
+interface Reading {
+  readonly timeMs: number;
+  readonly status: Status;
+  readonly telemetry: Telemetry;
 }
 
 function meanMs(before: LatencyHistogram, after: LatencyHistogram): number | undefined {
@@ -18,19 +27,21 @@ function meanMs(before: LatencyHistogram, after: LatencyHistogram): number | und
 
 export class Samples {
   samples: readonly Sample[] = [];
-  private last: { timeMs: number; term: number; telemetry: Telemetry } | undefined;
+  private readings: readonly Reading[] = [];
 
-  note({ term }: Status, telemetry: Telemetry): void {
-    const { last } = this;
+  note(status: Status, telemetry: Telemetry): void {
+    const { term, committedLsn } = status;
     const timeMs = performance.now();
-    this.last = { timeMs, term, telemetry };
     // One term has one leading process, so only within a term do the counters compare.
-    if (last?.term !== term) return;
-    const commits = telemetry.commitLatency.count - last.telemetry.commitLatency.count;
+    const earlier = this.readings.filter((reading) => reading.status.term === term).slice(-intervalsPerRate);
+    const [first, last] = [earlier[0], earlier.at(-1)];
+    if (last && committedLsn < last.status.committedLsn) return;
+    this.readings = [...earlier, { timeMs, status, telemetry }];
+    if (!first || !last) return;
     const sample = {
       timeMs,
       term,
-      commitsPerSecond: (commits * 1000) / (timeMs - last.timeMs),
+      commitsPerSecond: ((committedLsn - first.status.committedLsn) * 1000) / Math.max(1, timeMs - first.timeMs),
       commitMs: meanMs(last.telemetry.commitLatency, telemetry.commitLatency),
       fsyncMs: meanMs(last.telemetry.fsyncLatency, telemetry.fsyncLatency),
     };

@@ -1,4 +1,5 @@
 import type { JSX } from 'preact';
+import type { Status } from '../../protocol/status.js';
 import type { Member } from '../data/cluster.js';
 import { absent, count } from '../format.js';
 
@@ -11,8 +12,13 @@ const stages = [
   ['applied', 'appliedLsn'],
 ] as const;
 
+/** A member that cannot read its log reports zeros, which are no position. */
+function placeOf({ report }: Member): Status | undefined {
+  return report?.status.clusterId ? report.status : undefined;
+}
+
 export function LogPositions({ members }: { members: readonly Member[] }): JSX.Element {
-  const statuses = members.flatMap(({ report }) => report?.status ?? []);
+  const statuses = members.flatMap((member) => placeOf(member) ?? []);
   const last = Math.max(1, ...statuses.map(({ lastLsn }) => lastLsn));
   const first = Math.max(0, Math.min(last, ...statuses.map(({ appliedLsn }) => appliedLsn)) - leadInEntries);
   const inReadingOrder = stages.toReversed();
@@ -26,24 +32,26 @@ export function LogPositions({ members }: { members: readonly Member[] }): JSX.E
       {inReadingOrder.map(([stage]) => (
         <span class={`key ${stage}`}>{stage}</span>
       ))}
-      {members.map(({ id, report }) => (
-        <>
-          <strong>{id}</strong>
-          <svg aria-hidden="true">
-            {report &&
-              stages.map(([stage, field]) => (
-                <rect
-                  class={stage}
-                  height="100%"
-                  width={`${(100 * Math.max(0, report.status[field] - first)) / (last - first)}%`}
-                />
-              ))}
-          </svg>
-          {inReadingOrder.map(([, field]) => (
-            <span class="number">{report ? count(report.status[field]) : absent}</span>
-          ))}
-        </>
-      ))}
+      {members
+        .map((member) => [member.id, placeOf(member)] as const)
+        .map(([id, place]) => (
+          <>
+            <strong>{id}</strong>
+            <svg aria-hidden="true">
+              {place &&
+                stages.map(([stage, field]) => (
+                  <rect
+                    class={stage}
+                    height="100%"
+                    width={`${(100 * Math.max(0, place[field] - first)) / (last - first)}%`}
+                  />
+                ))}
+            </svg>
+            {inReadingOrder.map(([, field]) => (
+              <span class="number">{place ? count(place[field]) : absent}</span>
+            ))}
+          </>
+        ))}
     </div>
   );
 }

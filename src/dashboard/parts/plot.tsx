@@ -10,9 +10,20 @@ interface Series {
   readonly field: 'commitsPerSecond' | 'commitMs' | 'fsyncMs';
 }
 
-function roundUp(value: number): number {
+/** To a value that suits the top of a scale. */
+export function roundUp(value: number): number {
   const magnitude = 10 ** Math.floor(Math.log10(value));
   return magnitude * ([1, 2, 4, 6, 8].find((step) => step * magnitude >= value) ?? 10);
+}
+
+export function Scale({ top }: { top: number }): JSX.Element {
+  return (
+    <div class="scale">
+      {[top, top / 2, 0].map((value) => (
+        <span>{rounded(value)}</span>
+      ))}
+    </div>
+  );
 }
 
 /** In a box of 100 by 100, with now at the right. */
@@ -45,11 +56,7 @@ export function Plot(props: { samples: readonly Sample[]; series: readonly Serie
           </span>
         ))}
       </figcaption>
-      <div class="scale">
-        {[top, top / 2, 0].map((value) => (
-          <span>{rounded(value)}</span>
-        ))}
-      </div>
+      <Scale top={top} />
       <svg viewBox="0 0 100 100" preserveAspectRatio="none" aria-hidden="true">
         <path class="grid" d="M0 0H100M0 50H100M0 100H100" />
         {series.map((one, index) => (

@@ -1,24 +1,39 @@
 import type { JSX } from 'preact';
 import type { Telemetry } from '../../protocol/telemetry.js';
 import type { Cluster, Report } from '../data/cluster.js';
-import { count, timeOfDay, words } from '../format.js';
+import { count, sum, timeOfDay, words } from '../format.js';
 import { Card, Empty, Problem } from '../parts/basics.js';
-import { Diagram, diagrams } from '../parts/diagram.js';
-import { withQuery, type Query } from '../route.js';
+import { charts, Diagram } from '../parts/diagram.js';
+import { go, useTitle, withQuery, type Query } from '../route.js';
 
 const maxListedOccupants = 40;
 
 /** Who is in a state: one actor by name, or a number of jobs or commits. */
 type Occupant = readonly [who: string, state: string];
 
-function occupantsOf(chart: string, { status, telemetry }: Report): Occupant[] {
-  if (!telemetry.ok) return [];
-  const { actors, jobs } = telemetry.value;
-  const counted = (states: Record<string, number>): Occupant[] =>
-    Object.entries(states).flatMap(([state, total]) => (total > 0 ? [[count(total), state] as const] : []));
-  if (chart === 'job') return counted(jobs);
-  if (chart === 'commit') return counted({ pending: status.pendingCommits });
+/** Jobs and commits are too many to name, so their charts have counts, by state. */
+function countsOf(chart: string, { status, telemetry }: Report): Record<string, number> | undefined {
+  if (!telemetry.ok) return undefined;
+  if (chart === 'job') return telemetry.value.jobs;
+  if (chart !== 'commit') return undefined;
+  const { ack = 0, ...failures } = telemetry.value.resolutions;
+  return { pending: status.pendingCommits, committed: ack, failed: sum(Object.values(failures)) };
+}
+
+function occupantsOf(chart: string, report: Report): Occupant[] {
+  const counts = countsOf(chart, report);
+  if (counts) return Object.entries(counts).map(([state, total]) => [count(total), state]);
+  const actors = report.telemetry.ok ? report.telemetry.value.actors : [];
   return actors.filter((actor) => actor.chart === chart).map(({ id, state }) => [id, state]);
+}
+
+function LiveDiagram(props: { chart: string; markup: string; report: Report | undefined }): JSX.Element {
+  const { chart, markup, report } = props;
+  const counts = report && countsOf(chart, report);
+  const outcomes = chart === 'commit' && report?.telemetry.ok ? report.telemetry.value.resolutions : {};
+  const states = report ? occupantsOf(chart, report).map(([, state]) => state) : [];
+  const lit = states.filter((state) => counts?.[state] !== 0);
+  return <Diagram markup={markup} lit={lit} counts={{ ...counts, ...outcomes }} />;
 }
 
 function Occupants({ occupants }: { occupants: readonly Occupant[] }): JSX.Element {
@@ -37,7 +52,6 @@ function Occupants({ occupants }: { occupants: readonly Occupant[] }): JSX.Eleme
 
 function Transitions({ chart, telemetry }: { chart: string; telemetry: Telemetry }): JSX.Element {
   const transitions = telemetry.transitions.filter((transition) => transition.chart === chart).reverse();
-  if (chart === 'job' || chart === 'commit') return <p class="note">They are not recorded for each {chart}.</p>;
   if (transitions.length === 0) return <p class="note">None yet.</p>;
   return (
     <ol class="entries">
@@ -62,9 +76,11 @@ function Activity({ chart, report }: { chart: string; report: Report | undefined
       <Card title="Now" aside={`on ${report.status.id}`}>
         <Occupants occupants={occupantsOf(chart, report)} />
       </Card>
-      <Card title="Latest transitions">
-        <Transitions chart={chart} telemetry={report.telemetry.value} />
-      </Card>
+      {!countsOf(chart, report) && (
+        <Card title="Latest transitions">
+          <Transitions chart={chart} telemetry={report.telemetry.value} />
+        </Card>
+      )}
     </>
   );
 }
@@ -73,13 +89,14 @@ export function ChartsView(props: { cluster: Cluster; chart: string | undefined;
   const { cluster, chart = 'role', query } = props;
   const { members, leader, reports } = cluster;
   const report = query.member ? reports.find(({ status }) => status.id === query.member) : (leader ?? reports[0]);
-  const markup = diagrams.get(chart);
-  if (!markup) return <Empty>There is no such chart.</Empty>;
+  const shown = charts.get(chart);
+  useTitle(`The ${words(chart)} chart`);
+  if (!shown) return <Empty>There is no such chart.</Empty>;
   return (
     <>
       <div class="toolbar">
         <nav aria-label="Charts">
-          {[...diagrams.keys()].map((id) => (
+          {[...charts.keys()].map((id) => (
             <a href={withQuery(`#/charts/${id}`, query)} aria-current={id === chart ? 'page' : undefined}>
               {words(id)}
             </a>
@@ -88,7 +105,7 @@ export function ChartsView(props: { cluster: Cluster; chart: string | undefined;
         <select
           aria-label="Member"
           value={query.member ?? ''}
-          onChange={(event) => (location.hash = withQuery(`/charts/${chart}`, { member: event.currentTarget.value }))}
+          onChange={(event) => go(`/charts/${chart}`, { member: event.currentTarget.value })}
         >
           <option value="">Follow the leader</option>
           {members.map(({ id }) => (
@@ -98,7 +115,8 @@ export function ChartsView(props: { cluster: Cluster; chart: string | undefined;
       </div>
       <div class="with-aside">
         <div class="card">
-          <Diagram markup={markup} lit={report ? occupantsOf(chart, report).map(([, state]) => state) : []} />
+          <p class="note">{shown.about}</p>
+          <LiveDiagram chart={chart} markup={shown.markup} report={report} />
         </div>
         {chart !== 'supervision' && (
           <aside>

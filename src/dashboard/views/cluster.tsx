@@ -1,33 +1,95 @@
 import type { JSX } from 'preact';
 import type { Status } from '../../protocol/status.js';
 import type { Cluster, Member } from '../data/cluster.js';
-import { absent, count, words } from '../format.js';
-import { Badge, Card, Empty, Problem, Table } from '../parts/basics.js';
+import { count, counted, words } from '../format.js';
+import { Badge, Card, Empty, Problem, Sentence, Table, Time } from '../parts/basics.js';
 import { LogPositions } from '../parts/log-positions.js';
 import { Plot } from '../parts/plot.js';
+import { useTitle } from '../route.js';
 
-function MemberRow({ member, leader }: { member: Member; leader: Status | undefined }): JSX.Element {
-  const { id, address, mode, ackedLsn, report, isAwaited, refusal } = member;
-  const status = report?.status;
-  const verdicts = Object.entries(status?.recovery ?? {});
+/** The loss of a learner costs the cluster nothing, so it is not shown in red. */
+const toneOfLoss = ({ voter }: Member): string => (voter ? 'bad' : 'wary');
+
+function Role({ member }: { member: Member }): JSX.Element {
+  const { report, isAwaited, refusal, mode } = member;
+  if (report) return <Badge state={report.status.fenced ? 'fenced' : report.status.role} />;
+  if (isAwaited) return <Badge state="asking" />;
+  if (refusal) return <Badge state="unavailable" />;
+  return <Badge state="unreachable" tone={mode === 'streaming' || mode === 'leader' ? 'wary' : toneOfLoss(member)} />;
+}
+
+/** Status keeps the verdicts of a start even after healing, so they count only while the member is fenced. */
+function Health({ status: { fenced, healed, recovery } }: { status: Status }): JSX.Element {
+  if (fenced) return <Sentence text={fenced} />;
+  if (healed) {
+    return (
+      <details>
+        <summary>
+          <Badge state="healed" /> It was damaged, healed at <Time at={healed.at} />, and needs nothing
+        </summary>
+        <p class="note">
+          It was fenced because <Sentence text={healed.from} />.
+          {healed.oldFiles && <Sentence text={` Its old files are in \`${healed.oldFiles}\`, and can be deleted.`} />}
+        </p>
+      </details>
+    );
+  }
+  if (!recovery.state) return <>Checking its log</>;
   return (
-    <tr>
-      <th scope="row">{id}</th>
-      <td class="muted">{address}</td>
-      <td>
-        <Badge state={status?.role ?? (isAwaited ? 'asking' : refusal ? 'unavailable' : 'unreachable')} />
-        {refusal && <span class="muted">{refusal.message}</span>}
-        {status?.fenced && <Badge state="fenced" />}
-        {!status && !isAwaited && !refusal && mode === 'streaming' && <span class="muted">from this browser</span>}
-      </td>
-      <td class="number">{status?.term ?? absent}</td>
-      <td>
-        {status ? verdicts.map(([part, verdict]) => <Badge prefix={part} state={verdict ?? 'unchecked'} />) : absent}
-      </td>
-      <td>{mode && mode !== 'leader' ? <Badge state={mode} /> : absent}</td>
-      <td class="number">{leader && ackedLsn ? count(leader.lastLsn - ackedLsn) : absent}</td>
-      <td class="number">{status ? count(status.pendingCommits) : absent}</td>
-    </tr>
+    <>
+      <Badge state="sound" />
+      {recovery.log === 'TRUNCATED' && ' It dropped an unfinished write when it started, and needs nothing'}
+    </>
+  );
+}
+
+function healthOf({ report, refusal, isAwaited, mode, voter }: Member): JSX.Element | string | false {
+  if (report) return <Health status={report.status} />;
+  if (refusal) return <Sentence text={refusal.message} />;
+  if (mode === 'streaming') return 'Only this page cannot reach it; the leader does';
+  return !isAwaited && !voter && 'It has no vote, so the quorum does not miss it';
+}
+
+/** Only the leader knows who keeps up with it. */
+function Margin({ members }: { members: readonly Member[] }): JSX.Element {
+  const voters = members.filter(({ voter }) => voter);
+  const sound = voters.filter(
+    ({ mode, report }) => (mode === 'leader' || mode === 'streaming') && !report?.status.fenced,
+  );
+  const spare = sound.length - (Math.floor(voters.length / 2) + 1);
+  return (
+    <p class={`margin ${spare > 0 ? 'good' : 'wary'}`}>
+      {sound.length} of {counted(voters.length, 'voter')} in step.{' '}
+      <strong>
+        {spare > 0
+          ? `The cluster can take ${counted(spare, 'more failure')}.`
+          : 'The cluster can take no more failures.'}
+      </strong>
+    </p>
+  );
+}
+
+function Members({ members, leader }: { members: readonly Member[]; leader: Status | undefined }): JSX.Element {
+  return (
+    <Table
+      rows={members}
+      keyOf={({ id }) => id}
+      columns={{
+        Member: ({ id }) => id,
+        Address: ({ address }) => <span class="muted">{address}</span>,
+        Vote: ({ voter }) => (voter ? 'voter' : 'learner'),
+        Role: (member) => <Role member={member} />,
+        '#Term': ({ report }) => report?.status.term || undefined,
+        Replication: (member) =>
+          member.mode &&
+          member.mode !== 'leader' && (
+            <Badge state={member.mode} tone={member.mode === 'disconnected' ? toneOfLoss(member) : undefined} />
+          ),
+        '#Lag': ({ ackedLsn }) => leader && !!ackedLsn && count(leader.lastLsn - ackedLsn),
+        '#Pending commits': ({ report }) => report && count(report.status.pendingCommits),
+        '~Health': healthOf,
+      }}
+    />
   );
 }
 
@@ -65,25 +127,24 @@ function Outcomes({ members }: { members: readonly Member[] }): JSX.Element {
 
 export function ClusterView({ cluster }: { cluster: Cluster }): JSX.Element {
   const { members, leader, failure, history, reports } = cluster;
+  useTitle('Cluster');
   if (members.length === 0) {
     if (failure) return <Problem error={failure} />;
-    if (reports[0]?.status.fenced) return <Empty>This controller is fenced. Open another to see the cluster.</Empty>;
-    return <Empty>{reports.length > 0 ? 'This controller is not in a cluster yet.' : 'Loading…'}</Empty>;
+    return (
+      <Empty>{reports.length > 0 ? 'This controller knows no members. Open another to see them.' : 'Loading…'}</Empty>
+    );
   }
   return (
     <>
       <Card title="Members" aside="Replication and lag are as the leader sees them">
-        <Table columns={['Member', 'Address', 'Role', '#Term', 'Verdicts', 'Replication', '#Lag', '#Pending commits']}>
-          {members.map((member) => (
-            <MemberRow key={member.id} member={member} leader={leader?.status} />
-          ))}
-        </Table>
+        {leader && <Margin members={members} />}
+        <Members members={members} leader={leader?.status} />
       </Card>
       <Card title="The log" aside="How far each member has come, by its own account">
         <LogPositions members={members} />
       </Card>
       <div class="columns">
-        <Card title="Commit rate" aside="On the leader">
+        <Card title="Commit rate" aside="Log entries of every kind, on the leader">
           <Plot samples={history.samples} unit="/s" series={[{ name: 'commits', field: 'commitsPerSecond' }]} />
         </Card>
         <Card title="Latency" aside="The leader's mean for each second, in ms">
@@ -91,13 +152,13 @@ export function ClusterView({ cluster }: { cluster: Cluster }): JSX.Element {
             samples={history.samples}
             unit="ms"
             series={[
-              { name: 'commit', field: 'commitMs' },
+              { name: 'request', field: 'commitMs' },
               { name: 'fsync', field: 'fsyncMs' },
             ]}
           />
         </Card>
       </div>
-      <Card title="Outcomes" aside="On the members that answer, since each started">
+      <Card title="Outcomes of requests" aside="On the members that answer, since each started">
         <Outcomes members={members} />
       </Card>
     </>

@@ -2,124 +2,114 @@ import type { JSX } from 'preact';
 import { hasEnded } from '../../protocol/job-states.js';
 import type { Job } from '../../protocol/jobs.js';
 import type { Cluster } from '../data/cluster.js';
+import { splitId } from '../data/job-pages.js';
 import { usePolled } from '../data/polling.js';
-import { absent, countsByState, duration, mebibytes, moment, runTime, shellWord, words } from '../format.js';
-import { Badge, Card, Loaded, Table } from '../parts/basics.js';
-import { CancelButton } from '../parts/cancel-button.js';
+import { duration, outcome, remarkOn, runTime, size } from '../format.js';
+import { Actions, type Action } from '../parts/actions.js';
+import { Badge, Card, Links, Loaded, Sentence, Table, toneOf } from '../parts/basics.js';
+import { Details, Resources } from '../parts/job-details.js';
 import { Output } from '../parts/output.js';
+import { Pipeline } from '../parts/pipeline.js';
+import { Tasks } from '../parts/tasks.js';
+import { Timeline } from '../parts/timeline.js';
+import { jobPath, useTitle, type Query } from '../route.js';
 
-function endingOf({ signal, exitCode, reason }: Job['attempts'][number]): string {
-  if (signal) return signal;
-  return exitCode === null ? words(reason ?? absent) : `exit code ${exitCode}`;
-}
-
-function Timeline({ job }: { job: Job }): JSX.Element {
-  const steps: (readonly [time: string | null, text: string])[] = [
-    [job.submittedAt, `Submitted by ${job.owner}`],
-    ...job.attempts.flatMap((one): [string | null, string][] => [
-      [one.assignedAt, `Attempt ${one.attempt} assigned to ${one.worker}`],
-      [one.startedAt, `Attempt ${one.attempt} started`],
-      [one.finishedAt, `Attempt ${one.attempt} ended: ${endingOf(one)}`],
-    ]),
-    [job.finishedAt, `Job ${job.state}`],
-  ];
-  return (
-    <ol class="timeline">
-      {steps.map(
-        ([time, text]) =>
-          time && (
-            <li>
-              {text} <time dateTime={time}>{moment(time)}</time>
-            </li>
-          ),
-      )}
-    </ol>
-  );
-}
-
-function Details({ job }: { job: Job }): JSX.Element {
-  const command = job.command?.map(shellWord).join(' ');
-  const variables = Object.entries(job.env ?? {}).map(([name, value]) => `${name}=${value}`);
-  const folded = (summary: string, text: string): JSX.Element => (
-    <details>
-      <summary>{summary}</summary>
-      <pre>{text}</pre>
-    </details>
-  );
-  const facts = {
-    Reason: job.message ?? (job.reason && words(job.reason)),
-    Command: command && <code>{command}</code>,
-    Script: job.script && folded('Show', job.script),
-    Folder: job.cwd && <code>{job.cwd}</code>,
-    Queue: job.queue,
-    Tasks: countsByState(job.tasks ?? {}).join(', '),
-    CPUs: String(job.cpus),
-    Memory: job.memoryBytes !== null && mebibytes(job.memoryBytes),
-    GPUs: job.gpus > 0 && String(job.gpus),
-    'Time limit': job.timeLimitMs !== null && duration(job.timeLimitMs),
-    Retries: String(job.retries),
-    Environment: variables.length > 0 && folded(`${variables.length} set`, variables.join('\n')),
+/** Those that its state allows. */
+function actionsOn({ id, state, reason, array, tasks, attempts }: Job): (Action | false)[] {
+  const path = jobPath(id);
+  const isOver = hasEnded(state);
+  const mayWait = !splitId(id) && (array ? !isOver : state === 'pending');
+  const isStopped = (state === 'failed' || state === 'cancelled') && attempts.at(-1)?.finishedAt !== null;
+  const question = {
+    title: `Cancel job ${id}?`,
+    detail: `${array ? 'Its running tasks are stopped, and no more start' : 'If it is running, its processes are stopped'}. Retry runs it again.`,
+    yes: 'Cancel it',
+    no: 'Keep it',
   };
+  return [
+    mayWait && reason !== 'held' && { label: 'Hold', path: `${path}/hold` },
+    mayWait && reason === 'held' && { label: 'Release', path: `${path}/release` },
+    (isStopped || !!tasks?.failed) &&
+      reason !== 'dependency-failed' && {
+        label: array && state !== 'cancelled' ? 'Retry failed tasks' : 'Retry',
+        path: `${path}/retry`,
+      },
+    !isOver && { label: 'Cancel job', path: `${path}/cancel`, question },
+  ];
+}
+
+function Attempts({ job: { attempts } }: { job: Job }): JSX.Element {
   return (
-    <dl class="facts">
-      {Object.entries(facts).map(
-        ([name, value]) =>
-          value && (
-            <div key={name}>
-              <dt>{name}</dt>
-              <dd>{value}</dd>
-            </div>
-          ),
-      )}
-    </dl>
+    <Table
+      rows={attempts}
+      keyOf={({ attempt }) => attempt}
+      columns={{
+        Attempt: ({ attempt }) => `Attempt ${attempt}`,
+        Workers: ({ workers }) => <Links to="workers" names={workers} max={4} />,
+        '~Ending': (one) =>
+          one.finishedAt && <Sentence text={[outcome(one), one.message].filter(Boolean).join(': ')} />,
+        '#Steps': attempts.some(({ steps }) => steps > 0) && (({ steps }) => steps),
+        '#Run time': (one) => one.startedAt && runTime(one),
+        '#CPU time': ({ usage }) => usage.cpuMs > 0 && duration(usage.cpuMs),
+        '#Peak memory': ({ usage }) => usage.maxRssBytes > 0 && size(usage.maxRssBytes),
+      }}
+    />
   );
 }
 
-function Attempts({ job }: { job: Job }): JSX.Element {
+function JobPage({ cluster, job, query }: { cluster: Cluster; job: Job; query: Query }): JSX.Element {
+  const task = splitId(job.id);
   return (
-    <Table columns={['Attempt', 'Worker', 'Ending', '#Run time', '#CPU time', '#Peak memory']}>
-      {job.attempts.map((one) => (
-        <tr>
-          <th scope="row">{one.attempt}</th>
-          <td>{one.worker}</td>
-          <td>{endingOf(one)}</td>
-          <td class="number">{runTime(one)}</td>
-          <td class="number">{one.finishedAt ? duration(one.usage.cpuMs) : absent}</td>
-          <td class="number">{one.finishedAt ? mebibytes(one.usage.maxRssBytes) : absent}</td>
-        </tr>
-      ))}
-    </Table>
-  );
-}
-
-export function JobView({ cluster, id }: { cluster: Cluster; id: string }): JSX.Element {
-  const polled = usePolled(id, () => cluster.call<'getJob'>(`/jobs/${encodeURIComponent(id)}`));
-  return (
-    <Loaded from={polled}>
-      {(job) => (
-        <>
-          <header class="title">
-            <span class="muted">Job {job.id}</span>
-            <h1>{job.name}</h1>
-            <Badge state={job.state} />
-            {!hasEnded(job.state) && <CancelButton cluster={cluster} id={job.id} />}
-          </header>
-          <div class="columns">
-            <Card title="Details">
-              <Details job={job} />
-            </Card>
-            <Card title="Timeline">
-              <Timeline job={job} />
-            </Card>
-          </div>
-          {job.attempts.length > 0 && (
-            <Card title="Attempts">
-              <Attempts job={job} />
-            </Card>
+    <>
+      <header class="title">
+        <span class="muted">
+          {task ? (
+            <>
+              Task {task.index} of <a href={`#${jobPath(task.array)}`}>array {task.array}</a>
+            </>
+          ) : (
+            `Job ${job.id}`
           )}
-          {!job.array && <Output cluster={cluster} job={job} />}
-        </>
+        </span>
+        <h1>{job.name}</h1>
+        <span>
+          <Badge state={job.state} /> <span class="muted">{remarkOn(job)}</span>
+        </span>
+        {cluster.mayChangeJobsOf(job.owner) && (
+          <Actions cluster={cluster} subject={`job ${job.id}`} offered={actionsOn(job)} />
+        )}
+      </header>
+      {job.message && (
+        <p class={`banner ${toneOf(job.state)}`}>
+          <strong>{hasEnded(job.state) ? 'Why it ended:' : 'Why it waits:'}</strong> <Sentence text={job.message} />
+        </p>
       )}
-    </Loaded>
+      <div class="columns">
+        <Card title="Details">
+          <Details job={job} />
+        </Card>
+        <div class="stack">
+          <Card title="Resources" aside={job.state === 'running' && 'Use is reported twice a minute'}>
+            <Resources job={job} />
+          </Card>
+          <Card title="Timeline">
+            <Timeline job={job} />
+          </Card>
+        </div>
+      </div>
+      {!task && <Pipeline cluster={cluster} job={job} />}
+      {job.array ? <Tasks cluster={cluster} job={job} query={query} /> : <Output cluster={cluster} job={job} />}
+      {job.attempts.length > 0 && (
+        <Card title="Attempts">
+          <Attempts job={job} />
+        </Card>
+      )}
+    </>
   );
+}
+
+export function JobView({ cluster, id, query }: { cluster: Cluster; id: string; query: Query }): JSX.Element {
+  const polled = usePolled(id, () => cluster.read<'getJob'>(jobPath(id)));
+  useTitle(polled.value ? `${id} ${polled.value.name} (${polled.value.state})` : `Job ${id}`);
+  return <Loaded from={polled}>{(job) => <JobPage cluster={cluster} job={job} query={query} />}</Loaded>;
 }

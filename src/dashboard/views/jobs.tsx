@@ -1,72 +1,59 @@
 import type { JSX } from 'preact';
-import { jobStates } from '../../protocol/job-states.js';
 import type { Job } from '../../protocol/jobs.js';
+import { succeed, type Result } from '../../protocol/result.js';
 import type { Cluster } from '../data/cluster.js';
-import { loadJobPage } from '../data/job-pages.js';
+import { findPageAbove, loadJobPage, type Page } from '../data/job-pages.js';
 import { usePolled } from '../data/polling.js';
-import { absent, countsByState, moment, runTime, words } from '../format.js';
-import { Badge, Card, Empty, Loaded, Table } from '../parts/basics.js';
-import { withQuery, type Query } from '../route.js';
+import { countsByState, runTime } from '../format.js';
+import { Card, Empty, Loaded, Sentence, Table, Time } from '../parts/basics.js';
+import { Choice, Pages, TextFilter } from '../parts/filters.js';
+import { idCell, progressCell, stateCell, stateOptions, workersCell } from '../parts/job-cells.js';
+import { go, jobPath, useTitle, withQuery, type Query } from '../route.js';
 
-function show(query: Query): void {
-  location.hash = withQuery('/jobs', query);
-}
+const path = '/jobs';
+const textFilters = { name: 'Name', queue: 'Queue', owner: 'Owner', worker: 'Worker' };
 
 function Filters({ filter }: { filter: Query }): JSX.Element {
-  const field = (name: string, label: string): JSX.Element => (
-    <label>
-      {label}
-      <input
-        placeholder="any"
-        defaultValue={filter[name] ?? ''}
-        onChange={(event) => show({ ...filter, [name]: event.currentTarget.value.trim() })}
-      />
-    </label>
-  );
   return (
     <div class="filters" role="search">
+      <Choice path={path} filter={filter} name="state" label="State" options={stateOptions} />
+      {Object.entries(textFilters).map(([name, label]) => (
+        <TextFilter path={path} filter={filter} name={name} label={label} />
+      ))}
       <label>
-        State
-        <select value={filter.state ?? ''} onChange={(event) => show({ ...filter, state: event.currentTarget.value })}>
-          <option value="">any</option>
-          {jobStates.map((state) => (
-            <option>{state}</option>
-          ))}
-        </select>
-      </label>
-      {field('queue', 'Queue')}
-      {field('owner', 'Owner')}
-      <label class="apart">
         Go to job
         <input
           placeholder="id"
-          onKeyDown={({ key, currentTarget: { value } }) => {
-            if (key === 'Enter') location.hash = `/jobs/${encodeURIComponent(value.trim())}`;
-          }}
+          onKeyDown={({ key, currentTarget: { value } }) =>
+            key === 'Enter' && value.trim() && go(jobPath(value.trim()))
+          }
         />
       </label>
     </div>
   );
 }
 
-function JobRow({ job }: { job: Job }): JSX.Element {
+function JobTable({ jobs }: { jobs: readonly Job[] }): JSX.Element {
   return (
-    <tr>
-      <td class="number muted">{job.id}</td>
-      <td class="name">
-        <a href={`#/jobs/${job.id}`} title={job.name}>
-          {job.name}
-        </a>
-      </td>
-      <td>
-        <Badge state={job.state} /> <span class="muted">{job.reason && words(job.reason)}</span>
-      </td>
-      <td>{job.queue}</td>
-      <td>{job.owner}</td>
-      <td>{job.worker ?? absent}</td>
-      <td>{moment(job.submittedAt)}</td>
-      <td class="number">{runTime(job)}</td>
-    </tr>
+    <Table
+      rows={jobs}
+      keyOf={({ id }) => id}
+      columns={{
+        Id: idCell,
+        '~Name': ({ id, name }) => (
+          <a class="clamped" href={`#${jobPath(id)}`} title={name}>
+            {name}
+          </a>
+        ),
+        State: stateCell,
+        Tasks: jobs.some(({ array }) => array) && progressCell,
+        Queue: ({ queue }) => queue,
+        Owner: ({ owner }) => owner,
+        Worker: workersCell,
+        Submitted: ({ submittedAt }) => <Time at={submittedAt} />,
+        '#Run time': (job) => job.startedAt && runTime(job),
+      }}
+    />
   );
 }
 
@@ -75,38 +62,43 @@ function totals({ leader }: Cluster): string {
 }
 
 export function JobsView({ cluster, query }: { cluster: Cluster; query: Query }): JSX.Element {
-  const { older: _older, newer: _newer, ...filter } = query;
-  const page = usePolled(withQuery('', query), () => loadJobPage(cluster, query));
-  const { older, newer } = page.value ?? {};
-  const nothing = Object.keys(query).length > 0 ? 'No job matches.' : 'No jobs yet. Submit one with “xce submit”.';
-  // A disabled button would drop the keyboard's focus while the next page loads.
-  const turn = (label: string, to: Query | undefined): JSX.Element => (
-    <button aria-disabled={!to} onClick={() => to && show({ ...filter, ...to })}>
-      {label}
-    </button>
-  );
+  const { state, name, queue, owner, worker, older, newer } = query;
+  const filter = { state, name, queue, owner, worker };
+  const terms = Object.values(filter).filter(Boolean);
+  useTitle(terms.length > 0 ? `Jobs: ${terms.join(', ')}` : 'Jobs');
+
+  /** A page that is asked for by `newer` gets its usual address, so that the first one goes on showing new jobs. */
+  async function load(): Promise<Result<Page | undefined>> {
+    if (!newer) return loadJobPage(cluster, filter, older);
+    const asked = location.hash;
+    const found = await findPageAbove(cluster, filter, newer);
+    if (found.ok && location.hash === asked) location.replace(withQuery(`#${path}`, { ...filter, ...found.value }));
+    return found.ok ? succeed(undefined) : found;
+  }
+  const page = usePolled(withQuery(path, query), load);
+  const next = page.value?.next;
+  const nothing = terms.length > 0 || older ? 'No job matches.' : 'No jobs yet. Submit one with `xce submit`.';
   return (
     <Card title="Jobs" aside={totals(cluster)}>
       <div class="toolbar">
         <Filters filter={filter} />
-        <nav aria-label="Pages">
-          {turn('Newest', query.older || query.newer ? {} : undefined)}
-          {turn('‹ Newer', newer ? { newer } : undefined)}
-          {turn('Older ›', older ? { older } : undefined)}
-        </nav>
+        <Pages
+          path={path}
+          turns={{
+            Newest: !!(older ?? newer) && filter,
+            '‹ Newer': !!older && { ...filter, newer: String(Number(older) - 1) },
+            'Older ›': !!next && { ...filter, older: next },
+          }}
+        />
       </div>
       <Loaded from={page}>
-        {({ jobs }) =>
-          jobs.length === 0 ? (
-            <Empty>
-              {older || newer ? 'No match in this stretch of jobs. Turn the page to look further.' : nothing}
-            </Empty>
+        {(value) =>
+          value?.jobs.length ? (
+            <JobTable jobs={value.jobs} />
           ) : (
-            <Table columns={['#Id', 'Name', 'State', 'Queue', 'Owner', 'Worker', 'Submitted', '#Run time']}>
-              {jobs.map((job) => (
-                <JobRow key={job.id} job={job} />
-              ))}
-            </Table>
+            <Empty>
+              <Sentence text={next ? 'No match in this stretch of jobs. Turn the page to look further.' : nothing} />
+            </Empty>
           )
         }
       </Loaded>

@@ -1,15 +1,19 @@
 import type { JSX } from 'preact';
-import { useState } from 'preact/hooks';
+import { useLayoutEffect, useRef } from 'preact/hooks';
+import { useTitle } from '../route.js';
 
 export function SignIn({ refusal, signIn }: { refusal?: string; signIn: (token: string) => void }): JSX.Element {
-  const [token, setToken] = useState('');
+  const field = useRef<HTMLInputElement>(null);
+  useTitle('Sign in');
+  // `autofocus` works only once for a page, and this form comes back after a wrong token.
+  useLayoutEffect(() => field.current?.focus(), [refusal]);
   return (
     <main class="sign-in">
       <form
         class="card"
         onSubmit={(event) => {
           event.preventDefault();
-          signIn(token.trim());
+          signIn(field.current?.value.trim() ?? '');
         }}
       >
         <h1 class="brand">
@@ -23,18 +27,12 @@ export function SignIn({ refusal, signIn }: { refusal?: string; signIn: (token: 
         )}
         <label>
           Token
-          <input
-            type="password"
-            required
-            autofocus
-            pattern="[ -~]+"
-            title="A token is printable ASCII"
-            onInput={(event) => setToken(event.currentTarget.value)}
-          />
+          <input type="password" required ref={field} />
         </label>
         <button class="primary">Sign in</button>
         <p class="muted">
-          Use the token that you give the <code>xce</code> command. It is kept until you close this tab.
+          Use the token that you give the <code>xce</code> command. It is kept until you sign out, or close the last tab
+          of this page.
         </p>
       </form>
     </main>

@@ -1,44 +1,173 @@
 import type { JSX } from 'preact';
-import type { Worker } from '../../protocol/workers.js';
+import type { Holding, Worker } from '../../protocol/workers.js';
 import type { Cluster } from '../data/cluster.js';
 import { usePolled } from '../data/polling.js';
-import { count, moment } from '../format.js';
-import { Badge, Card, Empty, Loaded, Table } from '../parts/basics.js';
+import { count, counted, sum } from '../format.js';
+import { Card, Empty, Links, Loaded, Sentence, Table } from '../parts/basics.js';
+import { Choice, TextFilter } from '../parts/filters.js';
+import { coloursFor } from '../parts/meter.js';
+import {
+  amountOf,
+  describeHolding,
+  gpuTypesOf,
+  holdingsMeter,
+  obstaclesOf,
+  takesJobs,
+  WorkerActions,
+  WorkerState,
+  type Resource,
+} from '../parts/worker-cells.js';
+import { useTitle, withQuery, workerPath, type Query } from '../route.js';
 
-function WorkerRow({ worker }: { worker: Worker }): JSX.Element {
+const path = '/workers';
+const maxListedWorkers = 200;
+/** Each takes a request of its own. The rest give a count, and their own pages name the jobs. */
+const maxDrainsDetailed = 8;
+const drainReloadMs = 3000;
+const resources: Record<string, Resource> = { CPUs: 'cpus', Memory: 'memoryBytes', GPUs: 'gpus' };
+
+type Colours = (owner: string) => string;
+
+/** By name, so that an owner's colour does not change with every job. */
+function holdersOf(workers: readonly Worker[]): Holding[] {
+  const totals = new Map<string, Holding>();
+  for (const { owner, cpus, memoryBytes, gpus } of workers.flatMap(({ holders }) => holders)) {
+    const total = totals.get(owner) ?? { owner, cpus: 0, memoryBytes: 0, gpus: 0 };
+    totals.set(owner, {
+      owner,
+      cpus: total.cpus + cpus,
+      memoryBytes: total.memoryBytes + memoryBytes,
+      gpus: total.gpus + gpus,
+    });
+  }
+  return [...totals.values()].sort((a, b) => a.owner.localeCompare(b.owner));
+}
+
+function Holders(props: { holders: readonly Holding[]; colourOf: Colours; worker?: string }): JSX.Element {
   return (
-    <tr>
-      <th scope="row">{worker.name}</th>
-      <td>
-        <Badge state={worker.state} />
-        {worker.draining && <Badge state="draining" />}
-      </td>
-      <td>
-        <progress aria-hidden="true" value={worker.usedCpus} max={worker.cpus} /> {worker.usedCpus} of {worker.cpus}
-      </td>
-      <td class="number">{count(worker.running)}</td>
-      <td class="number">{moment(worker.joinedAt)}</td>
-    </tr>
+    <div class="legend">
+      {props.holders.map((holding) => (
+        <span class={`key ${props.colourOf(holding.owner)}`}>
+          <a href={withQuery('#/jobs', { state: 'running', owner: holding.owner, worker: props.worker })}>
+            {holding.owner}
+          </a>{' '}
+          {describeHolding(holding)}
+        </span>
+      ))}
+    </div>
   );
 }
 
-export function WorkersView({ cluster }: { cluster: Cluster }): JSX.Element {
-  const polled = usePolled('workers', () => cluster.call<'listWorkers'>('/workers'));
+function Totals({ workers, colourOf }: { workers: readonly Worker[]; colourOf: Colours }): JSX.Element {
+  const present = workers.filter(({ state }) => state !== 'lost');
+  const holders = holdersOf(present);
+  const freeOn = (worker: Worker, resource: Resource): number =>
+    worker[resource] - sum(worker.holders.map((holding) => holding[resource]));
   return (
-    <Card title="Workers">
-      <Loaded from={polled}>
-        {({ workers }) =>
-          workers.length === 0 ? (
-            <Empty>No worker has joined, so jobs will wait. Start one with “xce worker”.</Empty>
-          ) : (
-            <Table columns={['Worker', 'State', 'CPUs reserved', '#Running', '#Joined']}>
-              {workers.map((worker) => (
-                <WorkerRow key={worker.name} worker={worker} />
-              ))}
-            </Table>
-          )
-        }
-      </Loaded>
+    <Card title="Held now" aside="Free is what workers that take jobs have left">
+      <div class="totals">
+        {Object.entries(resources).map(([label, resource]) => {
+          const meter = holdingsMeter(resource, sum(present.map((worker) => worker[resource])), holders, colourOf);
+          const free = sum(workers.filter(takesJobs).map((worker) => freeOn(worker, resource)));
+          return (
+            meter && (
+              <div>
+                <h3>
+                  {label}, {amountOf(resource, free)} free
+                </h3>
+                {meter}
+              </div>
+            )
+          );
+        })}
+      </div>
+      <Holders holders={holders} colourOf={colourOf} />
     </Card>
+  );
+}
+
+function AwaitedJobs({ cluster, name }: { cluster: Cluster; name: string }): JSX.Element {
+  const { value } = usePolled(name, () => cluster.read<'getWorker'>(workerPath(name)), drainReloadMs);
+  return <Links to="jobs" names={value?.allocations.map(({ id }) => id) ?? []} max={5} />;
+}
+
+function WorkerTable(props: { cluster: Cluster; workers: readonly Worker[]; colourOf: Colours }): JSX.Element {
+  const { cluster, workers, colourOf } = props;
+  const detailed = workers.filter(({ draining, running }) => draining && running > 0).slice(0, maxDrainsDetailed);
+  const meterOf = (worker: Worker, resource: Resource): JSX.Element | false =>
+    holdingsMeter(resource, worker[resource], worker.holders, colourOf);
+  return (
+    <Table
+      rows={workers}
+      keyOf={({ name }) => name}
+      columns={{
+        Worker: ({ name }) => <Links to="workers" names={[name]} />,
+        '~State': (worker) => (
+          <>
+            <WorkerState worker={worker} /> <Sentence text={obstaclesOf(worker).join(' ')} />{' '}
+            {detailed.includes(worker) && <AwaitedJobs cluster={cluster} name={worker.name} />}
+          </>
+        ),
+        CPUs: (worker) => meterOf(worker, 'cpus'),
+        Memory: (worker) => meterOf(worker, 'memoryBytes'),
+        GPUs: (worker) =>
+          worker.gpus > 0 && (
+            <>
+              {meterOf(worker, 'gpus')} <span class="muted">{gpuTypesOf(worker)}</span>
+            </>
+          ),
+        '~Held by': ({ name, holders }) =>
+          holders.length > 0 && <Holders holders={holders} colourOf={colourOf} worker={name} />,
+        '#Jobs': ({ running }) => count(running),
+        '#': cluster.mayAdminister && ((worker) => <WorkerActions cluster={cluster} worker={worker} />),
+      }}
+    />
+  );
+}
+
+function matches(worker: Worker, { find = '', show }: Query): boolean {
+  const names = [worker.name, ...worker.labels, ...worker.gpuTypes, ...worker.holders.map(({ owner }) => owner)];
+  return names.some((name) => name.includes(find)) && (!show || takesJobs(worker) === (show === 'taking'));
+}
+
+export function WorkersView({ cluster, query }: { cluster: Cluster; query: Query }): JSX.Element {
+  const polled = usePolled('workers', () => cluster.read<'listWorkers'>(path));
+  useTitle('Workers');
+  return (
+    <Loaded from={polled}>
+      {({ workers }) => {
+        if (workers.length === 0)
+          return (
+            <Empty
+              children={<Sentence text="No worker has joined, so jobs will wait. Start one with `xce worker`." />}
+            />
+          );
+        const colourOf = coloursFor(holdersOf(workers).map(({ owner }) => owner));
+        const found = workers.filter((worker) => matches(worker, query));
+        const options = { '': 'all', taking: 'taking jobs', idle: 'taking none' };
+        return (
+          <>
+            <Totals workers={workers} colourOf={colourOf} />
+            <Card
+              title="Workers"
+              aside={`${count(workers.filter(takesJobs).length)} of ${counted(workers.length, 'worker')} taking jobs`}
+            >
+              <div class="toolbar filters" role="search">
+                <Choice path={path} filter={query} name="show" label="Show" options={options} />
+                <TextFilter path={path} filter={query} name="find" label="Name, label or owner" />
+              </div>
+              {found.length === 0 ? (
+                <Empty>No worker matches.</Empty>
+              ) : (
+                <WorkerTable cluster={cluster} workers={found.slice(0, maxListedWorkers)} colourOf={colourOf} />
+              )}
+              {found.length > maxListedWorkers && (
+                <p class="note">{count(found.length - maxListedWorkers)} more match. Narrow the filter to see them.</p>
+              )}
+            </Card>
+          </>
+        );
+      }}
+    </Loaded>
   );
 }
