@@ -52,7 +52,7 @@ async function runStep(
   id: string,
   { command = [], output, error, truncate }: JobSpec,
   flags: Flags,
-  where: Pick<AttachOptions, 'placement' | 'cwd' | 'env'>,
+  where: Pick<AttachOptions, 'placement' | 'cwd' | 'env' | 'onStart'>,
 ): Promise<number> {
   const exits = await runAttached(client, id, {
     ...{ command, output, error, truncate, ...where },
@@ -69,7 +69,9 @@ async function runStep(
 async function runInJob(client: Client, id: string, spec: JobSpec, flags: Flags): Promise<number> {
   const job = await client.getJob(id);
   if (job.array) throw new UsageError(`job ${id} is an array; name one of its tasks, such as ${id}_1`);
-  if (job.state !== 'running') throw new Error(`job ${id} is not running: it is ${stateOf(job)}`);
+  // A job's command can be here before the news of its start.
+  if (job.state !== 'running' && job.state !== 'starting')
+    throw new Error(`job ${id} is not running: it is ${stateOf(job)}`);
   // A terminal is wanted in one place, even in a job of many ranks.
   const placement = placementIn(job, flags.pty ? { nodes: 1, ranksPerNode: 1, ...defined(spec) } : spec);
   if (flags.job === undefined) return runStep(client, id, spec, flags, { placement, cwd: spec.cwd, env: spec.env });
@@ -112,14 +114,15 @@ async function runInOwnJob({ client }: CommandContext, spec: JobSpec, flags: Fla
   stopListening();
   for (const signal of signals) process.on(signal, giveUp);
   let job = await attached.started(flags.quiet ? undefined : waitReporter());
-  stopListening();
   if (isInterrupted) return exitCodes.interrupted;
 
   let code: number = exitCodes.failedWhileWaiting;
   try {
     const placement = job.workers.flatMap((worker) => new Array<string>(job.ranksPerNode).fill(worker));
-    if (job.state === 'running') code = await runStep(client, job.id, spec, flags, { placement });
+    if (job.state === 'running')
+      code = await runStep(client, job.id, spec, flags, { placement, onStart: stopListening });
   } finally {
+    stopListening();
     job = await finish(code);
   }
   // Its ranks cannot have said that it was cancelled, or met a limit, and may even have exited with 0.
