@@ -1,17 +1,22 @@
 // A step as a command runs it: joined to this process's input, output, terminal and signals.
 
 import { spawnSync } from 'node:child_process';
-import { existsSync, readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { isatty } from 'node:tty';
 import type { Client } from '../client/client.js';
 import type { RankExit, Step, StepOptions } from '../client/step.js';
+import { limits } from '../protocol/limits.js';
 import type { OutputStream } from '../protocol/output.js';
 import type { TerminalSize } from '../protocol/steps.js';
 import { exitCodes } from './failure.js';
+import { outputWriter, OwnInput } from './terminal/own-streams.js';
 import { codeOfSignal } from './waiting.js';
 
 /** A longer line is passed on in parts, so that a rank that never ends one costs no memory. */
 const maxLineBytes = 1024 * 1024;
 const newline = 10;
+/** Ctrl-Z must work without a cluster too. */
+const announceTimeoutMs = 2000;
 
 export interface AttachOptions extends Omit<StepOptions, 'input' | 'terminal' | 'onOutput'> {
   readonly placement: readonly string[];
@@ -56,10 +61,6 @@ class LineBuffer {
   }
 }
 
-function write(bytes: Uint8Array, stream: OutputStream): Promise<unknown> | undefined {
-  return bytes.length === 0 ? undefined : new Promise((written) => process[stream].write(bytes, written));
-}
-
 function terminalSize(): TerminalSize {
   const { rows, columns } = process.stdout.isTTY ? process.stdout : process.stderr;
   return { rows: rows || 24, columns: columns || 80 };
@@ -71,24 +72,25 @@ function enterRawMode(): void {
   spawnSync('stty', ['-opost'], { stdio: ['inherit', 'ignore', 'ignore'] });
 }
 
-/** As after `&` in an interactive shell. Reading the terminal would then suspend us, and our silence end the step. */
-function isBehindTerminal(): boolean {
-  if (!process.stdin.isTTY || !existsSync('/proc/self/stat')) return false;
-  const [, , group, , , foreground] = readFileSync('/proc/self/stat', 'utf8').split(') ').at(-1)?.split(' ') ?? [];
-  return Number(foreground) > 0 && foreground !== group;
-}
-
 /** As a shell would report it. */
 export function exitCodeOfRank({ exitCode, signal }: RankExit): number {
   return exitCode ?? codeOfSignal(signal) ?? exitCodes.failedWhileWaiting;
 }
 
-/** Returns how each rank ended. A first Ctrl-C is passed on to the ranks, and a second kills them. */
+/** Returns how each rank ended. A first Ctrl-C is passed on to the ranks, a second kills them, and a third ends us. */
 export async function runAttached(client: Client, id: string, options: AttachOptions): Promise<RankExit[]> {
-  const { pty, placement, labelOf, unbuffered, stopsOnFailure } = options;
+  const { pty, placement, labelOf, unbuffered, stopsOnFailure, inputTo = pty ? [0] : undefined } = options;
   const isRaw = pty && process.stdin.isTTY;
   const isByLine = !pty && (labelOf !== undefined || (placement.length > 1 && !unbuffered));
   const buffers = new Map<string, LineBuffer>();
+  // With nobody to read them, the ranks would otherwise run on for nothing.
+  let isUnread = false;
+  const write = outputWriter(() => {
+    if (isUnread) return;
+    isUnread = true;
+    step.signal('SIGPIPE');
+    step.stop();
+  });
   function onOutput(bytes: Uint8Array, rank: number, stream: OutputStream): unknown {
     if (!isByLine) return write(bytes, stream);
     const buffer = buffers.get(`${rank} ${stream}`) ?? new LineBuffer(stream, labelOf?.(rank) ?? '');
@@ -96,23 +98,41 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
     return write(buffer.take(bytes), stream);
   }
 
-  const inputTo = options.inputTo ?? (pty ? [0] : isBehindTerminal() ? [] : undefined);
-  const step: Step = await client.run(id, {
-    ...options,
-    input: inputTo?.length === 0 ? undefined : process.stdin,
-    inputTo,
-    terminal: pty ? terminalSize() : undefined,
-    onOutput,
-    onExit(exit) {
-      if (stopsOnFailure && exit.exitCode !== 0) step.stop();
-      options.onExit?.(exit);
-    },
-  });
+  const input = inputTo?.length === 0 ? undefined : new OwnInput();
+  const step: Step = await client
+    .run(id, {
+      ...options,
+      input: input?.bytes,
+      inputTo,
+      terminal: pty ? terminalSize() : undefined,
+      onOutput,
+      onExit(exit) {
+        if (stopsOnFailure && exit.exitCode !== 0) step.stop();
+        options.onExit?.(exit);
+      },
+    })
+    .catch((error: unknown) => {
+      input?.close();
+      throw error;
+    });
   options.onStart?.(step);
 
   let interrupts = 0;
+  function onInterrupt(): void {
+    step.signal(interrupts++ === 0 ? 'SIGINT' : 'SIGKILL');
+    if (interrupts === 2) process.off('SIGINT', onInterrupt);
+  }
+  /** The ranks run on, and are told to expect our silence. */
+  async function suspend(): Promise<void> {
+    input?.pause();
+    await Promise.race([step.announceAbsence(limits.callerAbsenceMs), sleep(announceTimeoutMs, 0, { ref: false })]);
+    process.kill(process.pid, 'SIGSTOP');
+    void step.announceAbsence(0);
+    input?.pause();
+    input?.resume();
+  }
   const listeners: [NodeJS.Signals, () => void][] = [
-    ['SIGINT', () => step.signal(interrupts++ === 0 ? 'SIGINT' : 'SIGKILL')],
+    ['SIGINT', onInterrupt],
     ['SIGTERM', () => step.stop()],
     ['SIGHUP', () => (step.signal('SIGHUP'), step.stop())],
     ['SIGWINCH', () => pty && step.resize(terminalSize())],
@@ -120,17 +140,9 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
     ['SIGUSR1', () => {}],
     ['SIGUSR2', () => {}],
   ];
+  if ([0, 1, 2].some(isatty)) listeners.push(['SIGTSTP', () => void suspend()]);
   process.removeAllListeners('SIGINT');
   for (const [signal, listener] of listeners) process.on(signal, listener);
-  // With nobody to read them, the ranks would otherwise run until our silence is noticed.
-  let isUnread = false;
-  function onUnread(): void {
-    if (isUnread) return;
-    isUnread = true;
-    step.signal('SIGPIPE');
-    step.stop();
-  }
-  for (const stream of [process.stdout, process.stderr]) stream.removeAllListeners('error').on('error', onUnread);
   if (isRaw) enterRawMode();
   try {
     const exits = await step.ended;
@@ -138,7 +150,7 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
     return exits;
   } finally {
     if (isRaw) process.stdin.setRawMode(false);
-    if (inputTo?.length !== 0) process.stdin.destroy();
+    input?.close();
     for (const [signal, listener] of listeners) process.off(signal, listener);
   }
 }

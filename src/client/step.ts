@@ -6,6 +6,7 @@ import type { SignalName } from '../protocol/signals.js';
 import type { StepSpec, TerminalSize, StepCall, StepAnswer } from '../protocol/steps.js';
 import { XceError } from './error.js';
 import type { Invoke } from './invoke.js';
+import { callOwnKeeper, ownWorkerIn } from './own-keeper.js';
 
 /** How long a call to a worker is retried before we ask whether its attempt is over. */
 const retryForMs = 2000;
@@ -51,9 +52,11 @@ export interface Step {
   /** TERM, and KILL after the job's grace. */
   stop(): void;
   resize(size: TerminalSize): void;
+  /** Lets this client be silent for that much longer, as before it is suspended. Resolves once the workers know. */
+  announceAbsence(durationMs: number): Promise<void>;
 }
 
-type Control = Pick<StepCall, 'signal' | 'stop' | 'resize'>;
+type Control = Pick<StepCall, 'signal' | 'stop' | 'resize' | 'absentMs'>;
 
 /** The ranks of a step on one worker. */
 class Part {
@@ -63,12 +66,14 @@ class Part {
   /** Set until the worker has answered once. */
   private start: StepSpec | undefined;
   /** One at a time, so that a resend cannot overtake what came later. */
-  private controls: Promise<unknown> = Promise.resolve();
+  private controls = Promise.resolve();
+  private openControls = 0;
 
   constructor(
     private readonly invoke: Invoke,
     private readonly address: Pick<InputOf<'callStep'>, 'id' | 'attempt' | 'worker' | 'step'>,
     private readonly spec: StepSpec,
+    private readonly isOnOwnWorker: boolean,
   ) {
     this.start = spec;
     if (spec.inputTo.length === 0) this.inputOffset = null;
@@ -91,7 +96,7 @@ class Part {
       onExit?.(exit);
     };
     // A reader that is slow makes no calls, and must not pass for one that is gone.
-    const life = setInterval(() => this.control({}), waitMs).unref();
+    const life = setInterval(() => this.openControls === 0 && void this.control({}), waitMs).unref();
     let problem = `it was stopped, since its caller was silent for ${limits.callerSilenceMs / 1000} s`;
     try {
       let taken = 0;
@@ -105,7 +110,7 @@ class Part {
         this.isOver = isOver;
       }
       // This lets the worker forget the step, which it would otherwise do only after our silence.
-      await this.invoke('callStep', { ...this.address, taken }, undefined, 0).catch(() => {});
+      await this.callOnce({ taken }, 0).catch(() => {});
     } catch (error) {
       if (!(error instanceof XceError) || error.code !== 'conflict') throw error;
       problem = error.message;
@@ -127,27 +132,34 @@ class Part {
     }
   }
 
-  control(control: Control): void {
-    // Its failure is the reader's too.
-    this.controls = this.controls.then(() => (this.isOver ? undefined : this.call(control))).catch(() => {});
+  control(control: Control): Promise<void> {
+    this.openControls++;
+    return (this.controls = this.controls.then(async () => {
+      // Its failure is the reader's too.
+      if (!this.isOver) await this.call(control).catch(() => {});
+      this.openControls--;
+    }));
   }
 
   /** Outlasts any outage. The leader refuses with `conflict` once the worker has nothing more to give. */
   private async call(call: Omit<StepCall, 'step'>): Promise<StepAnswer> {
     for (;;) {
       try {
-        const answer = await this.invoke(
-          'callStep',
-          { ...this.address, ...call, start: this.start },
-          undefined,
-          retryForMs,
-        );
-        this.start = undefined;
-        return answer;
+        return await this.callOnce(call, retryForMs);
       } catch (error) {
         if (!(error instanceof XceError && error.retriable) || this.isOver) throw error;
       }
     }
+  }
+
+  private async callOnce(call: Omit<StepCall, 'step'>, retryMs: number): Promise<StepAnswer> {
+    const { address } = this;
+    const isDirect = this.isOnOwnWorker && (call.taken ?? call.input) !== undefined;
+    const answer =
+      (isDirect && (await callOwnKeeper({ ...address, ...call }))) ||
+      (await this.invoke('callStep', { ...address, ...call, start: this.start }, undefined, retryMs));
+    this.start = undefined;
+    return answer;
   }
 }
 
@@ -190,11 +202,12 @@ export async function startStep(invoke: Invoke, given: string, options: StepOpti
         inputTo: options.input ? ranks.filter((rank) => inputTo?.includes(rank) ?? true) : [],
         gpus: gpus && ranks.map((rank) => [...(gpus[rank] ?? [])]),
       },
+      worker === ownWorkerIn(job, attempt),
     );
   });
   // Rank 0 empties a file that the ranks share, so the other workers wait for it.
   if (truncate && (output ?? error) && parts.length > 1) await parts[0]?.launch();
-  const tell = (control: Control): void => parts.forEach((part) => part.control(control));
+  const tell = (control: Control): void => parts.forEach((part) => void part.control(control));
   const ended = Promise.all(parts.map((part) => part.read(options)));
   // A failure of a worker is its reader's too, and one of the input ends the input.
   feed(parts, options.input).catch(() => {});
@@ -207,5 +220,6 @@ export async function startStep(invoke: Invoke, given: string, options: StepOpti
     signal: (signal) => tell({ signal: { number: ++signals, signal } }),
     stop: () => tell({ stop: true }),
     resize: (resize) => tell({ resize }),
+    announceAbsence: async (absentMs) => void (await Promise.all(parts.map((part) => part.control({ absentMs })))),
   };
 }

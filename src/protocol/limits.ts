@@ -24,6 +24,8 @@ export const limits = {
   graceMs: 3_600_000,
   /** How long a worker that has a leader keeps a step whose caller is silent. */
   callerSilenceMs: 20_000,
+  /** The longest silence that a caller can announce, as it does when it is suspended. */
+  callerAbsenceMs: 3_600_000,
   /** What one call carries of a step's input or output. */
   streamChunkBytes: 256 * 1024,
   pools: 64,

@@ -44,6 +44,8 @@ export const stepCallSchema = z.strictObject({
   signal: z.strictObject({ number: z.int().min(1), signal: z.enum(signalNames) }).optional(),
   /** Ends the ranks as a job is ended: TERM, and KILL after the grace. */
   stop: z.boolean().optional(),
+  /** The caller may be silent for this much longer than usual. It stands until it has passed, or another replaces it. */
+  absentMs: countSchema.max(limits.callerAbsenceMs).optional(),
   /** How long to wait for an event, or for room for the input. A call for neither waits until the ranks have started. */
   waitMs: countSchema.max(limits.longPollMs).optional(),
 });

@@ -145,6 +145,20 @@ clusterSuite('steps', { workers: 2 }, (test) => {
 });
 
 clusterSuite('a gang', { size: 1, workers: 2, controllerFlags: ['--worker-grace', '5s'] }, (test) => {
+  test("needs no controller for the bytes of ranks on their caller's own worker", async (cluster) => {
+    const caller = `(${awaitFile('down')}; seq 500000) | ${xce()} run --nodes 1 -- sh -c 'echo $$ > echoer; cat' > echoed`;
+    const id = await submit(cluster, '--nodes 2', `${caller}; echo $? > code`);
+    await pidIn(`${cluster.folder}/echoer`);
+    await cluster.kill('c1');
+    writeFileSync(`${cluster.folder}/down`, '');
+    await eventually('the step to end', () => readFileSync(`${cluster.folder}/code`, 'utf8') === '0\n');
+    const numbers = Array.from({ length: 500_000 }, (_, index) => `${index + 1}\n`).join('');
+    assert.ok(readFileSync(`${cluster.folder}/echoed`, 'utf8') === numbers);
+    cluster.start('c1');
+    await cluster.ready();
+    assert.equal((await (await cluster.client()).wait(id)).state, 'done');
+  });
+
   test('that loses a worker is stopped on the other, and ends once with that cause', async (cluster) => {
     const client = await cluster.client();
     const run = cluster.startXce(['run', '--nodes', '2', '--', ...shell('echo $$ > rank$XCE_RANK; exec sleep 600')]);

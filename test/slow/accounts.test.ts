@@ -13,9 +13,12 @@ import {
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
+import { connect } from 'node:net';
 import { dirname } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { eventually } from '../support/eventually.js';
 import { suite, type TestContext } from '../support/suite.js';
+import { Caller } from '../worker/caller.js';
 import { isRunning, shell } from '../worker/processes.js';
 import { workerBench } from '../worker/scripted-leader.js';
 
@@ -49,6 +52,30 @@ suite('accounts', (test) => {
     assert.match(await leader.output(2), new RegExp(`Uid:(\t${uid}){4}\nGid:(\t${gid}){4}\n[^]*CapPrm:\t0+\n`));
     assert.equal(await leader.output(3), '0\n');
     assert.deepEqual([process.geteuid!(), process.getegid!(), process.getgroups!()], [0, 0, [0, 4242]]);
+  });
+
+  test("the socket for a job's steps is its account's alone, and takes only sound calls for that job", async (context) => {
+    const { join, dataDir } = openBench(context);
+    const { leader } = await join();
+    leader.launch(1, { owner, token: 'token', command: ['sleep', '600'] });
+    await leader.started(1);
+    const step = new Caller(leader, 1, 1, { command: shell('echo $XCE_LOGIN; exec sleep 600') });
+    const [, login] = await step.until(/(.+)\n/);
+    const path = `${login}-steps/socket`;
+    const stats = statSync(path);
+    assert.deepEqual([stats.uid, stats.mode & 0o777, statSync(dirname(path)).uid], [Number(uid), 0o600, 0]);
+    const ask = (call: unknown) => text(connect(path).end(JSON.stringify(call))).catch(() => '');
+    const call = { id: '1', attempt: 1, worker: 'w1', step: 1, taken: 0 };
+    assert.equal(JSON.parse(await ask(call)).events.length, 1);
+    const start = { command: ['true'], ranks: [0], size: 1, inputTo: [] };
+    const unsound = [{ worker: 'w2' }, { taken: -1 }, { input: { data: 1 } }, { step: 2, start }];
+    for (const change of [...unsound, { padding: 'x'.repeat(100_000) }])
+      assert.equal(await ask({ ...call, ...change }), '');
+    assert.equal(await ask(null), '');
+    leader.kill(1);
+    assert.equal((await leader.end(1)).signal, 'SIGTERM');
+    await tidied(dataDir);
+    assert.ok(!existsSync(dirname(login!)));
   });
 
   test('a launch fails, with the reason, without an account or the rights that it needs', async (context) => {

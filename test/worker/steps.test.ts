@@ -207,4 +207,28 @@ suite("a worker's steps", (test) => {
       'a job that is not attached outlives the callers of its steps',
     );
   });
+
+  test('silence is not held against a caller that has announced it, or whose job is suspended', async (context) => {
+    let isHurried = false;
+    const after = (ms: number, task: () => void) => (isHurried ? hurried : systemClock).after(ms, task);
+    const clock = { ...systemClock, after };
+    const { leader, folder } = await allocated(context, { nodeRank: 0, attached: true }, { clock });
+    leader.launch(2, { command: ['sleep', '600'], cwd: folder });
+    await leader.started(2);
+    const signal = (number: number, signal: 'SIGSTOP' | 'SIGCONT') =>
+      leader.send({ type: 'signal', id: '2', attempt: 1, number, signal });
+    const command = shell('echo $$ > pid$XCE_JOB_ID; exec sleep 600');
+    const absent = new Caller(leader, 1, 1, { command });
+    await absent.call({ absentMs: 3_600_000 });
+    await absent.call({});
+    await new Caller(leader, 2, 1, { command }).call({});
+    const pids = [await pidIn(`${folder}/pid1`), await pidIn(`${folder}/pid2`)];
+    signal(1, 'SIGSTOP');
+    isHurried = true;
+    await sleep(2500);
+    assert.deepEqual(pids.map(isRunning), [true, true]);
+    await absent.call({ absentMs: 0 });
+    signal(2, 'SIGCONT');
+    await eventually('the ranks to end', () => !pids.some(isRunning));
+  });
 });

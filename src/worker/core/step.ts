@@ -42,6 +42,11 @@ interface HeldCall {
 
 const sizeOf = (event: StepEvent): number => eventBytes + ('data' in event ? (event.data.length * 3) / 4 : 0);
 
+/** An announced absence counts as silence below zero, which ordinary calls leave alone. */
+export function silenceAfter({ absentMs }: StepCall, silenceMs: number): number {
+  return absentMs === undefined ? Math.min(silenceMs, 0) : -absentMs;
+}
+
 /** A step on one worker, as its caller sees it. Any call can come twice, or late, and then changes nothing. */
 export class Step {
   private readonly ranks: Ranks;
@@ -76,7 +81,7 @@ export class Step {
 
   call(call: StepCall, reply: (answer: StepAnswer) => void): void {
     const { taken, resize, signal, stop, waitMs = 0 } = call;
-    this.silenceMs = 0;
+    this.silenceMs = silenceAfter(call, this.silenceMs);
     if (taken !== undefined) this.dropUpTo(taken);
     if (resize) this.ranks.resize(resize);
     if (signal && signal.number > this.lastSignal) {

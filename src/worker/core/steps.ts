@@ -3,12 +3,14 @@ import { limits } from '../../protocol/limits.js';
 import type { StepAnswer, StepCall, StepSpec } from '../../protocol/steps.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { attemptName } from './runner.js';
-import { Step, type RankEvents, type Ranks } from './step.js';
+import { silenceAfter, Step, type RankEvents, type Ranks } from './step.js';
 
 /** An attempt, as the place where steps run. */
 export interface StepHost {
   /** False until its first process runs, and once that has ended. */
   readonly takesSteps: boolean;
+  /** It has been sent STOP, which silences the callers that run in it. */
+  readonly isSuspended?: boolean;
   startRanks(step: number, spec: StepSpec, events: RankEvents): Ranks;
   /** No call has come for `callerSilenceMs`. It may be repeated. */
   onSilence(): void;
@@ -51,7 +53,7 @@ export class Steps {
   call(key: AttemptKey, call: StepCall, reply: (answer: StepAnswer | undefined) => void): void {
     const hosted = this.byAttempt.get(attemptName(key));
     if (!hosted) return reply(undefined);
-    hosted.silenceMs = 0;
+    hosted.silenceMs = silenceAfter(call, hosted.silenceMs);
     if (call.step !== 0 && call.start && !hosted.started.has(call.step))
       this.maybeStart(key, hosted, call.step, call.start);
     const step = hosted.steps.get(call.step);
@@ -62,7 +64,7 @@ export class Steps {
   /** Callers could have been heard for this long. Time without a leader is not held against them. */
   countSilence(elapsedMs: number): void {
     for (const hosted of this.byAttempt.values()) {
-      for (const step of hosted.steps.values()) step.countSilence(elapsedMs);
+      if (!hosted.host.isSuspended) for (const step of hosted.steps.values()) step.countSilence(elapsedMs);
       if (hosted.host.takesSteps && (hosted.silenceMs += elapsedMs) >= limits.callerSilenceMs) hosted.host.onSilence();
     }
   }

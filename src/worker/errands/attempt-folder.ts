@@ -5,7 +5,6 @@ import {
   mkdirSync,
   mkdtempSync,
   openSync,
-  readlinkSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -48,11 +47,6 @@ export class AttemptFolder {
     if (this.account.prefix.length > 0) return this.write('login', text, 0o600);
     appendFileSync(this.paths.login, text, { mode: 0o600 });
     return this.paths.login;
-  }
-
-  /** Where the attempt's own launch has written it. */
-  findLogin(): string {
-    return this.account.prefix.length > 0 ? `${readlinkSync(this.paths.folder)}/login` : this.paths.login;
   }
 
   private make(): string {

@@ -8,7 +8,7 @@ import { threadId } from 'node:worker_threads';
 import type { Launch } from '../../protocol/worker-messages.js';
 import { isHolder } from '../core/runner.js';
 import type { Start } from '../keeper/messages.js';
-import { pathsOf } from '../keeper/paths.js';
+import { findLogin, pathsOf } from '../keeper/paths.js';
 import { describeErrno } from '../system/errno.js';
 import { unless } from '../system/files.js';
 import { makeFifo, spawnProcess, type SpawnStep } from '../system/libc.js';
@@ -60,7 +60,7 @@ export function launch({ start, rank, dataDir, umask }: LaunchRequest, thread: L
   const paths = pathsOf(dataDir, launch);
   const account = accountOf(launch.owner);
   const folder = new AttemptFolder(paths, account);
-  const login = start.login && { XCE_LOGIN: rank ? folder.findLogin() : folder.writeLogin(start.login) };
+  const login = start.login && { XCE_LOGIN: rank ? findLogin(paths) : folder.writeLogin(start.login) };
   const setting = settingOf({ ...start, overriding: { ...start.overriding, ...login } }, account);
   const streams = new Streams(launch, setting, umask, thread.notify);
   try {

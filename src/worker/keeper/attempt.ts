@@ -44,6 +44,7 @@ export abstract class Attempt implements StepHost {
   end: EndFact | undefined;
   /** False while only memory has its end, as on a full disk. */
   isEndSaved = false;
+  isSuspended = false;
   protected readonly paths: AttemptPaths;
   protected readonly meter = new Meter();
   protected readonly stopping: Stopping;
@@ -97,6 +98,7 @@ export abstract class Attempt implements StepHost {
   signal(number: number, signal: Signal): void {
     if (number <= this.lastSignal || this.isEnding) return;
     this.lastSignal = number;
+    if (signal.signal === 'SIGSTOP' || signal.signal === 'SIGCONT') this.isSuspended = signal.signal === 'SIGSTOP';
     this.tryToDeliver(signal);
   }
 
@@ -142,6 +144,7 @@ export abstract class Attempt implements StepHost {
   /** No process of it is left. `outcome` may wait for the last of its output. */
   protected async conclude(outcome: () => Promise<EndFact> | EndFact): Promise<void> {
     this.isEnding = true;
+    this.isSuspended = false;
     this.cancelLook?.();
     this.stopping.release();
     this.warningTimer?.release();

@@ -2,6 +2,7 @@ import { closeSync, openSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { messageOf } from '../../protocol/errors.js';
 import type { Launch } from '../../protocol/worker-messages.js';
+import type { Steps } from '../core/steps.js';
 import type { LaunchNotice, LaunchRequest } from '../errands/launch.js';
 import type { Errand } from '../errands/pool.js';
 import type { StreamNotice } from '../errands/streams.js';
@@ -27,6 +28,7 @@ export const stoppedEarly = 'it was stopped before it started';
 export interface Launcher extends Keep {
   readonly children: Children;
   readonly spares: SpareFiles;
+  readonly steps: Steps;
   /** For a job that brings none. */
   readonly umask: number;
   /** Resolves once the worker has been told whether any process can be started. */

@@ -2,6 +2,7 @@ import { mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import { messageOf } from '../../protocol/errors.js';
+import { stepSocketFolder } from '../../protocol/step-socket.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { attemptName } from '../core/runner.js';
 import { Steps } from '../core/steps.js';
@@ -35,10 +36,10 @@ export class Keeper implements Launcher {
   readonly errands: ErrandPool;
   readonly children: Children;
   readonly spares: SpareFiles;
+  readonly steps: Steps;
   readonly umask = setUmask(0);
   settings: KeeperSettings = { graceMs: 0, offeredCpus: Infinity, cgroupTree: undefined };
   private readonly attempts = new Map<string, Attempt>();
-  private readonly steps: Steps;
   /** Attempts that are to be forgotten once they have ended. */
   private readonly unwanted = new Set<Attempt>();
   private readonly cpus = allowedCpus();
@@ -176,7 +177,7 @@ export class Keeper implements Launcher {
   private removeFiles(key: AttemptKey): void {
     const { folder, script, copyNote, login, status } = pathsOf(this.dataDir, key);
     try {
-      for (const path of [folder, script, copyNote]) removeRunFile(path);
+      for (const path of [folder, script, copyNote, stepSocketFolder(login)]) removeRunFile(path);
       for (const path of [login, status]) this.spares.takeBack(path);
     } catch (error) {
       this.warn(`could not remove the files of attempt ${attemptName(key)}: ${messageOf(error)}`);

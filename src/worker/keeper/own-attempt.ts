@@ -15,8 +15,10 @@ import { Family } from './family.js';
 import { FirstProcess, type Launcher } from './first-process.js';
 import { LogRelay } from './log-relay.js';
 import type { Start } from './messages.js';
+import { findLogin } from './paths.js';
 import { writeBeginning } from './status-file.js';
 import { StepRanks, type StepSetting } from './step-ranks.js';
+import { StepSocket } from './step-socket.js';
 
 const shortages = ['EAGAIN', 'ENOMEM', 'EMFILE', 'ENFILE'];
 
@@ -28,6 +30,7 @@ export class OwnAttempt extends Attempt {
   private readonly steps = new Set<StepRanks>();
   private readonly limits: CgroupLimits;
   private relay: LogRelay | undefined;
+  private stepSocket: StepSocket | undefined;
   private wasStopped = false;
 
   constructor(
@@ -70,6 +73,7 @@ export class OwnAttempt extends Attempt {
         this.tolerate('check on', () => this.maybeEnd());
       },
     };
+    if (this.start.login) this.tolerate('open a socket for the steps of', () => this.openStepSocket());
     const step = new StepRanks(number, spec, events, setting, this.keep);
     this.steps.add(step);
     return step;
@@ -125,11 +129,20 @@ export class OwnAttempt extends Attempt {
 
   protected override async conclude(outcome: () => Promise<EndFact> | EndFact): Promise<void> {
     this.family.dismiss();
+    this.stepSocket?.close();
     await super.conclude(outcome);
   }
 
   private get holderPid(): number | undefined {
     return isHolder(this.start.launch) && !this.first.exit ? this.first.pid : undefined;
+  }
+
+  private openStepSocket(): void {
+    const { workers = [], nodeRank = 0 } = this.start.launch;
+    const place = { ...this.key, worker: workers[nodeRank] ?? '' };
+    this.stepSocket ??= new StepSocket(findLogin(this.paths), place, (call, reply) =>
+      this.keep.steps.call(this.key, call, reply),
+    );
   }
 
   private processesWith(steps: readonly StepRanks[]): Process[] {

@@ -32,6 +32,11 @@ export function pathsOf(dataDir: string, key: AttemptKey): AttemptPaths {
   };
 }
 
+/** Where an attempt's launch has written its login. */
+export function findLogin({ folder, login }: AttemptPaths): string {
+  return lstatSync(folder, { throwIfNoEntry: false })?.isSymbolicLink() ? `${readlinkSync(folder)}/login` : login;
+}
+
 /** The attempt that a file in `run` or `output` belongs to. */
 export function keyOfFile(file: string): AttemptKey | undefined {
   const [, id, attempt] = /^([\d_]+)\.(\d+)\.[a-z-]+$/.exec(file) ?? [];
