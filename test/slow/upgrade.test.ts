@@ -197,17 +197,26 @@ suite('beside release 1.0.0', (test) => {
     const xce = await cluster.client();
     await assertSound(cluster, 2);
     await cluster.lead('c1');
-    await work(cluster, xce);
-    for (const isWiped of [false, true]) {
+    // What 1.0.0 does depends on what it finds, so that must not be left to how many entries `work` happens to take.
+    for (const finds of ['only a log', 'a snapshot', 'nothing']) {
+      if (finds === 'a snapshot') {
+        for (let count = 0; count < snapshotEvery; count++) await xce.submit({ command: ['true'], hold: true });
+        await cluster.process('c3').printed(/wrote a snapshot/);
+      }
+      await cluster.converged();
       await cluster.terminate('c3');
-      if (isWiped) rmSync(cluster.dataDir('c3'), { recursive: true });
+      if (finds === 'nothing') rmSync(cluster.dataDir('c3'), { recursive: true });
       cluster.launchers.c3 = old;
       cluster.start('c3');
-      if (isWiped)
+      if (finds === 'only a log') await cluster.process('c3').printed(/is fenced.*unknown to this version/);
+      else if (finds === 'nothing')
         await eventually('a warning', async () => /c3 runs a release/.test(`${(await cluster.status('c1')).warnings}`));
-      else assert.match((await cluster.process('c3').ended).stderr, /upgrade xce/);
+      else {
+        await eventually('1.0.0 to exit', () => cluster.process('c3').code !== undefined);
+        assert.match(cluster.process('c3').stderr, /upgrade xce/);
+      }
       await work(cluster, xce);
-      if (isWiped) assert.equal((await cluster.status('c3')).ready, false);
+      if (finds !== 'a snapshot') assert.equal((await cluster.status('c3')).ready, false);
       await cluster.converged(['c1', 'c2']);
       await restart(cluster, 'c3', current);
       await cluster.converged();
