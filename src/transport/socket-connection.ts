@@ -1,6 +1,7 @@
 import type { Duplex } from 'node:stream';
 import type { WebSocket } from 'ws';
 import type { Connection, Listener } from '../ports/network.js';
+import { PacedSender } from './paced-sender.js';
 
 const defaultPingEveryMs = 2000;
 /** Silence is counted in ticks, not measured, so a stall of our own event loop costs the other end only one. */
@@ -20,6 +21,11 @@ function fitReason(reason: string): Buffer {
   return bytes.subarray(0, bytes.write(reason));
 }
 
+/** A listener that decodes messages itself. They are valid UTF-8. */
+export interface ByteListener extends Omit<Listener, 'onMessage'> {
+  onMessage(bytes: Buffer): void;
+}
+
 export interface SocketRules {
   /** Unsent bytes past which the other end is given up on. */
   readonly sendBufferBytes: number;
@@ -36,7 +42,8 @@ export interface SocketRules {
  * and pongs, which would make an idle owner at the other end look busy.
  */
 export class SocketConnection implements Connection {
-  private listener: Listener | undefined;
+  private readonly sender: PacedSender;
+  private listener: ByteListener | undefined;
   private isOpen = true;
   private silentTicks = 0;
   private timer: NodeJS.Timeout;
@@ -48,9 +55,10 @@ export class SocketConnection implements Connection {
 
   constructor(
     private readonly socket: WebSocket,
-    private readonly stream: Duplex,
+    stream: Duplex,
     private readonly rules: SocketRules,
   ) {
+    this.sender = new PacedSender(socket, stream);
     this.timer = setInterval(() => this.tick(), rules.pingEveryMs ?? defaultPingEveryMs).unref();
     // ws parses the bytes between these two listeners.
     stream.prependListener('data', () => (this.isMidMessage = true));
@@ -58,7 +66,7 @@ export class SocketConnection implements Connection {
     socket.on('message', (data: Buffer, isBinary) => {
       this.isMidMessage = false;
       if (isBinary) this.end('a binary message was received');
-      else if (this.isOpen) this.listener?.onMessage(data.toString());
+      else if (this.isOpen) this.listener?.onMessage(data);
     });
     socket.on('ping', () => (this.isMidMessage = false));
     socket.on('pong', (payload) => {
@@ -76,23 +84,23 @@ export class SocketConnection implements Connection {
   }
 
   listen(listener: Listener): void {
+    this.listener = {
+      onMessage: (bytes) => listener.onMessage(bytes.toString()),
+      onBytes: () => listener.onBytes?.(),
+      onClose: (reason) => listener.onClose(reason),
+    };
+  }
+
+  listenToBytes(listener: ByteListener): void {
     this.listener = listener;
   }
 
   send(text: string): void {
     if (!this.isOpen) return;
-    this.socket.send(text);
-    this.gatherFollowers();
+    this.sender.send(text);
     const { sendBufferBytes } = this.rules;
-    if (this.socket.bufferedAmount > sendBufferBytes)
+    if (this.sender.unsentBytes > sendBufferBytes)
       this.abandon(`over ${sendBufferBytes} bytes were waiting to be sent`);
-  }
-
-  /** The first message of a task goes at once, and any more share one write at its end. */
-  private gatherFollowers(): void {
-    if (this.stream.writableCorked > 0) return;
-    this.stream.cork();
-    process.nextTick(() => this.stream.uncork());
   }
 
   /** Stops reading, so that the sender's buffers fill rather than ours. */
@@ -117,13 +125,14 @@ export class SocketConnection implements Connection {
     clearInterval(this.timer);
     clearTimeout(this.keepaliveTimer);
     this.timer = setTimeout(() => this.socket.terminate(), lingerMs);
+    this.sender.sendRest();
     this.socket.close(normalClosure, fitReason(reason));
     process.nextTick(() => this.listener?.onClose(reason));
   }
 
   private abandon(reason: string): void {
-    this.end(reason);
     this.socket.terminate();
+    this.end(reason);
   }
 
   private noteBytes(): void {

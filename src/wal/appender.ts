@@ -15,8 +15,6 @@ import { encodeFrame, encodeLargeFrame } from './frame.js';
 import { encodeRecord, metadataOf, partsOfRecord, type LogRecord, type Metadata } from './record.js';
 import type { RecoveredLog } from './recovery.js';
 
-const maxSliceMs = 4;
-
 /** The end of the chain of segments. One call at a time. */
 export class Appender {
   segment: number;
@@ -63,16 +61,10 @@ export class Appender {
 
   /** The same, for a frame that takes several turns to encode. */
   appendLarge(record: LogRecord, clock: Clock, done: Done): void {
-    const encoding = encodeLargeFrame(partsOfRecord(record), this.crc);
-    const proceed = (): void => {
-      const deadline = clock.monotonic() + maxSliceMs;
-      let step = encoding.next();
-      while (!step.done && clock.monotonic() < deadline) step = encoding.next();
-      if (!step.done) return clock.defer(proceed);
-      this.crc = step.value.crc;
-      this.write(step.value.bytes, done);
-    };
-    proceed();
+    encodeLargeFrame(partsOfRecord(record), this.crc, clock, ({ bytes, crc }) => {
+      this.crc = crc;
+      this.write(bytes, done);
+    });
   }
 
   /** The successor exists before any segment names it, so one that is named and missing has been lost. */

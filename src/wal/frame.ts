@@ -1,4 +1,5 @@
 import { crc32 } from 'node:zlib';
+import type { Clock } from '../ports/clock.js';
 import type { Disk } from '../ports/disk.js';
 import { piecesOf, type Sliced } from '../protocol/sliced.js';
 
@@ -6,6 +7,9 @@ import { piecesOf, type Sliced } from '../protocol/sliced.js';
 const magic = Buffer.from([0xff, 0x78, 0x63, 0x65]);
 const at = { length: 4, previousCrc: 8, bodyCrc: 12, crc: 16, body: 20 } as const;
 const pieceCharacters = 256 * 1024;
+const maxSliceMs = 4;
+/** A longer body is worth `encodeLargeFrame`. */
+export const largeFrameCharacters = 2 * 1024 * 1024;
 
 export interface Frame {
   readonly bytes: Buffer;
@@ -34,8 +38,24 @@ export function encodeFrame(body: string, previousCrc: number): Frame {
   return withHeader(bytes, crc32(bytes.subarray(at.body)), previousCrc);
 }
 
-/** The same frame, for a body of many megabytes that is given in parts. */
-export function* encodeLargeFrame(parts: readonly string[], previousCrc: number): Sliced<Frame> {
+/** The same frame over several turns, for a body of many megabytes that is given in parts. */
+export function encodeLargeFrame(
+  parts: readonly string[],
+  previousCrc: number,
+  clock: Clock,
+  done: (frame: Frame) => void,
+): void {
+  const encoding = encodeInSlices(parts, previousCrc);
+  clock.defer(function proceed() {
+    const deadline = clock.monotonic() + maxSliceMs;
+    let step = encoding.next();
+    while (!step.done && clock.monotonic() < deadline) step = encoding.next();
+    if (step.done) done(step.value);
+    else clock.defer(proceed);
+  });
+}
+
+function* encodeInSlices(parts: readonly string[], previousCrc: number): Sliced<Frame> {
   const pieces = parts.flatMap((part) => [...piecesOf(part, pieceCharacters)]);
   let size = at.body;
   for (const piece of pieces) {

@@ -1,10 +1,11 @@
-import type { Disk, DiskFile } from '../ports/disk.js';
+import type { Clock } from '../ports/clock.js';
+import type { Disk, DiskFile, Done } from '../ports/disk.js';
 import type { Random } from '../ports/random.js';
 import { messageOf } from '../protocol/errors.js';
 import { snapshotHeaderSchema, type SnapshotHeader } from '../protocol/log-entry.js';
 import type { StoredSnapshot } from './contract.js';
 import { damageUnlessExcused, formatVersion, inOrder, parseVersioned, writeAll, type Step } from './files.js';
-import { bodyOf, encodeFrame, readFrame, type Source } from './frame.js';
+import { bodyOf, encodeFrame, encodeLargeFrame, largeFrameCharacters, readFrame, type Source } from './frame.js';
 
 /** Syncing on the way keeps the last sync, and the log's own behind it, short. */
 const syncEveryBytes = 8 * 1024 * 1024;
@@ -21,6 +22,13 @@ export class SnapshotEncoder {
     const frame = encodeFrame(text, this.crc);
     this.crc = frame.crc;
     return frame.bytes;
+  }
+
+  largeChunk(text: string, clock: Clock, done: (bytes: Buffer) => void): void {
+    encodeLargeFrame([text], this.crc, clock, ({ bytes, crc }) => {
+      this.crc = crc;
+      done(bytes);
+    });
   }
 
   end(): Buffer {
@@ -52,6 +60,7 @@ export function readSnapshot(file: string, source: Source, onChunk: (chunk: stri
 /** Writes one snapshot under a name of its own. It counts only once the log names it. */
 export class SnapshotWriter {
   private readonly disk: Disk;
+  private readonly clock: Clock;
   private readonly name: string;
   private readonly file: DiskFile;
   private readonly encoder = new SnapshotEncoder();
@@ -62,23 +71,28 @@ export class SnapshotWriter {
   private isAborted = false;
 
   constructor(
-    { disk, random }: { readonly disk: Disk; readonly random: Random },
+    { disk, clock, random }: { readonly disk: Disk; readonly clock: Clock; readonly random: Random },
     private readonly header: SnapshotHeader,
     private readonly onFailure: (error: Error) => void,
   ) {
     this.disk = disk;
+    this.clock = clock;
     this.name = `snapshot-${header.lsn}-${random.id()}.snap`;
     this.file = disk.open(this.name);
-    this.enqueue(this.stepsToAppend(this.encoder.begin(header)), () => {});
+    this.enqueue([(next) => this.append(this.encoder.begin(header), next)], () => {});
   }
 
   write(chunk: string, done: () => void): void {
-    this.enqueue(this.stepsToAppend(this.encoder.chunk(chunk)), done);
+    const step: Step = (next) =>
+      chunk.length < largeFrameCharacters
+        ? this.append(this.encoder.chunk(chunk), next)
+        : this.encoder.largeChunk(chunk, this.clock, (bytes) => this.isAborted || this.append(bytes, next));
+    this.enqueue([step], done);
   }
 
   finish(done: (snapshot: StoredSnapshot) => void): void {
     const steps: Step[] = [(next) => this.file.sync(next), (next) => this.disk.syncDirectory(next)];
-    this.enqueue([...this.stepsToAppend(this.encoder.end()), ...steps], () => {
+    this.enqueue([(next) => this.append(this.encoder.end(), next), ...steps], () => {
       this.file.close();
       done({ ...this.header, file: this.name, bytes: this.size });
     });
@@ -91,13 +105,14 @@ export class SnapshotWriter {
     this.disk.remove(this.name);
   }
 
-  private stepsToAppend(bytes: Buffer): Step[] {
+  private append(bytes: Buffer, done: Done): void {
     const position = this.size;
-    const write: Step = (next) => writeAll(this.file, bytes, position, next);
     this.size += bytes.length;
-    if (this.size - this.syncedSize < syncEveryBytes) return [write];
-    this.syncedSize = this.size;
-    return [write, (next) => this.file.sync(next)];
+    const isSyncDue = this.size - this.syncedSize >= syncEveryBytes;
+    if (isSyncDue) this.syncedSize = this.size;
+    writeAll(this.file, bytes, position, (error) =>
+      !error && isSyncDue && !this.isAborted ? this.file.sync(done) : done(error),
+    );
   }
 
   private enqueue(steps: Step[], done: () => void): void {

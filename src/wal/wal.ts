@@ -4,11 +4,11 @@ import type { LogEntry, Position } from '../protocol/log-entry.js';
 import { Appender } from './appender.js';
 import type { StoredSnapshot, Vote, WalObserver } from './contract.js';
 import { asideFolder, changeNames, inOrder, type Step } from './files.js';
+import { largeFrameCharacters } from './frame.js';
 import type { Metadata } from './record.js';
 import type { RecoveredLog } from './recovery.js';
 
 const maxFrameBytes = 16 * 1024 * 1024;
-const largeFrameBytes = 2 * 1024 * 1024;
 const maxSegmentBytes = 8 * 1024 * 1024;
 const idleMs = 200;
 
@@ -191,7 +191,7 @@ export class Wal {
     const record = { header: { ...metadata, from }, entries };
     const steps: Step[] = [
       (done) =>
-        batch.bytes < largeFrameBytes
+        batch.bytes < largeFrameCharacters
           ? this.appender.append(record, done)
           : this.appender.appendLarge(record, this.ports.clock, done),
       ...this.upkeep(batch),

@@ -119,7 +119,7 @@ suite('the write-ahead log', (test) => {
   test('a snapshot replaces the segments that it covers, and must itself be whole', async (context) => {
     const { disk, wal, synced } = await written(context, 7, large);
     const header = { lsn: 6, term: 1, membership: '{}', witness: { lsn: 6, counts: {}, digest: '1:0' } };
-    const writer = new SnapshotWriter({ disk, random: systemRandom }, header, assert.ifError);
+    const writer = new SnapshotWriter({ disk, clock: systemClock, random: systemRandom }, header, assert.ifError);
     for (const chunk of ['one', 'two']) writer.write(chunk, () => {});
     const snapshot = await new Promise<StoredSnapshot>((resolve) => writer.finish(resolve));
     wal.compact(snapshot);

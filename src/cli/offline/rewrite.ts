@@ -21,7 +21,7 @@ import { encodeFrame } from '../../wal/frame.js';
 import { encodeRecord, type LogRecord } from '../../wal/record.js';
 import { SnapshotWriter } from '../../wal/snapshot-file.js';
 import { syncPath } from '../../wal/system-disk.js';
-import { systemRandom as random } from '../daemon/system-ports.js';
+import { systemClock as clock, systemRandom as random } from '../daemon/system-ports.js';
 import { recomputedWitness } from './history.js';
 
 /** A start takes no notice of a name with a dot in front. */
@@ -82,7 +82,7 @@ function writeSnapshot(disk: Disk, { state, term, membership }: Contents): Promi
   const header = { lsn: state.appliedLsn, term, membership: encodeMembership(membership), witness };
   const view = new StateView(state);
   return new Promise((resolve, reject) => {
-    const writer = new SnapshotWriter({ disk, random }, header, reject);
+    const writer = new SnapshotWriter({ disk, clock, random }, header, reject);
     function writeNext(): void {
       const chunk = view.next();
       if (chunk === undefined) writer.finish(resolve);
