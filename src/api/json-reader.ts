@@ -1,9 +1,11 @@
+import { StringDecoder } from 'node:string_decoder';
 import type { Sliced } from '../protocol/sliced.js';
 
 /** Even the worst JSON of this length is parsed and checked within a few turns' time. Longer text is read in slices. */
 export const maxUnslicedLength = 64 * 1024;
 
 const sliceCharacters = 4096;
+const sliceBytes = 64 * 1024;
 /** Far deeper than any valid request. Lists and objects nested deeper are checked, but come back empty. */
 const maxDepth = 16;
 /** Far more fields than any valid request has, and more than a refusal has room to name. */
@@ -27,6 +29,20 @@ export interface ItemReaders {
   readonly run: (items: unknown[], json: string) => void;
   /** Reads one item that fits in no run. */
   readonly long: () => Sliced<void>;
+}
+
+/** UTF-8 as one flat text. Only the last step, a plain copy, grows with the size. */
+export function* decodeInSlices(blocks: readonly Buffer[]): Sliced<string> {
+  const decoder = new StringDecoder();
+  const pieces = [];
+  for (const block of blocks) {
+    for (let start = 0; start < block.length; start += sliceBytes, yield)
+      pieces.push(decoder.write(block.subarray(start, start + sliceBytes)));
+  }
+  pieces.push(decoder.end());
+  const text = pieces.splice(0).join('');
+  yield;
+  return text;
 }
 
 /** Reads JSON a little at a time, and keeps only as much as it is told to. Bad text throws a `SyntaxError`. */

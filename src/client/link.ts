@@ -19,6 +19,8 @@ const pingAfterTicks = 3;
 const silentAfterTicks = 7;
 /** The largest call must fit. */
 const maxBytesInFlight = limits.linesRequestBytes;
+/** A controller reads a frame of this size in one go, and starts on its calls while we encode the next. */
+const maxFrameBytes = 48 * 1024;
 const maxPollsInFlight = clientLimits.callsInFlight / 2;
 
 export interface LinkEvents {
@@ -78,7 +80,7 @@ export class Link {
       if (!this.hasRoomFor(call) || isHeld(call)) break;
       taken += 1;
       if (call.isSettled) continue;
-      if (frame.length > 0 && frameBytes + call.bytes > limits.requestBytes) {
+      if (frame.length > 0 && frameBytes + call.bytes > maxFrameBytes) {
         this.connection.send(encodeBatch('calls', frame));
         frame = [];
         frameBytes = 0;

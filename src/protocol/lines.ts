@@ -6,6 +6,8 @@ import { allAtOnce, type Sliced } from './sliced.js';
 const [quote, backslash, closingBracket] = [0x22, 0x5c, 0x5d];
 /** About how much text lies between two marks, and so how much `at` reads. */
 export const markEveryCharacters = 1024;
+/** How much of one long line is scanned at a time. */
+const scanCharacters = 64 * 1024;
 /** Shorter text is parsed like any other. */
 const minKeptCharacters = 4096;
 /** No other list has this name, and within a string its quotes would be escaped. */
@@ -17,14 +19,17 @@ interface Bookmarks {
   readonly offsets: number[];
 }
 
+/** The first offset from `from` on that holds a closing quote, or else one that is at least `limit` and in no escape. */
+function skipToQuote(text: string, from: number, limit = text.length): number {
+  let at = from;
+  for (let code; at < limit && (code = text.charCodeAt(at)) !== quote;) at += code === backslash ? 2 : 1;
+  if (at >= text.length) throw new Error('a list of lines is cut short');
+  return at;
+}
+
 /** The offset just past the string that opens at `start`. */
 function endOfString(text: string, start: number): number {
-  for (let at = start + 1; at < text.length; at++) {
-    const code = text.charCodeAt(at);
-    if (code === quote) return at + 1;
-    if (code === backslash) at++;
-  }
-  throw new Error('a list of lines is cut short');
+  return skipToQuote(text, start + 1) + 1;
 }
 
 /** A list of at least one string, as `JSON.stringify` prints it. */
@@ -46,7 +51,9 @@ export class Lines {
         nextMark = end + markEveryCharacters;
         yield;
       }
-      end = endOfString(text, end + 1);
+      end += 2;
+      while (text.charCodeAt((end = skipToQuote(text, end, end + scanCharacters))) !== quote) yield;
+      end++;
     }
     return new Lines(text.slice(start, end + 1), length, marks);
   }
@@ -74,28 +81,22 @@ export class Lines {
 
 /** Makes `Lines` of a few lines at a time, with its marks, so that nothing has to scan the whole. */
 export class LinesBuilder {
-  private readonly pieces: string[] = [];
+  /** Grown by `+=`, which copies nothing until the text is read as part of its entry. */
+  private json = '';
   private readonly marks: Bookmarks = { indexes: [], offsets: [] };
-  private characters = 0;
   private length = 0;
 
   /** Joined, `printed` is `count` lines as `JSON.stringify` prints them, without the brackets. */
   add(printed: readonly string[], count: number): void {
-    this.append(this.length === 0 ? '[' : ',');
+    this.json += this.length === 0 ? '[' : ',';
     this.marks.indexes.push(this.length);
-    this.marks.offsets.push(this.characters);
-    for (const piece of printed) this.append(piece);
+    this.marks.offsets.push(this.json.length);
+    for (const piece of printed) this.json += piece;
     this.length += count;
   }
 
   finish(): Lines {
-    this.append(']');
-    return new Lines(this.pieces.join(''), this.length, this.marks);
-  }
-
-  private append(piece: string): void {
-    this.pieces.push(piece);
-    this.characters += piece.length;
+    return new Lines(`${this.json}]`, this.length, this.marks);
   }
 }
 

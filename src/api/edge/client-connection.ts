@@ -14,7 +14,7 @@ import type { Sliced } from '../../protocol/sliced.js';
 import { agreeVersion, describeVersionGap, type VersionRange } from '../../protocol/version.js';
 import type { SocketConnection } from '../../transport/socket-connection.js';
 import type { Caller } from '../contract.js';
-import { maxUnslicedLength } from '../json-reader.js';
+import { decodeInSlices, maxUnslicedLength } from '../json-reader.js';
 import { longReadsOf, type Party, type Turns } from '../turns.js';
 import { printWithin } from './answer-text.js';
 import type { Backend } from './context.js';
@@ -30,8 +30,11 @@ const answerTooLarge = failure('too_large', `the answer is over ${maxReplyBytes}
 const stopping = 'the controller is stopping';
 
 interface Arrival extends Holding {
-  readonly text: string;
-  readonly bytes: number;
+  readonly bytes: Buffer;
+}
+
+function* readLarge({ bytes }: Arrival): Sliced<ClientFrame | undefined> {
+  return yield* readLargeFrame(yield* decodeInSlices([bytes]), bytes.length);
 }
 
 /** One client's connection: its calls go to the service, and the replies of one turn leave in one frame. */
@@ -59,7 +62,7 @@ export class ClientConnection {
   ) {
     this.party = { owner: caller.owner, connection: this };
     this.turns = backend.service.turns;
-    connection.listen({ onMessage: (text) => this.accept(text), onClose: () => this.onClosed() });
+    connection.listenToBytes({ onMessage: (bytes) => this.accept(bytes), onClose: () => this.onClosed() });
   }
 
   /** Takes no more calls, and closes once those in flight are answered. */
@@ -70,10 +73,10 @@ export class ClientConnection {
   }
 
   /** A frame that has to wait for its turn holds up the socket behind it, so a flood stays with its sender. */
-  private accept(text: string): void {
-    const arrival = { owner: this.caller.owner, text, bytes: Buffer.byteLength(text) };
+  private accept(bytes: Buffer): void {
+    const arrival = { owner: this.caller.owner, bytes };
     // The frame is unparsed, so its calls cannot be refused one by one. The client resends them under the same keys.
-    if (!intakeOf(this.backend.service).hold(arrival, arrival.bytes)) return this.close(intakeFull.error.message);
+    if (!intakeOf(this.backend.service).hold(arrival, bytes.length)) return this.close(intakeFull.error.message);
     if (this.inbox.push(arrival) === 1) this.readOn();
     if (this.inbox.length > 0) this.connection.pause();
   }
@@ -81,12 +84,12 @@ export class ClientConnection {
   private readOn(): void {
     const [arrival] = this.inbox;
     if (!arrival) return;
-    if (arrival.text.length > maxUnslicedLength) void this.receiveLarge(arrival);
+    if (arrival.bytes.length > maxUnslicedLength) void this.receiveLarge(arrival);
     else this.turns.take(this.party, () => this.receiveSmall(arrival));
   }
 
   private receiveSmall(arrival: Arrival): void {
-    const message = decodeClientMessage(arrival.text);
+    const message = decodeClientMessage(arrival.bytes.toString());
     if (message?.type !== 'calls') this.receive(message);
     else if (this.takesCalls()) for (const call of message.calls) this.start(call);
     this.dropFrame(arrival);
@@ -96,7 +99,7 @@ export class ClientConnection {
   private async receiveLarge(arrival: Arrival): Promise<void> {
     const reading = longReadsOf(arrival.owner);
     try {
-      const frame = await this.turns.complete(reading, readLargeFrame(arrival.text, arrival.bytes));
+      const frame = await this.turns.complete(reading, readLarge(arrival));
       if (frame?.type !== 'calls') return this.receive(frame);
       for (const read of frame.readers) {
         if (!this.takesCalls()) return;

@@ -1,4 +1,3 @@
-import { StringDecoder } from 'node:string_decoder';
 import type { FastifyRequest } from 'fastify';
 import { z } from 'zod';
 import { messageOf } from '../../protocol/errors.js';
@@ -7,7 +6,7 @@ import { limits, sizeLimit } from '../../protocol/limits.js';
 import type { Operation } from '../../protocol/operations.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
 import type { Sliced } from '../../protocol/sliced.js';
-import { JsonReader, maxUnslicedLength } from '../json-reader.js';
+import { decodeInSlices, JsonReader, maxUnslicedLength } from '../json-reader.js';
 import type { Body } from './http-body.js';
 import { readLargeInput, type LargeInput } from './large-requests.js';
 
@@ -36,15 +35,7 @@ function coerce(schema: unknown, value: unknown): unknown {
 }
 
 function* parseLargeBody({ blocks, bytes }: Body): Sliced<LargeInput> {
-  const decoder = new StringDecoder();
-  const pieces = [];
-  for (const block of blocks) {
-    pieces.push(decoder.write(block));
-    yield;
-  }
-  pieces.push(decoder.end());
-  const reader = new JsonReader(pieces.splice(0).join(''));
-  yield;
+  const reader = new JsonReader(yield* decodeInSlices(blocks));
   const large = yield* readLargeInput(reader, bytes);
   reader.expectEnd();
   return large;
