@@ -9,7 +9,7 @@ import type { StepAnswer, StepCall } from '../protocol/steps.js';
 import type { Telemetry } from '../protocol/telemetry.js';
 import type { AttemptKey } from '../protocol/worker-messages.js';
 import { type Applied, applyCommittedEntry } from '../state/apply.js';
-import { witnessOf } from '../state/digest.js';
+import { prepareWitness, witnessOf } from '../state/digest.js';
 import { type Command, decodeEntry, encodeEntry } from '../state/entries.js';
 import { upgradeTo } from '../state/levels.js';
 import { StateLoader, StateView } from '../state/snapshot.js';
@@ -35,6 +35,7 @@ export const jobMachine: StateMachine<State, Applied> = {
   apply: applyCommittedEntry,
   decode: decodeEntry,
   digest: witnessOf,
+  prepareDigest: prepareWitness,
   snapshot: (state) => new StateView(state),
   restore: () => new StateLoader(),
   upgrade: (level, at) => encodeEntry(upgradeTo(level), at),

@@ -1,5 +1,6 @@
 import { hash } from 'node:crypto';
 import type { Witness } from '../protocol/log-entry.js';
+import type { Sliced } from '../protocol/sliced.js';
 import type { State } from './state.js';
 import type { AnyTable } from './table.js';
 
@@ -10,6 +11,11 @@ export interface Summary {
   readonly appliedLsn: number;
   readonly nextJobId: number;
   readonly tables: ReadonlyMap<string, Pick<AnyTable, 'size' | 'checksum'>>;
+}
+
+/** What would make the next `witnessOf` slow, if anything. Only a job's row can be many megabytes long. */
+export function prepareWitness({ jobs: { checksum } }: State): Sliced<void> | undefined {
+  return checksum.isBehind ? checksum.catchUp() : undefined;
 }
 
 /** Empty tables are left out, so a version that adds one still agrees with its predecessor. */

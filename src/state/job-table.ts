@@ -24,11 +24,16 @@ const bytesPerRangeCharacter = 16;
  */
 export class JobTable extends Table<number, JobRow> {
   private readonly outlines = new Map<number, JobRow>();
+  private outlinesBytes = 0;
+
+  override get bytes(): number {
+    return super.bytes + this.outlinesBytes;
+  }
 
   override put(row: JobRow): void {
     this.store(
       row,
-      printAroundLines(row.spec, (spec) => ({ ...row, spec })),
+      printAroundLines(row.spec, (spec) => (spec === row.spec ? row : { ...row, spec })),
     );
   }
 
@@ -50,12 +55,12 @@ export class JobTable extends Table<number, JobRow> {
     this.forgetOutline(row.id);
     if (text.length < largeRowLength) return;
     this.outlines.set(row.id, outlineOf(row, text));
-    this.bytes += bytesOfOutline(row);
+    this.outlinesBytes += bytesOfOutline(row);
   }
 
   private forgetOutline(id: number): void {
     const outline = this.outlines.get(id);
-    if (outline && this.outlines.delete(id)) this.bytes -= bytesOfOutline(outline);
+    if (outline && this.outlines.delete(id)) this.outlinesBytes -= bytesOfOutline(outline);
   }
 }
 

@@ -1,12 +1,13 @@
 import { z } from 'zod';
 import type { Witness } from '../protocol/log-entry.js';
+import { allAtOnce } from '../protocol/sliced.js';
 import { NewerFormat } from '../protocol/version.js';
+import { Checksum } from './checksum.js';
 import { witnessOf } from './digest.js';
 import { State } from './state.js';
-import { Checksum } from './table.js';
+import type { AnyTable } from './table.js';
 
 const chunkBytes = 256 * 1024;
-const hugeRowBytes = 2 * 1024 * 1024;
 const countersChunk = 'counters';
 const countersSchema = z.object({ nextJobId: z.int().min(1), lastEventLsn: z.int().optional() });
 
@@ -15,14 +16,14 @@ export class StateView {
   /** The witness from the tables' running checksums, to compare with `recomputed`. */
   readonly witness: Witness;
   private readonly counters: z.infer<typeof countersSchema>;
-  private readonly tables: Map<string, { readonly texts: string[]; readonly checksum: Checksum; size: number }>;
+  private readonly tables: Map<string, { readonly texts: Iterable<string>; readonly checksum: Checksum; size: number }>;
   private readonly chunks = this.generateChunks();
 
   constructor(state: State) {
     this.witness = witnessOf(state);
     this.counters = { nextJobId: state.nextJobId, lastEventLsn: state.lastEventLsn };
     this.tables = new Map(
-      [...state.tables].map(([name, table]) => [name, { texts: table.texts(), checksum: new Checksum(), size: 0 }]),
+      [...state.tables].map(([name, table]) => [name, { texts: table.view(), checksum: new Checksum(), size: 0 }]),
     );
   }
 
@@ -40,17 +41,24 @@ export class StateView {
     for (const [name, table] of this.tables) {
       let chunk = name;
       for (const text of table.texts) {
+        table.checksum.add(text);
         // A chunk with no rows is a pause, in which heartbeats get their turn.
-        if (text.length <= hugeRowBytes) table.checksum.add(text);
-        else for (const steps = table.checksum.addInSlices(text, hugeRowBytes); !steps.next().done;) yield name;
+        if (table.checksum.isBehind) for (const steps = table.checksum.catchUp(); !steps.next().done;) yield name;
         table.size++;
         chunk += `\n${text}`;
-        if (chunk.length < chunkBytes && table.size < table.texts.length) continue;
+        if (chunk.length < chunkBytes) continue;
         yield chunk;
         chunk = name;
       }
+      if (chunk !== name) yield chunk;
     }
   }
+}
+
+/** Long rows are hashed as they come, or all that work would fall on the digest at the end. */
+function loadRows(table: AnyTable, texts: readonly string[]): void {
+  for (const text of texts) table.load(text);
+  allAtOnce(table.checksum.catchUp());
 }
 
 /** Builds a state from a view's chunks. Its digest comes from the rows as they arrive. */
@@ -62,7 +70,7 @@ export class StateLoader {
   add(chunk: string): void {
     const [name = '', ...texts] = chunk.split('\n');
     const table = this.state.tables.get(name);
-    if (table) for (const text of texts) table.load(text);
+    if (table) loadRows(table, texts);
     else if (name === countersChunk) this.counters = countersSchema.parse(JSON.parse(texts.join()));
     else
       throw new NewerFormat(

@@ -14,6 +14,7 @@ import {
 } from './job.js';
 import type * as rows from './rows.js';
 import { type AnyTable, Table } from './table.js';
+import { TaskTexts } from './task-texts.js';
 
 export function receiptKey({ owner, key }: Pick<rows.ReceiptRow, 'owner' | 'key'>): string {
   return `${owner} ${key}`;
@@ -99,16 +100,19 @@ export class State {
       this.index.catalog.followAttempts(before, after);
     },
   });
-  readonly tasks = new Table<string, rows.ProgressRow>({
-    keyOf: (task) => task.id,
-    overheadBytes: 150,
-    onChange: (before, after) => {
-      const row = this.jobs.get(parseInt((after ?? before)?.id ?? ''));
-      if (before) this.index.countTask(row, before, -1);
-      if (after) this.index.countTask(row, after, 1);
-      this.index.catalog.followAttempts(before, after);
+  readonly tasks = new Table<string, rows.ProgressRow>(
+    {
+      keyOf: (task) => task.id,
+      overheadBytes: 150,
+      onChange: (before, after) => {
+        const row = this.jobs.get(parseInt((after ?? before)?.id ?? ''));
+        if (before) this.index.countTask(row, before, -1);
+        if (after) this.index.countTask(row, after, 1);
+        this.index.catalog.followAttempts(before, after);
+      },
     },
-  });
+    new TaskTexts(),
+  );
   readonly dependencies: Table<string, rows.DependencyRow> = new Table<string, rows.DependencyRow>({
     keyOf: dependencyKey,
     overheadBytes: 680,

@@ -30,6 +30,7 @@ export class ApplyPump {
   private readonly actor: Actor<typeof applyPumpChart>;
   private waiters: { readonly lsn: number; readonly reply: Reply }[] = [];
   private decoding: { readonly lsn: number; readonly steps: Sliced<unknown>; result?: unknown } | undefined;
+  private digesting: Sliced<void> | undefined;
   private lastWitness: Witness | undefined;
 
   constructor(
@@ -43,7 +44,7 @@ export class ApplyPump {
   ) {
     let slices = 0;
     const logic = implement(applyPumpChart, {
-      guards: { hasBacklog: () => this.state.appliedLsn < commits.committedLsn },
+      guards: { hasBacklog: () => this.state.appliedLsn < commits.committedLsn || this.isDigesting },
       actions: {
         // Deferred, so that no reply or listener runs inside the handling of an acknowledgement.
         scheduleSlice: () => {
@@ -57,9 +58,18 @@ export class ApplyPump {
     this.actor = supervisor.spawn(logic, 'applyPump', scope.fail).start();
   }
 
-  /** Cached, since every WAL frame carries the witness and it changes only when an entry is applied. */
+  /** The last entry left a long row to hash. No other is applied until that is done. */
+  get isDigesting(): boolean {
+    return this.digesting !== undefined;
+  }
+
+  /**
+   * Cached, since every WAL frame carries the witness and it changes only when an entry is applied. While `isDigesting`
+   * it may be that of an earlier LSN.
+   */
   get witness(): Witness {
-    if (this.lastWitness?.lsn !== this.state.appliedLsn) this.lastWitness = this.machine.digest(this.state);
+    if (!this.lastWitness || (this.lastWitness.lsn !== this.state.appliedLsn && !this.isDigesting))
+      this.lastWitness = this.machine.digest(this.state);
     return this.lastWitness;
   }
 
@@ -72,7 +82,7 @@ export class ApplyPump {
   }
 
   replaceState(state: ReplicatedState): void {
-    [this.state, this.lastWitness] = [state, undefined];
+    [this.state, this.lastWitness, this.digesting] = [state, undefined, undefined];
     this.commits.abandonReplies();
     this.actor.send({ type: 'stateReplaced' });
     this.releaseWaiters();
@@ -90,7 +100,9 @@ export class ApplyPump {
     const deadline = scope.clock.monotonic() + maxSliceMs;
     const lastLsn = Math.min(commits.committedLsn, state.appliedLsn + maxSliceEntries);
     const batch: AppliedEntry[] = [];
-    for (let lsn = state.appliedLsn + 1; lsn <= lastLsn; lsn++) {
+    while (this.digesting && scope.clock.monotonic() <= deadline)
+      if (this.digesting.next().done) this.digesting = undefined;
+    for (let lsn = state.appliedLsn + 1; lsn <= lastLsn && !this.digesting; lsn++) {
       const entry = store.log.entryAt(lsn);
       try {
         const isLarge = entry.kind === 'data' && entry.payload.length > largeEntryCharacters;
@@ -101,6 +113,7 @@ export class ApplyPump {
         // The state may be half changed, so nobody is told of anything that would make them read it.
         return scope.diverge(`entry ${lsn} cannot be applied: ${messageOf(error)}`);
       }
+      this.digesting = machine.prepareDigest?.(state);
       if (entry.kind === 'noop') this.listener.onNoop();
       if (scope.clock.monotonic() > deadline) break;
     }

@@ -45,6 +45,8 @@ export interface StateMachine<
   /** Reads a large payload ahead of `apply`, which is given the result. */
   decode(payload: string): Sliced<unknown>;
   digest(state: State): Witness;
+  /** Asked after each entry: the work that would otherwise make the next `digest` slow, if there is any. */
+  prepareDigest?(state: State): Sliced<void> | undefined;
   snapshot(state: State): StateReader;
   /** With no chunks, it gives the empty state. */
   restore(): StateBuilder<State>;

@@ -24,7 +24,7 @@ export const nowhere: PlaceInLog = {
 
 /** The part of a status that can still be shown after the log has been closed. */
 export function placeInLog({ store, commits, pump }: Replica): PlaceInLog {
-  const { state, machine } = pump;
+  const { state, witness } = pump;
   const unknown = { mode: null, ackedLsn: null, knownLevel: null, clockSkewMs: null };
   return {
     clusterId: store.membership?.cluster.id ?? null,
@@ -32,9 +32,9 @@ export function placeInLog({ store, commits, pump }: Replica): PlaceInLog {
     term: store.term,
     lastLsn: store.log.lastLsn,
     committedLsn: commits.committedLsn,
-    appliedLsn: state.appliedLsn,
+    appliedLsn: witness.lsn,
     snapshotLsn: store.snapshotLsn,
-    digest: machine.digest(state).digest,
+    digest: witness.digest,
     members: store.members.map(({ name: id, address, voter }) => ({ id, address, voter, ...unknown })),
   };
 }
