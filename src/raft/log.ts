@@ -43,7 +43,12 @@ export class Log {
 
   /** The size of the entries after `lsn` up to `throughLsn`, of those still held. */
   bytesAfter(lsn: number, throughLsn = this.lastLsn): number {
-    return (this.totals[throughLsn - this.base.lsn] ?? 0) - (this.totals[Math.max(0, lsn - this.base.lsn)] ?? 0);
+    return this.bytesThrough(throughLsn) - this.bytesThrough(Math.max(lsn, this.base.lsn));
+  }
+
+  /** A running size, from where this log began or was last restarted. Forgetting entries does not lower it. */
+  bytesThrough(lsn: number): number {
+    return this.totals[lsn - this.base.lsn] ?? 0;
   }
 
   /** Entries after `lsn` up to `maxBytes`, but always one if there is any. */

@@ -59,6 +59,28 @@ suite('snapshots and retention', (test) => {
     assert.ok(a.jobs().every(({ name }) => name !== 'stray'));
   });
 
+  test('between snapshots applied entries leave memory, unless an absent member needs them', () => {
+    const cluster = SimCluster.formed({ settings: { snapshotEvery: 1000 } });
+    const [leader, follower, absent] = cluster.roles();
+    const heldMiB = ({ controller }: typeof leader) =>
+      controller.consensus.lifecycle.replica!.store.log.bytesAfter(0) / 2 ** 20;
+    const submitMiB = (count: number) => {
+      while (count-- > 0) cluster.submit({ script: 'x'.repeat(1_000_000) });
+      cluster.advance(500);
+    };
+    absent.kill();
+    submitMiB(12);
+    assert.ok(heldMiB(leader) > 11 && heldMiB(follower) < 10);
+    absent.start();
+    cluster.settle();
+    submitMiB(5);
+    assert.ok(heldMiB(leader) < 10);
+    for (const node of cluster.nodes) node.restart();
+    cluster.settle();
+    assert.deepEqual(cluster.logged('info', /snapshot/), []);
+    for (const node of cluster.nodes) assert.equal(node.jobs().length, 17);
+  });
+
   test('a key outlasts a snapshot and a restart', () => {
     const cluster = SimCluster.formed({ workers: 1, settings: { snapshotEvery: 5 } });
     const [a, b, c] = cluster.roles();

@@ -100,6 +100,7 @@ export class Replica {
     });
     this.snapshots = new Snapshots(scope, store, commits, pump, recovered.snapshot?.bytes ?? 0, {
       neededAfterLsn: () => this.role?.leadership?.standbys.neededAfterLsn() ?? Infinity,
+      ackedByAllLsn: () => this.role?.leadership?.standbys.ackedByAllLsn() ?? Infinity,
       onInstalled: () => this.snapshotInstalled(),
     });
     this.time = new ClusterTime(scope.clock, store, () => pump.state.latestAt);
@@ -171,6 +172,7 @@ export class Replica {
     for (const applied of batch) this.commits.deliver(applied);
     if (this.pump.isTrusted) observer.onPublished(batch);
     this.snapshots.maybeTake();
+    this.snapshots.maybeTrimLog();
   }
 
   private snapshotInstalled(): void {

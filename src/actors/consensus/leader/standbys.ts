@@ -78,6 +78,11 @@ export class Standbys {
     return Math.min(...[...this].map((standby) => standby.needsAfterLsn));
   }
 
+  /** Every standby, connected or not, has acknowledged the log up to here. */
+  ackedByAllLsn(): number {
+    return Math.min(...[...this].map((standby) => standby.progress.ackedLsn));
+  }
+
   /** The named voter, or else the one furthest along, provided that it could lead at once. */
   successor(name: string | undefined): Member | undefined {
     return [...this]

@@ -15,10 +15,14 @@ const logBytesPerSnapshotByte = 0.25;
 const minLogBytes = 16 * 1024 * 1024;
 /** How much compacted log a leader keeps in memory for standbys that are catching up, as a share of `--max-state`. */
 const maxRetainedShare = 0.25;
+/** Applied entries leave memory in lots of this size, and at least one lot stays. */
+const trimBytes = 4 * 1024 * 1024;
 
 export interface SnapshotListener {
   /** The oldest LSN after which a connected standby still needs the log. */
   neededAfterLsn(): number;
+  /** On a leader, no member needs the log up to here. */
+  ackedByAllLsn(): number;
   /** The leader's snapshot has replaced the state. */
   onInstalled(): void;
 }
@@ -26,6 +30,10 @@ export interface SnapshotListener {
 /** Writes this node's own snapshots and compacts the log behind them, and installs the leader's. */
 export class Snapshots {
   private writer: SnapshotWriter | undefined;
+  /** The log's `bytesThrough` at the latest snapshot. */
+  private coveredBytes = 0;
+  /** The next trim forgets the log up to here. */
+  private trimLsn = 0;
 
   constructor(
     private readonly scope: Scope,
@@ -41,7 +49,16 @@ export class Snapshots {
   }
 
   maybeTake(): void {
-    if (!this.writer && this.pump.isTrusted && this.isDue()) this.take();
+    if (!this.writer && this.pump.isTrusted && !this.pump.isDigesting && this.isDue()) this.take();
+  }
+
+  /** Between the snapshots of a large state, the log grows far beyond what is worth holding in memory as well. */
+  maybeTrimLog(): void {
+    const { log, durableLsn } = this.store;
+    const { isTrusted, state } = this.pump;
+    if (!isTrusted || log.bytesAfter(this.trimLsn, state.appliedLsn) < trimBytes) return;
+    log.forgetThrough(Math.min(this.trimLsn, durableLsn, this.listener.ackedByAllLsn()));
+    this.trimLsn = state.appliedLsn;
   }
 
   abort(): void {
@@ -54,7 +71,7 @@ export class Snapshots {
     const receiver = new SnapshotReceiver(scope, pump.machine, begin, leader, (snapshot, state) => {
       const { lsn } = snapshot;
       // A divergent state is replaced even by an older one, so long as our log reaches back to it.
-      const floorLsn = pump.isTrusted ? pump.state.appliedLsn : store.snapshotLsn;
+      const floorLsn = pump.isTrusted ? pump.state.appliedLsn : Math.max(store.snapshotLsn, store.log.base.lsn);
       if (lsn < floorLsn) return receiver.reject(`it ends at LSN ${lsn}, before our ${floorLsn}`);
       receiver.keep();
       this.install(snapshot, state);
@@ -71,6 +88,7 @@ export class Snapshots {
     this.lastSnapshotBytes = bytes;
     if (!store.log.holds(snapshot)) commits.truncatedFrom(0);
     store.install(snapshot);
+    [this.coveredBytes, this.trimLsn] = [store.log.bytesThrough(lsn), lsn];
     pump.replaceState(state);
     commits.advanceTo(lsn);
     scope.logger.info({ lsn, bytes }, 'installed a snapshot from the leader');
@@ -82,18 +100,21 @@ export class Snapshots {
     if (scope.settings.snapshotEvery !== null)
       return state.appliedLsn - store.snapshotLsn >= scope.settings.snapshotEvery;
     const dueBytes = Math.max(minLogBytes, this.lastSnapshotBytes * logBytesPerSnapshotByte);
-    return store.log.bytesAfter(store.snapshotLsn, state.appliedLsn) >= dueBytes;
+    return store.log.bytesThrough(state.appliedLsn) - this.coveredBytes >= dueBytes;
   }
 
   private take(): void {
     const copy = this.copy();
     const writer = new SnapshotWriter(this.scope, copy.header, this.scope.fail);
     const writeNext = (): void => {
+      if (this.writer !== writer) return;
       const chunk = copy.next();
-      if (chunk !== undefined) writer.write(chunk, writeNext);
+      // A short write is answered within the same turn, so the deferral is what lets heartbeats through.
+      if (chunk !== undefined) writer.write(chunk, () => this.scope.clock.defer(writeNext));
       else if (copy.verify()) writer.finish((stored) => this.compact(stored));
     };
     this.writer = writer;
+    this.coveredBytes = this.store.log.bytesThrough(copy.header.lsn);
     writeNext();
   }
 
