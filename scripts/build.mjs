@@ -13,6 +13,7 @@ if (values.types) {
   const tsc = ['node_modules/typescript/bin/tsc', '-p', 'tsconfig.build.json', '--outDir', `${values.out}/types`];
   execFileSync(process.execPath, tsc, { stdio: 'inherit' });
 }
+const { dependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
 const forNode = { outdir: values.out, bundle: true, platform: 'node', target: 'node20', logLevel: 'warning' };
 
 /** Commander and ws require these as they load, and most commands never use them. */
@@ -32,6 +33,14 @@ function licencesOf(libraries) {
   const licences = libraries.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
   return `/* Includes:\n\n${licences.join('\n')}*/`;
 }
+
+const licenceOfXState = {
+  name: 'licence-of-xstate',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /xstate[/\\]dist[/\\]StateMachine-/ }, ({ path }) => ({
+      contents: `/*! xstate\n\n${readFileSync('node_modules/xstate/LICENSE', 'utf8')}*/\n${readFileSync(path, 'utf8')}`,
+    })),
+};
 
 /** One file with its two libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
 async function buildEveryday() {
@@ -85,7 +94,11 @@ await build({
   format: 'esm',
   outExtension: { '.js': '.mjs' },
   splitting: true,
-  packages: 'external',
+  // Every submit steps a chart, and in one file XState's parts call each other directly.
+  external: Object.keys(dependencies).filter((name) => name !== 'xstate'),
+  mainFields: ['module', 'main'],
+  conditions: ['module'],
+  plugins: [licenceOfXState],
 });
 await build({
   entryPoints: ['src/dashboard/main.tsx', 'src/dashboard/style.css'],
