@@ -1,5 +1,6 @@
 import type { Client } from '../../src/client/index.js';
 import { defaultQueue } from '../../src/protocol/queues.js';
+import { cpusPerWorker, type Fleet } from '../systems/fleet.js';
 import type { ClientWriter, XceCluster } from '../systems/xce.js';
 import { until } from '../until.js';
 import { writeMany } from './closed-loop.js';
@@ -8,6 +9,17 @@ import { writeMany } from './closed-loop.js';
 export async function buildBacklog(writer: ClientWriter, count: number): Promise<void> {
   await writer.client.pauseQueue(defaultQueue);
   await writeMany(writer, count);
+}
+
+/** Each worker is over half full, and each waiting job is of its own kind and needs over half a worker. */
+export async function buildBlockedBacklog(client: Client, fleet: Fleet, kinds: number): Promise<void> {
+  const job = { command: ['true'], cpus: cpusPerWorker / 2 + 1 };
+  await client.submit({ ...job, array: { range: `1-${fleet.size}` } });
+  await until('every worker to have a job', () => fleet.heldJobs === fleet.size);
+  await client.pauseQueue(defaultQueue);
+  const specs = Array.from({ length: kinds }, (_, kind) => ({ ...job, timeLimitMs: 3_600_000 + kind }));
+  await Promise.all(specs.map((spec) => client.submit(spec)));
+  await client.resumeQueue(defaultQueue);
 }
 
 export async function runBacklog(client: Client): Promise<void> {

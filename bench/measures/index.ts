@@ -7,7 +7,8 @@ import { pending } from './pending.js';
 import { show } from './show.js';
 import { stalls } from './stalls.js';
 import { submitMeasures } from './submit.js';
-import { workers } from './workers.js';
+import { array, tasks } from './tasks.js';
+import { crowd, workers } from './workers.js';
 
 /** In the order of the report. */
 export const measures: readonly Measure[] = [
@@ -17,6 +18,9 @@ export const measures: readonly Measure[] = [
   pending,
   million,
   workers,
+  crowd,
+  tasks,
+  array,
   facts,
   stalls,
   show,

@@ -3,7 +3,7 @@ import { defaultSettings } from '../../src/actors/settings.js';
 import type { Client } from '../../src/client/index.js';
 import { messageOf } from '../../src/protocol/errors.js';
 import { limits } from '../../src/protocol/limits.js';
-import { defaultQueue } from '../../src/protocol/queues.js';
+import { buildBlockedBacklog } from '../load/backlog.js';
 import {
   crowdedFrame,
   millionLines,
@@ -17,7 +17,7 @@ import {
 } from '../load/worst-requests.js';
 import { atMost, type Row } from '../report/result.js';
 import { median, rounded } from '../report/statistics.js';
-import { cpusPerWorker, Fleet } from '../systems/fleet.js';
+import { Fleet } from '../systems/fleet.js';
 import { XceCluster } from '../systems/xce.js';
 import type { Measure, Trial } from '../trial.js';
 import { until } from '../until.js';
@@ -70,17 +70,10 @@ async function readBackup({ client }: Site): Promise<void> {
   for (let index = 1; !piece.isLast; index++) piece = await client.call('readBackup', { handle: piece.handle, index });
 }
 
-/** Each worker is over half full, and each waiting job is of its own kind and needs over half a worker. */
 async function blockJobs({ trial, client, startFleet }: Site): Promise<{ fleet: Fleet; size: number }> {
   const size = trial.size(2000, 50);
-  const job = { command: ['true'], cpus: cpusPerWorker / 2 + 1 };
   const fleet = await startFleet(size);
-  await client.submit({ ...job, array: { range: `1-${size}` } });
-  await until('every worker to have a job', () => fleet.heldJobs === size);
-  await client.pauseQueue(defaultQueue);
-  const kinds = Array.from({ length: trial.size(1000, 50) }, (_, kind) => ({ ...job, timeLimitMs: 3_600_000 + kind }));
-  await Promise.all(kinds.map((spec) => client.submit(spec)));
-  await client.resumeQueue(defaultQueue);
+  await buildBlockedBacklog(client, fleet, trial.size(1000, 50));
   return { fleet, size };
 }
 

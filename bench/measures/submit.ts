@@ -95,7 +95,7 @@ export const submitMeasures = [
     title: 'Submits through the client, 512 in flight',
     inFlight: 512,
     figure: 'perSecond',
-    target: atLeast(2),
+    target: atLeast(3),
   }),
   contest({
     ...throughClients,
@@ -103,7 +103,7 @@ export const submitMeasures = [
     title: 'Submits through the client, 64 in flight',
     inFlight: 64,
     figure: 'perSecond',
-    target: atLeast(1.5),
+    target: atLeast(2.5),
   }),
   contest({
     ...throughClients,
@@ -111,7 +111,7 @@ export const submitMeasures = [
     title: 'Median latency, 1 in flight',
     inFlight: 1,
     figure: 'medianMs',
-    target: atMost(1.25),
+    target: atMost(1),
   }),
   contest({
     ...overHttp,

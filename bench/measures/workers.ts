@@ -1,31 +1,18 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { Client } from '../../src/client/index.js';
 import { defaultSettings } from '../../src/actors/settings.js';
-import { buildBacklog, expectSucceeded, runBacklog, untilIdle } from '../load/backlog.js';
+import { buildBacklog, buildBlockedBacklog, expectSucceeded, runBacklog, untilIdle } from '../load/backlog.js';
 import { writeMany } from '../load/closed-loop.js';
 import { pagesOfJobs } from '../load/listing.js';
 import { secondsTaken } from '../load/stopwatch.js';
 import { atLeast, atMost } from '../report/result.js';
 import { median, rounded } from '../report/statistics.js';
-import { cpusPerWorker, Fleet } from '../systems/fleet.js';
-import { XceCluster, type ClientWriter } from '../systems/xce.js';
+import { cpusPerWorker } from '../systems/fleet.js';
+import { withFleet, type Site } from '../systems/site.js';
 import type { Measure, Trial } from '../trial.js';
 import { until } from '../until.js';
 
 const fewWorkers = 10;
-
-interface Site {
-  readonly cluster: XceCluster;
-  readonly writer: ClientWriter;
-  readonly fleet: Fleet;
-  readonly size: number;
-}
-
-async function withFleet<T>(trial: Trial, size: number, use: (site: Site) => Promise<T>): Promise<T> {
-  await using cluster = await XceCluster.start(trial);
-  await using writer = await cluster.writer();
-  await using fleet = await Fleet.start(cluster, size);
-  return await use({ cluster, writer, fleet, size });
-}
 
 /** Jobs a second, from a backlog to their ends. */
 async function dispatchRate(trial: Trial, { cluster, writer }: Site): Promise<number> {
@@ -46,18 +33,24 @@ async function countLost(client: Client): Promise<number> {
   return lost.size;
 }
 
-/** Kills the leader while every CPU of every worker has a job. */
-async function failOver({ cluster, writer, fleet, size }: Site): Promise<{ lost: number; rejoinSeconds: number }> {
-  fleet.holdJobs();
-  await writeMany(writer, size * cpusPerWorker);
-  await until('every CPU to have a job', () => fleet.heldJobs === size * cpusPerWorker);
+/** Returns the seconds until every worker has rejoined, or until their grace is over. */
+async function killLeader({ cluster, fleet }: Site): Promise<number> {
   const leader = await cluster.leader();
   const { term } = await leader.status();
   await leader.end();
   const graceEndsAt = performance.now() + defaultSettings.workerGraceMs;
-  const rejoinSeconds = await secondsTaken(() =>
-    until('the workers to rejoin', () => fleet.joinedAfter(term) === size || performance.now() > graceEndsAt),
+  return await secondsTaken(() =>
+    until('the workers to rejoin', () => fleet.joinedAfter(term) === fleet.size || performance.now() > graceEndsAt),
   );
+}
+
+/** Kills the leader while every CPU of every worker has a job. */
+async function failOver(site: Site): Promise<{ lost: number; rejoinSeconds: number }> {
+  const { writer, fleet } = site;
+  fleet.holdJobs();
+  await writeMany(writer, fleet.size * cpusPerWorker);
+  await until('every CPU to have a job', () => fleet.heldJobs === fleet.size * cpusPerWorker);
+  const rejoinSeconds = await killLeader(site);
   fleet.releaseJobs();
   await untilIdle(writer.client);
   return { lost: await countLost(writer.client), rejoinSeconds };
@@ -91,6 +84,44 @@ export const workers: Measure = {
         unit: '',
         // A median would hide a loss in one round.
         samples: [rounds.reduce((sum, { lost }) => sum + lost, 0)],
+        target: atMost(0),
+        notes: [`the last had rejoined after ${rounded(median(rounds.map((each) => each.rejoinSeconds)))} s`],
+      },
+    ];
+  },
+};
+
+export const crowd: Measure = {
+  name: 'crowd',
+  async run(trial) {
+    const [size, kinds] = [trial.size(2000, 50), trial.size(4000, 100)];
+    const rounds = [];
+    for (const round of trial.rounds(1)) {
+      const outcome = await withFleet(trial, size, async (site) => {
+        const { client } = site.writer;
+        site.fleet.holdJobs();
+        await buildBlockedBacklog(client, site.fleet, kinds);
+        const { term } = await client.status();
+        const rejoinSeconds = await killLeader(site);
+        // The new leader's first passes of the scheduler could still depose it.
+        await sleep(trial.size(3000, 300));
+        return { rejoinSeconds, lost: await countLost(client), elections: (await client.status()).term - term };
+      });
+      rounds.push(outcome);
+      trial.progress(`round ${round}: ${outcome.elections} elections, ${outcome.lost} lost`);
+    }
+    const setting = `in a failover with ${rounded(size)} workers and ${rounded(kinds)} kinds of blocked job`;
+    return [
+      {
+        title: `Elections ${setting}`,
+        unit: '',
+        samples: [Math.max(...rounds.map(({ elections }) => elections))],
+        target: atMost(1),
+      },
+      {
+        title: 'Workers lost in that failover',
+        unit: '',
+        samples: [Math.max(...rounds.map(({ lost }) => lost))],
         target: atMost(0),
         notes: [`the last had rejoined after ${rounded(median(rounds.map((each) => each.rejoinSeconds)))} s`],
       },

@@ -76,6 +76,10 @@ export class Fleet implements AsyncDisposable {
     return fleet;
   }
 
+  get size(): number {
+    return this.members.length;
+  }
+
   get heldJobs(): number {
     return this.held?.length ?? 0;
   }
