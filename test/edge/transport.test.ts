@@ -100,7 +100,7 @@ suite('transport', (test) => {
     const calls = Array.from({ length: 8194 }, (_, id) => ({ id, operation: id ? 'awaitJob' : 'toString' }));
     end.connection.send(hello(1, 5));
     end.connection.send(JSON.stringify({ type: 'calls', calls }));
-    const answers = () => end.messages.filter((text) => text !== channels.client.acceptorReceipt);
+    const answers = () => end.messages.filter((text) => text !== channels.client.acceptorKeepalive);
     await eventually('the replies', () => answers()[1]);
     const [welcome, { replies }] = answers().map((text) => JSON.parse(text));
     assert.equal(welcome.version, 2);
