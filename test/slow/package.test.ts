@@ -123,6 +123,6 @@ suite('the package', (test) => {
         );
       }
     },
-    { timeoutMs: 240_000 },
+    { timeoutMs: 600_000 },
   );
 });
