@@ -34,7 +34,7 @@ export default modelTest<Scene>({
         rig.c2.acknowledges = false;
         rig.submit({ cpus: rig.cpus });
         rig.acknowledge(rig.c2);
-        rig.controller.state.index.shapes.hasNewWorker = true;
+        rig.controller.state.index.shapes.mayUnpark = true;
       },
       effect: ({ controller }) => assert.equal(controller.state.jobs.size, 1),
     },

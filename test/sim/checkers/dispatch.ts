@@ -52,7 +52,7 @@ export class DispatchChecker {
         facts.map((fact) => `${fact.type} ${nameOf(fact)}`),
       );
     if (type === 'applied') this.checkApplied(to, this.lastReports.get(`${to}>${from}`) ?? []);
-    if (launch) this.checkLaunch(from, to, launch);
+    if (type === 'launch') this.checkLaunch(from, to, launch!);
   }
 
   checkExecutions({ executions, deliveries }: SimCluster) {
