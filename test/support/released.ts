@@ -39,6 +39,15 @@ export function releasedExecutable() {
   return `${folder}/xce.js`;
 }
 
+/** The path of one of its examples, as a site would have copied it then. */
+export function releasedExample(name: string) {
+  const examples = mkdtempSync(join(tmpdir(), 'xce-release-'));
+  process.on('exit', () => rmSync(examples, { recursive: true, force: true }));
+  const archive = execFileSync('git', ['archive', `${commit}:examples`, name], { cwd: projectRoot });
+  execFileSync('tar', ['-x'], { cwd: examples, input: archive });
+  return join(examples, name);
+}
+
 /** Typed as today's library, of which it has only a part. */
 export function releasedLibrary(): { connect: typeof connect } {
   return createRequire(releasedExecutable())('./index.js');
