@@ -56,3 +56,28 @@ groups:
         for: 2m
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.worker }} cannot launch jobs: {{ $labels.fault }}' }
+      - alert: XceWorkersAway
+        expr: sum by (state) (xce_workers{state!="active"} and on (instance) xce_role{role="leader"} == 1) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $value }} workers are {{ $labels.state }}' }
+      - alert: XceWorkersLeftDraining
+        expr: max(xce_workers_draining) > 0
+        for: 1d
+        labels: { severity: warning }
+        annotations: { summary: Workers have been draining for a day; xce workers list says why }
+      - alert: XceGpusIdle
+        expr: max(xce_used_gpus / xce_gpus) < 0.5 and max(xce_used_cpus / xce_cpus) > 0.95
+        for: 1h
+        labels: { severity: warning }
+        annotations: { summary: GPUs stand idle because other work holds the CPUs beside them }
+      - alert: XceQueueStuck
+        expr: max by (queue) (xce_queue_pending > 0 and xce_queue_running == 0 and xce_queue_paused == 0)
+        for: 6h
+        labels: { severity: warning }
+        annotations: { summary: 'Jobs wait in {{ $labels.queue }}, and none runs; xce show says why' }
+      - alert: XceQueueLeftPaused
+        expr: max by (queue) (xce_queue_pending > 0 and xce_queue_paused == 1)
+        for: 6h
+        labels: { severity: warning }
+        annotations: { summary: 'Jobs wait in {{ $labels.queue }}, which is paused' }

@@ -1,4 +1,5 @@
 import type { Measure } from '../trial.js';
+import { day } from './day.js';
 import { facts } from './facts.js';
 import { failoverMeasures } from './failover.js';
 import { jobs } from './jobs.js';
@@ -24,4 +25,5 @@ export const measures: readonly Measure[] = [
   facts,
   stalls,
   show,
+  day,
 ];

@@ -33,7 +33,7 @@ export async function loadHooks(file: string): Promise<Hooks> {
   // A misspelt hook would never run. Other exports, such as a module's own helpers, are left alone.
   const plain = (name: string): string => name.toLowerCase().replace(/[^a-z]/g, '');
   const misspelt = Object.keys(exports).find(
-    (name) => !hookNames.includes(name) && /^(before|after)|submit$|apply$/.test(plain(name)),
+    (name) => !hookNames.includes(name) && /^(before|after)(su|ap)/.test(plain(name)),
   );
   if (misspelt !== undefined)
     throw new Error(`${file} exports ${misspelt}, which is no hook; the hooks are ${hookNames.join(' and ')}`);

@@ -15,12 +15,12 @@ const words = (text: string) => text.split(/\s+/).filter(Boolean).sort();
 
 const types = `CallOptions Client ClusterEvent ConnectOptions InputOf Job JobEvent JobSpec JobState JobUpdate LogOptions
   MemberStatus OperationName Outcome OutputOf Queue QueueSettings Role Status Token WaitOptions Watch WatchOptions Worker
-  XceErrorCode`;
+  XceErrorCode AttachedJob Pool RankExit SignalName SignalTarget Step StepOptions`;
 
 const methods = `call status submit getJob listJobs listTasks cancel hold release retry update usage wait logs watch
   listQueues createQueue updateQueue openQueue closeQueue pauseQueue resumeQueue deleteQueue listWorkers drainWorker
   resumeWorker removeWorker addMember removeMember transferLeadership createToken listTokens revokeToken close
-  upgradeCluster`;
+  upgradeCluster signal requeue run allocate listPools setPool deletePool getWorker`;
 
 const routes = {
   status: 'GET /status',
@@ -59,6 +59,17 @@ const routes = {
   createToken: 'POST /tokens',
   listTokens: 'GET /tokens',
   revokeToken: 'POST /tokens/:id/revoke',
+  listJobFields: 'GET /job-fields',
+  signal: 'POST /jobs/:id/signal',
+  requeue: 'POST /jobs/:id/requeue',
+  finish: 'POST /jobs/:id/finish',
+  startStep: 'POST /jobs/:id/steps',
+  callStep: 'POST /jobs/:id/steps/call',
+  listPools: 'GET /pools',
+  setPool: 'POST /pools/:name/set',
+  deletePool: 'POST /pools/:name/delete',
+  getWorker: 'GET /workers/:name',
+  whoAmI: 'GET /whoami',
   listEvents: 'GET /events',
 };
 
@@ -67,31 +78,44 @@ const access = '--controllers --token-file --tls-ca';
 const client = `${access} --retry-for --json`;
 const [read, write] = [`${client} --stale`, `${client} --key`];
 
+const job = `--cwd --env --no-inherit-env --no-inherit-limits --output --error --truncate --mail --mail-on -q --quiet --name
+  --queue --priority --begin --label --cpus --memory --gpus --resource --exclusive --nodes --ranks-per-node --require --on
+  --not-on --time-limit --grace --signal --after-ok --after-fail --after-any --after-start --singleton`;
+const filters = '--state --worker --queue --owner --name --since';
+const changes = '--priority --time-limit --max-running --cpus --memory --gpus --begin';
+const policy = `--priority --max-running --require --dedicated --no-dedicated --owners --default-time-limit --max-time-limit
+  --max-priority --min-gpus --max-cpus-per-owner --max-gpus-per-owner --preempts`;
+
 const commands = {
-  submit: `${write} --name --queue --cwd --env --no-inherit-env --output --priority --retries --hold --wait -f --follow
-    -q --quiet --cpus --memory --gpus --resource --time-limit --array --each-line --max-running --after-ok --after-fail
-    --after-any --error --no-inherit-limits`,
-  jobs: `${read} --state --limit --after --queue --owner --newest`,
-  tasks: `${read} --state --limit --after`,
+  submit: `${write} ${job} --retries --hold --wait -f --follow --array --each-line --max-running --requeue-on --no-requeue`,
+  run: `${access} --retry-for ${job} --job --pty --tag-output --unbuffered --stop-on-failure`,
+  jobs: `${read} ${filters} --limit --after --newest --all`,
+  tasks: `${read} --state --worker --limit --after`,
   show: read,
   wait: client,
   logs: `${client} -f --follow --attempt -q --quiet -n --tail --stderr`,
   login: client,
   logout: '',
-  cancel: write,
-  hold: write,
-  release: write,
-  retry: write,
-  update: `${write} --priority --time-limit --max-running`,
+  cancel: `${write} ${filters}`,
+  hold: `${write} ${filters}`,
+  release: `${write} ${filters}`,
+  retry: `${write} ${filters} ${changes}`,
+  update: `${write} ${changes} --queue --name`,
+  signal: `${write} --to`,
+  requeue: `${write} --hold`,
   usage: `${read} --since --until --owner --queue`,
   'queues list': read,
-  'queues create': `${write} --priority --max-running`,
-  'queues update': `${write} --priority --max-running`,
+  'queues create': `${write} ${policy}`,
+  'queues update': `${write} ${policy}`,
   'queues open': write,
   'queues close': write,
   'queues pause': write,
   'queues resume': write,
   'queues delete': write,
+  'pools list': read,
+  'pools set': write,
+  'pools delete': write,
+  'workers show': read,
   'workers list': read,
   'workers drain': `${write} --wait --reason`,
   'workers resume': write,
@@ -115,8 +139,8 @@ const commands = {
   'token secret': '--json',
   dev: '--size --cpus --data --port',
   controller: `--data --id --listen --advertise --peers --join --token-file --tls-cert --tls-key --tls-ca --insecure
-    --vcpus --commit-timeout --worker-grace --snapshot-every --max-jobs --max-state --retention --hooks`,
-  worker: `${access} --data --name --cpus --memory --gpus --resource --keep-output`,
+    --vcpus --commit-timeout --worker-grace --snapshot-every --max-jobs --max-state --retention --hooks --mail-command`,
+  worker: `${access} --data --name --cpus --memory --gpus --resource --keep-output --label`,
 };
 
 /** A hidden flag passes between our own processes, and is no promise. */

@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { loadHooks } from '../../src/api/hooks.js';
 import { projectRoot } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import { ProcessCluster } from '../support/process-cluster.js';
@@ -28,6 +29,21 @@ suite('--hooks', (test) => {
       [['job.failed', id, 3]],
     );
     assert.equal((await xce.listJobs({})).jobs.length, 2);
+
+    const held = await xce.submit({ command: ['true'], hold: true });
+    await assert.rejects(xce.update(held.id, { cpus: 17 }), { message: /at most 16/ });
+    await assert.rejects(xce.retry(id, { changes: { cpus: 17 } }), { message: /at most 16/ });
+  });
+
+  test('a misspelt hook is refused by name, and a helper beside a hook is left alone', async (context) => {
+    const load = (exports: string[]) => {
+      const file = join(temporaryFolder(context), 'hooks.mjs');
+      writeFileSync(file, exports.map((name) => `export function ${name}() {}`).join('\n'));
+      return loadHooks(file);
+    };
+    for (const name of ['beforesubmit', 'before_submit', 'beforeSumbit', 'afterSubmit'])
+      await assert.rejects(load(['afterApply', name]), new RegExp(`exports ${name}, which is no hook`));
+    assert.ok((await load(['beforeSubmit', 'checkSubmit', 'afterHours'])).beforeSubmit);
   });
 
   test("a hook's uncaught errors and open timers neither end a controller nor keep it from stopping", async (context) => {
