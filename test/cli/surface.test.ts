@@ -4,7 +4,7 @@ import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { Command } from 'commander';
 import ts from 'typescript';
-import { allGroups } from '../../src/cli/main.js';
+import { allGroups } from '../../src/cli/groups.js';
 import { createClient } from '../../src/client/client.js';
 import * as library from '../../src/client/index.js';
 import { operations } from '../../src/protocol/operations.js';
@@ -95,6 +95,7 @@ const commands = {
   wait: client,
   logs: `${client} -f --follow --attempt -q --quiet -n --tail --stderr`,
   login: client,
+  completion: '',
   logout: '',
   cancel: `${write} ${filters}`,
   hold: `${write} ${filters}`,

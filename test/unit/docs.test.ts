@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { page as commandsPage, withReference } from '../../scripts/reference/generate.js';
 import { projectRoot } from '../support/built.js';
 import { suite } from '../support/suite.js';
 
@@ -39,6 +40,11 @@ suite('the manual', (test) => {
         .map((link) => ({ page, ...link })),
     );
     assert.deepEqual(broken, []);
+  });
+
+  test('the reference is that of the commands; `npm run reference` makes it so', async () => {
+    const text = readFileSync(commandsPage, 'utf8');
+    assert.equal(await withReference(text), text);
   });
 
   test('the README links to every page', () => {
