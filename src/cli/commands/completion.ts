@@ -47,7 +47,7 @@ function fish(entries: readonly Entry[]): string[] {
   const quoted = (text: string): string => `'${text.replace(/['\\]/g, '\\$&')}'`;
   const lines = entries.flatMap((entry) => {
     const path = entry.path.slice(1).join(' ');
-    const [directlyAfter, within] = ['', '*'].map((rest) => `complete -c xce -n "__xce_after '${path}${rest}'"`);
+    const [directlyAfter, within] = ['', '*'].map((rest) => `complete -c xce -n "__xce_after '${path} ${rest}'"`);
     const summaryOf = (word: string): string =>
       entry.command.commands.find((each) => each.name() === word)?.description() ?? '';
     return [
@@ -61,7 +61,7 @@ function fish(entries: readonly Entry[]): string[] {
   return [
     'function __xce_after',
     '  set -l words (commandline -opc)',
-    '  string match -q -- $argv[1] "$words[2..]"',
+    '  string match -q -- $argv[1] "$words[2..] "',
     'end',
     ...lines,
   ];

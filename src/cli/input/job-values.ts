@@ -25,9 +25,7 @@ export function arrayRange(text: string): ArrayFlag {
 export function jobIds(text: string, earlier: readonly string[] = []): string[] {
   const ids = text.trim().split(/\s*[,:]\s*|\s+/);
   if (ids.every((id) => /^[1-9]\d{0,14}(_(0|[1-9]\d{0,14}))?$/.test(id))) return [...earlier, ...ids];
-  throw new InvalidArgumentError(
-    'Give ids of jobs or tasks, such as 12 or 12,13_4; `xce submit --quiet` prints an id alone.',
-  );
+  throw new InvalidArgumentError('Give job ids, such as 12 or 12,13_4; `xce submit --quiet` prints an id alone.');
 }
 
 /** `2`, or `a100:2`. */
