@@ -27,14 +27,17 @@ const workerIds: Ids = { uid: posix.geteuid(), gid: posix.getegid(), groups: pos
 const recent = new Map<string, Account>();
 let emptiedAt = -Infinity;
 
+export function runsAsWorker(owner: string): boolean {
+  return workerIds.uid !== 0 || owner === secretOwner;
+}
+
 /** Throws if that owner's jobs may not run at all. */
 export function accountOf(owner: string): Account {
   if (performance.now() - emptiedAt > rememberAccountsMs) {
     recent.clear();
     emptiedAt = performance.now();
   }
-  const isWorkers = workerIds.uid !== 0 || owner === secretOwner;
-  const account = recent.get(owner) ?? (isWorkers ? workerAccount() : otherAccount(owner));
+  const account = recent.get(owner) ?? (runsAsWorker(owner) ? workerAccount() : otherAccount(owner));
   recent.set(owner, account);
   return account;
 }

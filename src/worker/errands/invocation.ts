@@ -1,15 +1,15 @@
 // From a job's command, directory and environment to the program that is executed.
-import { statSync } from 'node:fs';
+import { closeSync, constants, openSync, readSync, statSync } from 'node:fs';
 import { resolve } from 'node:path';
 import { expandText } from '../../protocol/job-context.js';
 import type { Start } from '../keeper/messages.js';
 import { describeErrno } from '../system/errno.js';
-import { readPart, unless, within } from '../system/files.js';
+import { cautious, unless, within } from '../system/files.js';
 import { canSpawnInFolder, requireExecutable, type Program } from '../system/libc.js';
 import type { Account } from './account.js';
 
 /** The kernel reads this much of a file to find its `#!` line. */
-const interpreterLineBytes = 256;
+const headBuffer = Buffer.alloc(256);
 
 /** Where, and as whom, a job runs. */
 export interface Setting {
@@ -47,7 +47,7 @@ export function invocationOf(command: readonly string[], setting: Setting): Invo
   if (!program) throw new Error('it has neither a command nor a script');
   const path = findProgram(program, setting);
   // A program need not be readable.
-  const head = unless(['EACCES'], () => account.act(() => readPart(path, 0, interpreterLineBytes)))?.bytes.toString();
+  const head = unless(['EACCES'], () => account.act(() => readHead(path)));
   if (head !== undefined) checkInterpreter(head, path, setting);
   const env = Object.entries(setting.env).map(([name, value]) => `${name}=${value}`);
   if (account.prefix.length > 0 || !canSpawnInFolder) return throughEnv(command, env, setting);
@@ -67,6 +67,15 @@ function throughEnv(command: readonly string[], pairs: readonly string[], { acco
   const relay = command[0]?.includes('=') ? ['/usr/bin/nice', '-n', '0', '--'] : [];
   const args = [...account.prefix, '/usr/bin/env', '-C', cwd, '-S', unpack, ...relay, ...command];
   return { path: args[0] ?? '', args, env: pairs.map((pair, index) => `E${index}=${pair}`) };
+}
+
+function readHead(path: string): string {
+  const descriptor = openSync(path, constants.O_RDONLY | cautious);
+  try {
+    return headBuffer.toString('utf8', 0, readSync(descriptor, headBuffer));
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 /** Searches as execvp does. */
@@ -112,7 +121,7 @@ function problemWith(account: Account, path: string, kind: 'directory' | 'progra
   try {
     return account.act(() => {
       // Only a directory that may be entered has a `.` to look up.
-      if (kind === 'directory') return void statSync(`${path}/.`);
+      if (kind === 'directory') return void requireExecutable(`${path}/.`);
       const stats = statSync(path, { throwIfNoEntry: false });
       if (!stats?.isFile()) return stats ? 'EACCES' : 'ENOENT';
       return void requireExecutable(path);

@@ -21,6 +21,7 @@ import { chosenPaths, Streams, type CopierNotice, type RankStreams, type StreamN
 import type { UmaskTurn } from './umask-turn.js';
 
 const holderCommand = ['/bin/sleep', String(2 ** 31 - 1)];
+const oneByte = Buffer.alloc(1);
 
 /** What a launch tells the main thread on its way. */
 export type LaunchNotice = StreamNotice | CopierNotice | { readonly type: 'gate'; readonly path: string };
@@ -68,10 +69,11 @@ export function launch({ start, rank, dataDir, umask }: LaunchRequest, thread: L
     const invocation = invocationOf(command, setting);
     const connecting = rank ? streams.ofRank(rank) : streams.ofAttempt(paths);
     const gate = closedGate(`${dataDir}/spare/gate-${threadId}`);
-    thread.umaskTurn.take(umask);
-    thread.notify({ type: 'gate', path: gate });
     // The job's own limits may allow no more descriptors, so the gate is opened as stdin.
-    spawnJob(launch, invocation, [{ read: gate, to: 0 }, ...connecting]);
+    spawnJob(launch, invocation, [{ read: gate, to: 0 }, ...connecting], () => {
+      thread.umaskTurn.take(umask);
+      thread.notify({ type: 'gate', path: gate });
+    });
   } catch (error) {
     if (!rank) removeCopyBeside(paths.copyNote);
     throw error;
@@ -85,7 +87,7 @@ function closedGate(path: string): string {
   const look = (): number | undefined => {
     const descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
     try {
-      return unless(['EAGAIN'], () => readSync(descriptor, Buffer.alloc(1)));
+      return unless(['EAGAIN'], () => readSync(descriptor, oneByte));
     } finally {
       closeSync(descriptor);
     }
@@ -99,10 +101,10 @@ function closedGate(path: string): string {
   return path;
 }
 
-function spawnJob(launch: Launch, invocation: Invocation, steps: readonly SpawnStep[]): void {
+function spawnJob(launch: Launch, invocation: Invocation, steps: readonly SpawnStep[], onReady: () => void): void {
   const { enter } = invocation;
   try {
-    spawnProcess(invocation, enter === undefined ? steps : [...steps, { enter }]);
+    spawnProcess(invocation, enter === undefined ? steps : [...steps, { enter }], onReady);
   } catch (error) {
     const { code = '' } = error as NodeJS.ErrnoException;
     const problem = `cannot run ${launch.command?.[0] ?? 'the script'}: ${describeErrno(code)}`;

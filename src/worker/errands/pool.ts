@@ -114,7 +114,7 @@ export class ErrandPool {
     try {
       const thread: Thread = { worker: new Worker(this.source, options) };
       this.threads.add(thread);
-      thread.worker.on('message', (message: FromThread) => this.receive(thread, message));
+      thread.worker.on('message', (text: string) => this.receive(thread, JSON.parse(text) as FromThread));
       thread.worker.on('error', (error) => this.lose(thread, error));
     } catch (error) {
       this.lose(undefined, error as Error);
@@ -133,7 +133,7 @@ export class ErrandPool {
 
   private receive(thread: Thread, message: FromThread): void {
     const { task, id = 0 } = thread;
-    if (message.type === 'notice') return task?.onNotice?.(message.notice, id);
+    if (message.type === 'notices') return message.notices.forEach((notice) => task?.onNotice?.(notice, id));
     thread.task = undefined;
     task?.onReturn?.();
     if (message.type === 'ready') thread.id = message.threadId;

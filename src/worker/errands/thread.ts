@@ -14,16 +14,30 @@ import { UmaskTurn } from './umask-turn.js';
 
 export type FromThread =
   | { readonly type: 'ready'; readonly threadId: number }
-  | { readonly type: 'notice'; readonly notice: LaunchNotice }
+  | { readonly type: 'notices'; readonly notices: readonly LaunchNotice[] }
   | { readonly type: 'done'; readonly result: unknown }
   | { readonly type: 'failed'; readonly message: string; readonly code: string | undefined };
 
-const tell = (message: FromThread): void => parentPort?.postMessage(message);
+const tell = (message: FromThread): void => parentPort?.postMessage(JSON.stringify(message));
 const umaskTurn = new UmaskTurn(workerData as Int32Array);
 
+/** Each message wakes the main thread, so notices wait for the next one that it has to act on. */
+function launchWithNotices(request: LaunchRequest): void {
+  const notices: LaunchNotice[] = [];
+  const flush = (): void => void (notices.length > 0 && tell({ type: 'notices', notices: notices.splice(0) }));
+  function notify(notice: LaunchNotice): void {
+    notices.push(notice);
+    if (notice.type === 'gate' || notice.type === 'copier') flush();
+  }
+  try {
+    launch(request, { umaskTurn, notify });
+  } finally {
+    flush();
+  }
+}
+
 const errands = {
-  launch: (request: LaunchRequest): void =>
-    launch(request, { umaskTurn, notify: (notice) => tell({ type: 'notice', notice }) }),
+  launch: launchWithNotices,
   check,
   seal: sealPlace,
   removeCopy: removeCopyBeside,

@@ -45,6 +45,8 @@ export abstract class Attempt implements StepHost {
   /** False while only memory has its end, as on a full disk. */
   isEndSaved = false;
   isSuspended = false;
+  /** False if it is known to have only a status file, a login file and a log. */
+  mayHaveMoreFiles = true;
   protected readonly paths: AttemptPaths;
   protected readonly meter = new Meter();
   protected readonly stopping: Stopping;
@@ -53,8 +55,6 @@ export abstract class Attempt implements StepHost {
   /** On the monotonic clock. */
   protected startedAt: number | undefined;
   protected isEnding = false;
-  /** False if it is known to have neither a script nor output of its owner's choice. */
-  protected mayHaveNotes = true;
   protected warnsInPlaceOfTerm = false;
   private readonly warningTimer: WarningTimer | undefined;
   private lastSignal = 0;
@@ -150,7 +150,7 @@ export abstract class Attempt implements StepHost {
     this.warningTimer?.release();
     const end = await outcome();
     this.tolerate('remove the cgroup of', () => this.cgroup?.remove());
-    if (this.mayHaveNotes) await this.tidy();
+    if (this.mayHaveMoreFiles) await this.tidy();
     this.isEndSaved = this.tolerate('save the end of', () => writeEnd(this.paths.status, end));
     this.end = end;
     this.keep.tell(this, 'state');

@@ -1,11 +1,11 @@
 import type { ErrandPool } from '../errands/pool.js';
 import { unless } from '../system/files.js';
-import { becomeSubreaper, peekAtEndedChild, reap, setSoftLimit, type Exit, type Reaped } from '../system/libc.js';
+import { becomeSubreaper, peekAtEndedChild, reap, setSoftLimit, softLimitOf, type Exit, type Reaped } from '../system/libc.js';
 import { markOf, marksInRange } from '../system/marks.js';
 import {
-  childrenOfThread,
   findProcess,
   hasProcess,
+  OwnChildren,
   ownPeakBytes,
   signalGroups,
   treesOf,
@@ -37,6 +37,7 @@ export class Children {
   private readonly helpers = new Map<number, (exit: Exit) => void>();
   /** Those that have lost a child, and have not been told to look at themselves yet. */
   private readonly bereaved = new Set<Parent>();
+  private readonly listed = new OwnChildren();
   private lastMark = 0;
   private ownPeakBytes = 0;
 
@@ -78,7 +79,7 @@ export class Children {
 
   /** The process that a thread has just started, if there is one yet. */
   newcomerOf(threadId: number): Process | undefined {
-    const newest = childrenOfThread(process.pid, threadId).findLast((pid) => !this.isKnown(pid));
+    const newest = this.listed.of(threadId).findLast((pid) => !this.isKnown(pid));
     const found = newest === undefined ? undefined : findProcess(newest);
     return found && !found.hasExeced && !found.isZombie && this.isKeepers(found.pid) ? found : undefined;
   }
@@ -103,8 +104,10 @@ export class Children {
    * `ending` also waits for any stray, which may be its own.
    */
   claimOrphans(ending?: Parent): void {
-    for (const threadId of [process.pid, ...this.errands.threadIds()]) {
-      for (const pid of childrenOfThread(process.pid, threadId)) {
+    const threadIds = [process.pid, ...this.errands.threadIds()];
+    this.listed.forgetAllBut(threadIds);
+    for (const threadId of threadIds) {
+      for (const pid of this.listed.of(threadId)) {
         if (this.isKnown(pid) || (threadId !== process.pid && this.isKeepers(pid))) continue;
         const parent = this.parentOf(pid);
         if (!parent) this.killStray(pid);
@@ -122,7 +125,7 @@ export class Children {
 
   /** For a child of an errand's thread. A job can have one too, by CLONE_PARENT. */
   private isKeepers(pid: number): boolean {
-    return !this.byMark.has(markOf(pid));
+    return !this.byMark.has(softLimitOf(pid, 'locks') ?? markOf(pid));
   }
 
   private parentOf(pid: number): Parent | undefined {

@@ -168,16 +168,16 @@ export class Keeper implements Launcher {
   private forget(attempt: Attempt): void {
     if (attempt.end) {
       this.attempts.delete(attemptName(attempt.key));
-      return this.removeFiles(attempt.key);
+      return this.removeFiles(attempt.key, attempt.mayHaveMoreFiles);
     }
     this.unwanted.add(attempt);
     attempt.stop();
   }
 
-  private removeFiles(key: AttemptKey): void {
+  private removeFiles(key: AttemptKey, mayHaveMore = true): void {
     const { folder, script, copyNote, login, status } = pathsOf(this.dataDir, key);
     try {
-      for (const path of [folder, script, copyNote, stepSocketFolder(login)]) removeRunFile(path);
+      if (mayHaveMore) for (const path of [folder, script, copyNote, stepSocketFolder(login)]) removeRunFile(path);
       for (const path of [login, status]) this.spares.takeBack(path);
     } catch (error) {
       this.warn(`could not remove the files of attempt ${attemptName(key)}: ${messageOf(error)}`);

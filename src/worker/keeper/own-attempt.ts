@@ -5,6 +5,7 @@ import type { StepSpec } from '../../protocol/steps.js';
 import { attemptName, isHolder, launchFailed, type EndFact } from '../core/runner.js';
 import type { RankEvents, Ranks } from '../core/step.js';
 import type { StopSignal } from '../core/stopping.js';
+import { runsAsWorker } from '../errands/account.js';
 import type { StreamNotice } from '../errands/streams.js';
 import { Cgroup, type CgroupLimits } from '../system/cgroup.js';
 import { unless } from '../system/files.js';
@@ -41,7 +42,7 @@ export class OwnAttempt extends Attempt {
     const { launch } = start;
     super({ id: launch.id, attempt: launch.attempt }, keep, launch);
     this.memoryBytes = launch.memoryBytes;
-    this.mayHaveNotes = (launch.script ?? launch.output ?? launch.error) !== undefined;
+    this.mayHaveMoreFiles = (launch.script ?? launch.output ?? launch.error) !== undefined || !runsAsWorker(launch.owner);
     this.limits = { memoryBytes: launch.memoryBytes, cpus: launch.cpus, pinnedTo };
     this.limitTime(launch.timeLimitMs ?? null);
     this.family = new Family(keep.children, {
@@ -49,7 +50,7 @@ export class OwnAttempt extends Attempt {
       onReaped: (pid, reaped) => this.onReaped(pid, reaped),
       maybeEnd: () => this.maybeEnd(),
     });
-    if (start.login) this.tolerate('find a file for', () => keep.spares.supply(this.paths.login));
+    if (start.login && runsAsWorker(launch.owner)) this.tolerate('find a file for', () => keep.spares.supply(this.paths.login));
     this.first = new FirstProcess({ start }, keep, this.family, {
       contain: (process) => this.receive(process),
       onStream: (notice) => this.onLog(notice),
@@ -138,6 +139,7 @@ export class OwnAttempt extends Attempt {
   }
 
   private openStepSocket(): void {
+    this.mayHaveMoreFiles = true;
     const { workers = [], nodeRank = 0 } = this.start.launch;
     const place = { ...this.key, worker: workers[nodeRank] ?? '' };
     this.stepSocket ??= new StepSocket(findLogin(this.paths), place, (call, reply) =>

@@ -14,6 +14,8 @@ const rewriteAfterBytes = 1024 * 1024;
 export class Journal implements DurableRecord {
   private descriptor: number;
   private appendedBytes = 0;
+  /** The changes of one turn share a write. */
+  private unwritten = '';
   private failure: Error | null = null;
   /** At most one for each attempt on record. */
   private waiting: Done[] = [];
@@ -34,7 +36,8 @@ export class Journal implements DurableRecord {
     if (this.failure) return;
     const line = encodeLine(change);
     this.appendedBytes += line.length;
-    this.attempt(() => writeFileSync(this.descriptor, line));
+    if (this.unwritten === '') setImmediate(() => this.write());
+    this.unwritten += line;
   }
 
   sync(done: Done): void {
@@ -43,6 +46,7 @@ export class Journal implements DurableRecord {
   }
 
   syncNow(): void {
+    this.write();
     if (!this.failure) this.attempt(() => fdatasyncSync(this.descriptor));
     else if (this.phase !== 'syncing') this.rewrite();
     if (this.failure) throw new Error(`cannot write ${this.path}: ${this.failure.message}`);
@@ -55,7 +59,14 @@ export class Journal implements DurableRecord {
 
   async close(): Promise<void> {
     await this.flush();
+    this.write();
     closeSync(this.descriptor);
+  }
+
+  private write(): void {
+    const text = this.unwritten;
+    this.unwritten = '';
+    if (text !== '' && !this.failure) this.attempt(() => writeFileSync(this.descriptor, text));
   }
 
   private gather(): void {
@@ -65,6 +76,7 @@ export class Journal implements DurableRecord {
   }
 
   private syncBatch(): void {
+    this.write();
     const batch = this.waiting;
     this.waiting = [];
     this.phase = 'syncing';

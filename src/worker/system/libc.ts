@@ -4,6 +4,7 @@ import { constants } from 'node:os';
 import koffi from 'koffi';
 import type { ResourceLimit } from '../../protocol/job-context.js';
 import type { TerminalSize } from '../../protocol/steps.js';
+import { unless } from './files.js';
 import { signalName } from './proc.js';
 
 const libc = koffi.load('libc.so.6');
@@ -53,6 +54,10 @@ const c = {
   waitid: libc.func('int waitid(int, int, void *, int)') as Call,
 };
 
+/** What the calls of every launch fill in. An array for native code costs more to make than most of these calls do. */
+const [ends, info, status, newPid] = [new Int32Array(2), new Int32Array(32), new Int32Array(1), new Int32Array(1)];
+const [usage, limit, actions] = [new BigInt64Array(18), new BigUint64Array(2), Buffer.alloc(128)];
+
 const closeOnExec = 0o2000000;
 const [noHang, exited, noWait] = [1, 4, 0x1000000];
 
@@ -63,7 +68,6 @@ export function makeFifo(path: string): void {
 }
 
 export function makePipe(): { readEnd: number; writeEnd: number } {
-  const ends = new Int32Array(2);
   c.pipe(ends, closeOnExec);
   const [readEnd = -1, writeEnd = -1] = ends;
   return { readEnd, writeEnd };
@@ -136,7 +140,7 @@ export function becomeSubreaper(): void {
 
 /** A child that has ended, left unreaped so that /proc still shows it. */
 export function peekAtEndedChild(): number | undefined {
-  const info = new Int32Array(32);
+  info[4] = 0;
   // It fails only if there is no child at all.
   c.waitid(0, 0, info, exited | noHang | noWait);
   return info[4] || undefined;
@@ -154,7 +158,6 @@ export interface Reaped extends Exit {
 }
 
 export function reap(pid: number): Reaped {
-  const [status, usage] = [new Int32Array(1), new BigInt64Array(18)];
   c.wait4(pid, status, noHang, usage);
   const [word = 0] = status;
   const field = (index: number): number => Number(usage[index]);
@@ -172,9 +175,13 @@ const resources: readonly Resource[] = 'cpu fsize data stack core rss nproc nofi
 ) as Resource[];
 const unlimited = 2n ** 64n - 1n;
 
+/** Quicker than /proc. Undefined if the process is gone, or is another account's. */
+export function softLimitOf(pid: number, resource: Resource): number | undefined {
+  return unless(['ESRCH', 'EPERM', 'EACCES'], () => (c.prlimit(pid, resources.indexOf(resource), null, limit), Number(limit[0])));
+}
+
 /** Null asks for no limit. The process gets no more than its hard limit. Pid 0 is this process. */
 export function setSoftLimit(pid: number, resource: Resource, wanted: number | null): void {
-  const limit = new BigUint64Array(2);
   c.prlimit(pid, resources.indexOf(resource), null, limit);
   const [soft, hard = unlimited] = limit;
   limit[0] = wanted === null || wanted > hard ? hard : BigInt(wanted);
@@ -276,9 +283,11 @@ export interface Program {
   readonly env: readonly string[];
 }
 
-/** Blocks this thread until the exec, and throws if that or a step fails. No memory is copied, as it is by a fork. */
-export function spawnProcess({ path, args, env }: Program, steps: readonly SpawnStep[]): number {
-  const [actions, pid] = [Buffer.alloc(128), new Int32Array(1)];
+/**
+ * Blocks this thread until the exec, and throws if that or a step fails. No memory is copied, as it is by a fork.
+ * `onReady` is called at the last moment before the process is made.
+ */
+export function spawnProcess({ path, args, env }: Program, steps: readonly SpawnStep[], onReady?: () => void): number {
   spawning.init(actions);
   try {
     for (const step of steps) {
@@ -287,8 +296,9 @@ export function spawnProcess({ path, args, env }: Program, steps: readonly Spawn
       else if ('terminal' in step) spawning.open(actions, step.to, step.terminal, fileConstants.O_RDWR, 0);
       else enterFolder?.(actions, step.enter);
     }
-    spawning.spawn(pid, path, actions, spawnAttributes, [...args, null], [...env, null]);
-    return pid[0] ?? 0;
+    onReady?.();
+    spawning.spawn(newPid, path, actions, spawnAttributes, [...args, null], [...env, null]);
+    return newPid[0] ?? 0;
   } finally {
     spawning.destroy(actions);
   }

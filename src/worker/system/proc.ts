@@ -1,5 +1,5 @@
 // All that is read of processes from Linux's /proc.
-import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { closeSync, existsSync, openSync, readdirSync, readFileSync, readlinkSync, readSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { constants } from 'node:os';
 import { unless } from './files.js';
@@ -98,8 +98,32 @@ function threadsOf(pid: number): number[] {
 }
 
 /** Oldest first. Each child is listed under just one of its parent's threads. */
-export function childrenOfThread(pid: number, thread: number): number[] {
+function childrenOfThread(pid: number, thread: number): number[] {
   return readOfProcess(pid, `task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? [];
+}
+
+const page = Buffer.allocUnsafe(4096);
+
+/** The children of this process's own threads. They are asked for several times a job, so the files stay open. */
+export class OwnChildren {
+  private readonly descriptors = new Map<number, number>();
+
+  /** Oldest first. */
+  of(thread: number): number[] {
+    const descriptor =
+      this.descriptors.get(thread) ?? unless(goneOrForeign, () => openSync(`/proc/self/task/${thread}/children`, 'r'));
+    if (descriptor === undefined) return [];
+    this.descriptors.set(thread, descriptor);
+    const length = readSync(descriptor, page, 0, page.length, 0);
+    // One read gives at most a page, so a long list may go on.
+    if (length > page.length / 2) return childrenOfThread(process.pid, thread);
+    return length === 0 ? [] : page.toString('latin1', 0, length - 1).split(' ').map(Number);
+  }
+
+  forgetAllBut(threads: readonly number[]): void {
+    for (const [thread, descriptor] of this.descriptors)
+      if (!threads.includes(thread) && this.descriptors.delete(thread)) closeSync(descriptor);
+  }
 }
 
 /** These processes and their descendants, parents first. It reads no other process. */
