@@ -1,10 +1,8 @@
 import { hasEnded } from '../protocol/job-states.js';
 import type { Job, JobSpec } from '../protocol/jobs.js';
 import { limits } from '../protocol/limits.js';
-import { waitForJob } from './following.js';
+import { slowingPolls, waitForJob } from './following.js';
 import type { Invoke, CallOptions } from './invoke.js';
-
-const startPollMs = [10, 25, 50, 100, 200];
 
 /** A job that holds its workers for the client that made it. */
 export interface AttachedJob {
@@ -36,8 +34,8 @@ export async function allocate(invoke: Invoke, spec: JobSpec, options?: CallOpti
     id,
     notice,
     async started(onWait) {
-      for (let polls = 0; ; polls++) {
-        const job = await look(startPollMs[polls] ?? 250);
+      for (const pollMs = slowingPolls(); ;) {
+        const job = await look(pollMs());
         if (job.state === 'running' || hasEnded(job.state)) return job;
         onWait?.(job);
       }

@@ -8,6 +8,7 @@ import type { OutputStream } from '../protocol/output.js';
 import { XceError } from './error.js';
 import type { CallOptions, Invoke } from './invoke.js';
 
+const firstPollMs = 3;
 const outputPollMs = 200;
 const progressPollMs = 500;
 /** How long a read of output is retried before we look at whether its attempt is over. */
@@ -39,6 +40,12 @@ export interface WatchOptions extends CallOptions {
 export interface Watch extends AsyncIterable<ClusterEvent> {
   /** Resolves once the watch has its place in the log. Only what other clients do needs to wait for this. */
   readonly started: Promise<void>;
+}
+
+/** How long to wait between looks at a job: briefly at first, since on an idle cluster it starts within milliseconds. */
+export function slowingPolls(): () => number {
+  const beganAt = performance.now();
+  return () => Math.min(outputPollMs, firstPollMs + Math.floor((performance.now() - beganAt) / 5));
 }
 
 export async function waitForJob(invoke: Invoke, id: string, options?: WaitOptions): Promise<Job> {
@@ -105,13 +112,14 @@ export async function* readLogs(invoke: Invoke, id: string, options: LogOptions)
 
 export async function* followLogs(invoke: Invoke, id: string, options: LogOptions): AsyncGenerator<Uint8Array> {
   const look = (waitMs: number): Promise<Job> => invoke('awaitJob', { id, waitMs }, options, Infinity);
+  const pollMs = slowingPolls();
   let job = await look(0);
   // A job that has yet to start is shown from its first byte.
   let tail = job.state === 'pending' && (options.attempt ?? job.attempt) === job.attempt ? undefined : options.tail;
   for (let attempt = options.attempt ?? job.attempt; ; attempt += 1) {
     const isOver = (): boolean => job.attempt > attempt || hasEnded(job.state);
     if (job.attempt === attempt) {
-      while (job.state === 'pending' && job.attempt === attempt) job = await look(outputPollMs);
+      while (job.state === 'pending' && job.attempt === attempt) job = await look(pollMs());
       // Cancelled while it waited, so this attempt was never made.
       if (job.attempt < attempt) return;
     }
@@ -143,12 +151,12 @@ export async function* followLogs(invoke: Invoke, id: string, options: LogOption
       if (bytes.length > 0 && offset < chunk.size) continue;
       if (chunk.ended) break;
       // A cancelled job still writes while it is being stopped, and a look at one returns at once.
-      if (isOver()) await new Promise((resolve) => setTimeout(resolve, outputPollMs));
-      job = await look(outputPollMs);
+      if (isOver()) await new Promise((resolve) => setTimeout(resolve, pollMs()));
+      job = await look(pollMs());
     }
 
     job = await look(0);
-    while (!isOver()) job = await look(outputPollMs);
+    while (!isOver()) job = await look(pollMs());
     if (job.attempt <= attempt) return;
   }
 }

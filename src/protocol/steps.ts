@@ -51,7 +51,8 @@ export const stepCallSchema = z.strictObject({
 });
 
 export const stepEventSchema = z.union([
-  z.object({ rank: z.int(), stream: outputStreamSchema, data: z.base64() }),
+  // The leader only passes `data` on, and checking it would cost as much as that does.
+  z.object({ rank: z.int(), stream: outputStreamSchema, data: z.string().meta({ contentEncoding: 'base64' }) }),
   z.object({
     rank: z.int(),
     exitCode: z.int().nullable(),

@@ -128,6 +128,11 @@ export abstract class Attempt implements StepHost {
     this.lookAfter(firstLookMs);
   }
 
+  protected announce(): void {
+    if (!this.isAnnounced) this.keep.tell(this, 'state');
+    this.isAnnounced = true;
+  }
+
   protected sendStop(signal: StopSignal): void {
     const { warning } = this.terms;
     if (signal === 'SIGTERM' && this.warnsInPlaceOfTerm && warning) return this.deliver(warning);
@@ -214,8 +219,7 @@ export abstract class Attempt implements StepHost {
     const before = process.cpuUsage();
     this.tolerate('check on', () => this.maybeEnd());
     // A tiny job's start is told together with its end.
-    if (!this.isAnnounced) this.keep.tell(this, 'state');
-    this.isAnnounced = true;
+    this.announce();
     if (!this.isEnding) await this.measure().catch((error: unknown) => this.warn('measure', error));
     if (this.isEnding) return;
     const now = clock.monotonic();

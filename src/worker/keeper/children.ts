@@ -1,6 +1,14 @@
 import type { ErrandPool } from '../errands/pool.js';
 import { unless } from '../system/files.js';
-import { becomeSubreaper, peekAtEndedChild, reap, setSoftLimit, softLimitOf, type Exit, type Reaped } from '../system/libc.js';
+import {
+  becomeSubreaper,
+  peekAtEndedChild,
+  reap,
+  setSoftLimit,
+  softLimitOf,
+  type Exit,
+  type Reaped,
+} from '../system/libc.js';
 import { markOf, marksInRange } from '../system/marks.js';
 import {
   findProcess,

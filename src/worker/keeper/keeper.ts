@@ -4,7 +4,7 @@ import type { Cancel, Clock } from '../../ports/clock.js';
 import { messageOf } from '../../protocol/errors.js';
 import { stepSocketFolder } from '../../protocol/step-socket.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
-import { attemptName } from '../core/runner.js';
+import { attemptName, isHolder } from '../core/runner.js';
 import { Steps } from '../core/steps.js';
 import { ErrandPool } from '../errands/pool.js';
 import { allowedCpus, setUmask } from '../system/libc.js';
@@ -21,6 +21,8 @@ import { readStatus } from './status-file.js';
 
 const questionTimeoutMs = 5000;
 const reapAgainMs = 100;
+/** Launches that follow each other more closely than this are worth gathering the news of. */
+const rushMs = 100;
 
 /** Whichever worker is connected, if any. */
 export interface Audience {
@@ -43,6 +45,7 @@ export class Keeper implements Launcher {
   /** Attempts that are to be forgotten once they have ended. */
   private readonly unwanted = new Set<Attempt>();
   private readonly cpus = allowedCpus();
+  private lastStartAt = -Infinity;
   private cancelReap: Cancel | undefined;
   private probing: Promise<void> | undefined;
 
@@ -148,7 +151,11 @@ export class Keeper implements Launcher {
 
   private start(start: Start): void {
     const { launch } = start;
-    if (!this.attempts.has(attemptName(launch))) this.add(new OwnAttempt(start, this, this.freeCpus(launch.cpus)));
+    if (this.attempts.has(attemptName(launch))) return;
+    const now = this.clock.monotonic();
+    const isPrompt = isHolder(launch) || now - this.lastStartAt > rushMs;
+    this.lastStartAt = now;
+    this.add(new OwnAttempt(start, this, this.freeCpus(launch.cpus), isPrompt));
   }
 
   private add(attempt: Attempt): void {

@@ -27,8 +27,9 @@ export class LogRelay {
     private readonly pipe: number,
     private readonly log: number,
     clock: Clock,
+    isPrompt: boolean,
   ) {
-    this.cancelWatch = clock.after(watchAfterMs, () => this.watch());
+    this.cancelWatch = clock.after(isPrompt ? 0 : watchAfterMs, () => this.watch());
   }
 
   /** It does not wait for the pipe to close, which some process outside the job may hold. Says why output was lost. */

@@ -38,11 +38,14 @@ export class OwnAttempt extends Attempt {
     private readonly start: Start,
     protected override readonly keep: Launcher,
     readonly pinnedTo: readonly number[] | undefined,
+    /** Its start and its first output are passed on at once, and do not wait to see whether it is a tiny job. */
+    private readonly isPrompt: boolean,
   ) {
     const { launch } = start;
     super({ id: launch.id, attempt: launch.attempt }, keep, launch);
     this.memoryBytes = launch.memoryBytes;
-    this.mayHaveMoreFiles = (launch.script ?? launch.output ?? launch.error) !== undefined || !runsAsWorker(launch.owner);
+    this.mayHaveMoreFiles =
+      (launch.script ?? launch.output ?? launch.error) !== undefined || !runsAsWorker(launch.owner);
     this.limits = { memoryBytes: launch.memoryBytes, cpus: launch.cpus, pinnedTo };
     this.limitTime(launch.timeLimitMs ?? null);
     this.family = new Family(keep.children, {
@@ -50,7 +53,8 @@ export class OwnAttempt extends Attempt {
       onReaped: (pid, reaped) => this.onReaped(pid, reaped),
       maybeEnd: () => this.maybeEnd(),
     });
-    if (start.login && runsAsWorker(launch.owner)) this.tolerate('find a file for', () => keep.spares.supply(this.paths.login));
+    if (start.login && runsAsWorker(launch.owner))
+      this.tolerate('find a file for', () => keep.spares.supply(this.paths.login));
     this.first = new FirstProcess({ start }, keep, this.family, {
       contain: (process) => this.receive(process),
       onStream: (notice) => this.onLog(notice),
@@ -154,6 +158,7 @@ export class OwnAttempt extends Attempt {
 
   private onStarted(): void {
     this.begin();
+    if (this.isPrompt) this.announce();
     this.tolerate('check on', () => this.maybeEnd());
   }
 
@@ -169,7 +174,7 @@ export class OwnAttempt extends Attempt {
 
   private onLog(notice: StreamNotice): void {
     if (notice.type !== 'log') return;
-    this.relay = new LogRelay(notice.descriptor, notice.log, this.keep.clock);
+    this.relay = new LogRelay(notice.descriptor, notice.log, this.keep.clock, this.isPrompt);
     if (this.isEnding) void this.relay.finish();
   }
 

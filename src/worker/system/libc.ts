@@ -177,7 +177,10 @@ const unlimited = 2n ** 64n - 1n;
 
 /** Quicker than /proc. Undefined if the process is gone, or is another account's. */
 export function softLimitOf(pid: number, resource: Resource): number | undefined {
-  return unless(['ESRCH', 'EPERM', 'EACCES'], () => (c.prlimit(pid, resources.indexOf(resource), null, limit), Number(limit[0])));
+  return unless(
+    ['ESRCH', 'EPERM', 'EACCES'],
+    () => (c.prlimit(pid, resources.indexOf(resource), null, limit), Number(limit[0])),
+  );
 }
 
 /** Null asks for no limit. The process gets no more than its hard limit. Pid 0 is this process. */

@@ -117,7 +117,12 @@ export class OwnChildren {
     const length = readSync(descriptor, page, 0, page.length, 0);
     // One read gives at most a page, so a long list may go on.
     if (length > page.length / 2) return childrenOfThread(process.pid, thread);
-    return length === 0 ? [] : page.toString('latin1', 0, length - 1).split(' ').map(Number);
+    return length === 0
+      ? []
+      : page
+          .toString('latin1', 0, length - 1)
+          .split(' ')
+          .map(Number);
   }
 
   forgetAllBut(threads: readonly number[]): void {
