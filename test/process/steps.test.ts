@@ -137,6 +137,16 @@ clusterSuite('steps', { workers: 2 }, (test) => {
     assert.deepEqual([job.state, job.attempt], ['done', 2]);
   });
 
+  test('a job can depend on one task, while the rest of its array runs', async (cluster) => {
+    const client = await cluster.client();
+    const array = await submit(cluster, '--array 1-2', awaitFile('task$XCE_TASK_INDEX'));
+    const id = await submit(cluster, `--after-ok ${array}_2`, 'test -e task2');
+    assert.equal((await client.getJob(id)).reason, 'dependency');
+    writeFileSync(join(cluster.folder, 'task2'), '');
+    assert.deepEqual([(await client.wait(id)).state, (await client.getJob(array)).state], ['done', 'running']);
+    await client.cancel(array);
+  });
+
   test('a time limit ends an attached job, which says so', async (cluster) => {
     const { code, stderr } = await cluster.xce(['run', '--time-limit', '1s', '--', 'sleep', '600']);
     assert.notEqual(code, 0);

@@ -43,37 +43,41 @@ clusterSuite('streams', {}, (test) => {
     assert.match((await user.ended).stdout, /code 6 restored True\n$/);
   });
 
-  test('a gigabyte and a stalled reader cost little memory and no election, and a dead caller ends its job', async (cluster) => {
-    const client = await cluster.client();
-    const abandoned = cluster.startXce(['run', '--', ...shell('echo $$ > abandoned; exec yes')]);
-    abandoned.child.stdout.pause();
-    const abandonedRank = await pidIn(`${cluster.folder}/abandoned`);
-    const [abandonedJob] = (await client.listJobs({ state: 'running' })).jobs;
-    const stalled = cluster.startXce(['run', '--', ...shell('echo $$ > stalled; exec seq 1000000')]);
-    stalled.child.stdout.pause();
-    await pidIn(`${cluster.folder}/stalled`);
-    abandoned.child.kill('SIGKILL');
-    abandoned.child.stdout.resume();
+  test(
+    'a gigabyte and a stalled reader cost little memory and no election, and a dead caller ends its job',
+    async (cluster) => {
+      const client = await cluster.client();
+      const abandoned = cluster.startXce(['run', '--', ...shell('echo $$ > abandoned; exec yes')]);
+      abandoned.child.stdout.pause();
+      const abandonedRank = await pidIn(`${cluster.folder}/abandoned`);
+      const [abandonedJob] = (await client.listJobs({ state: 'running' })).jobs;
+      const stalled = cluster.startXce(['run', '--', ...shell('echo $$ > stalled; exec seq 1000000')]);
+      stalled.child.stdout.pause();
+      await pidIn(`${cluster.folder}/stalled`);
+      abandoned.child.kill('SIGKILL');
+      abandoned.child.stdout.resume();
 
-    const leader = await cluster.leader();
-    const { term } = await cluster.status(leader);
-    const daemons = [leader, 'w1'].map((name) => cluster.process(name).child.pid!);
-    const pids = [...daemons, await keeperOf(cluster.dataDir('w1')), stalled.child.pid!];
-    const before = pids.map(peakBytes);
-    const flood = `"$0" "$1" run -- head -c 1G /dev/zero | wc -c`;
-    const { stdout } = await cluster.spawn([...shell(flood), process.execPath, builtExecutable()]).ended;
-    assert.equal(Number(stdout), 1024 * mebibyte);
-    const growth = pids.map((pid, index) => Math.round((peakBytes(pid) - before[index]!) / mebibyte));
-    assert.ok(Math.max(...growth) < 250, `peaks grew by ${growth} MiB`);
-    assert.equal((await cluster.status(leader)).term, term);
+      const leader = await cluster.leader();
+      const { term } = await cluster.status(leader);
+      const daemons = [leader, 'w1'].map((name) => cluster.process(name).child.pid!);
+      const pids = [...daemons, await keeperOf(cluster.dataDir('w1')), stalled.child.pid!];
+      const before = pids.map(peakBytes);
+      const flood = `"$0" "$1" run -- head -c 1G /dev/zero | wc -c`;
+      const { stdout } = await cluster.spawn([...shell(flood), process.execPath, builtExecutable()]).ended;
+      assert.equal(Number(stdout), 1024 * mebibyte);
+      const growth = pids.map((pid, index) => Math.round((peakBytes(pid) - before[index]!) / mebibyte));
+      assert.ok(Math.max(...growth) < 250, `peaks grew by ${growth} MiB`);
+      assert.equal((await cluster.status(leader)).term, term);
 
-    // By now the stalled reader has taken nothing for as long as the dead one.
-    const job = await client.wait(abandonedJob!.id);
-    assert.deepEqual([job.state, job.reason], ['failed', 'caller-gone']);
-    await eventually('its rank to end', () => !isRunning(abandonedRank));
-    stalled.child.stdout.resume();
-    const { code, stdout: numbers } = await stalled.ended;
-    assert.equal(code, 0);
-    assert.ok(numbers === `${Array.from({ length: 1e6 }, (_, index) => index + 1).join('\n')}\n`);
-  });
+      // By now the stalled reader has taken nothing for as long as the dead one.
+      const job = await client.wait(abandonedJob!.id);
+      assert.deepEqual([job.state, job.reason], ['failed', 'caller-gone']);
+      await eventually('its rank to end', () => !isRunning(abandonedRank));
+      stalled.child.stdout.resume();
+      const { code, stdout: numbers } = await stalled.ended;
+      assert.equal(code, 0);
+      assert.ok(numbers === `${Array.from({ length: 1e6 }, (_, index) => index + 1).join('\n')}\n`);
+    },
+    { timeoutMs: 600_000 },
+  );
 });

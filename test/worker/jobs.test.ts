@@ -68,7 +68,17 @@ suite('worker jobs', (test) => {
     assert.equal(await leader.output(4), `c=d ${folder}\n`);
     assert.equal(await leader.output(5), `${process.env.HOME}\n`);
     const names = (await leader.output(6)).match(/^\w+/gm)!.sort();
-    assert.deepEqual(names, ['HOME', 'LANG', 'PATH', 'PWD', 'USER', 'XCE_ATTEMPT', 'XCE_JOB_ID']);
+    assert.deepEqual(names, [
+      'HOME',
+      'LANG',
+      'PATH',
+      'PWD',
+      'USER',
+      'XCE_ATTEMPT',
+      'XCE_CPUS',
+      'XCE_JOB_ID',
+      'XCE_NODES',
+    ]);
   });
 
   test('a job is the same whether or not all of its variables have names that a shell can set', async (context) => {
