@@ -26,7 +26,7 @@ const belowConsensus = ['actors/consensus', 'actors/supervision', 'machines', 'r
 );
 
 function importRule(folder, allowed) {
-  const forbidden = [...Object.keys(layers), 'cli'].filter(
+  const forbidden = [...Object.keys(layers), 'cli', 'slurm'].filter(
     (other) => ![folder, 'protocol', 'ports', ...allowed].includes(other),
   );
   const patterns = [
@@ -71,6 +71,7 @@ export default [
   { files: ['src/**/*.{ts,tsx}'], plugins: { imports }, rules: { 'imports/no-circle': 'error' } },
   { files: ['src/actors/consensus/**'], rules: { 'imports/only-reaches': ['error', belowConsensus] } },
   ...Object.entries(layers).map(([folder, allowed]) => importRule(folder, allowed)),
+  importRule('slurm', ['client', 'cli']),
   {
     files: core.map((folder) => `src/${folder}/**`),
     rules: {

@@ -42,18 +42,18 @@ const licenceOfXState = {
     })),
 };
 
-/** One file with its two libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
-async function buildEveryday() {
+/** One file with its libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
+async function buildPrecompiled(name, entryPoint, alias = {}) {
   const libraries = ['commander', 'ws'];
   const { metafile } = await build({
     ...forNode,
-    entryPoints: ['src/cli/everyday.ts'],
+    entryPoints: { [name]: entryPoint },
     format: 'cjs',
     minify: true,
     metafile: true,
     define: { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' },
     // The client alone, without the server.
-    alias: { ws: './node_modules/ws/lib/websocket.js' },
+    alias: { ws: './node_modules/ws/lib/websocket.js', ...alias },
     plugins: [lazyBuiltins],
     banner: { js: `(function (require) { 'use strict'; const module = {};` },
     footer: { js: `return module.exports; })\n${licencesOf(libraries)}` },
@@ -62,7 +62,7 @@ async function buildEveryday() {
     const library = /node_modules\/([^/]+)/.exec(input)?.[1];
     if (library && !libraries.includes(library)) throw new Error(`${library} would slow every command's start`);
   }
-  const path = `${values.out}/everyday.js`;
+  const path = `${values.out}/${name}.js`;
   // Without the flag only the outermost function is compiled. A cache is good only for the flags that it was saved under.
   setFlagsFromString('--no-lazy');
   const script = new Script(readFileSync(path, 'utf8'));
@@ -71,7 +71,9 @@ async function buildEveryday() {
   writeFileSync(`${path}.${thisNode}.cache`, script.createCachedData());
 }
 
-await buildEveryday();
+await buildPrecompiled('everyday', 'src/cli/everyday.ts');
+// Slurm's commands parse their own options.
+await buildPrecompiled('slurm', 'src/slurm/main.ts', { commander: './node_modules/commander/lib/error.js' });
 await build({
   ...forNode,
   entryPoints: { xce: 'src/cli/launcher.ts', index: 'src/client/index.ts', mailer: 'src/cli/daemon/mailer.ts' },

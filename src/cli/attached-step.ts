@@ -9,7 +9,7 @@ import { limits } from '../protocol/limits.js';
 import type { OutputStream } from '../protocol/output.js';
 import type { TerminalSize } from '../protocol/steps.js';
 import { exitCodes } from './failure.js';
-import { outputWriter, OwnInput } from './terminal/own-streams.js';
+import { outputWriter, OwnInput, type Descriptors } from './terminal/own-streams.js';
 import { codeOfSignal } from './waiting.js';
 
 /** A longer line is passed on in parts, so that a rank that never ends one costs no memory. */
@@ -18,7 +18,7 @@ const newline = 10;
 /** Ctrl-Z must work without a cluster too. */
 const announceTimeoutMs = 2000;
 
-export interface AttachOptions extends Omit<StepOptions, 'input' | 'terminal' | 'onOutput'> {
+export interface AttachOptions extends Omit<StepOptions, 'terminal' | 'onOutput'> {
   readonly placement: readonly string[];
   /** Gives rank 0 a terminal, and the input to it alone. */
   readonly pty?: boolean;
@@ -28,6 +28,8 @@ export interface AttachOptions extends Omit<StepOptions, 'input' | 'terminal' | 
   readonly unbuffered?: boolean;
   /** Stops the other ranks when one fails. */
   readonly stopsOnFailure?: boolean;
+  /** Open files that take the output in place of this process's streams. */
+  readonly descriptors?: Descriptors;
   onStart?(step: Step): void;
 }
 
@@ -90,7 +92,7 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
     isUnread = true;
     step.signal('SIGPIPE');
     step.stop();
-  });
+  }, options.descriptors);
   function onOutput(bytes: Uint8Array, rank: number, stream: OutputStream): unknown {
     if (!isByLine) return write(bytes, stream);
     const buffer = buffers.get(`${rank} ${stream}`) ?? new LineBuffer(stream, labelOf?.(rank) ?? '');
@@ -98,11 +100,11 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
     return write(buffer.take(bytes), stream);
   }
 
-  const input = inputTo?.length === 0 ? undefined : new OwnInput();
+  const input = inputTo?.length === 0 || options.input ? undefined : new OwnInput();
   const step: Step = await client
     .run(id, {
       ...options,
-      input: input?.bytes,
+      input: options.input ?? input?.bytes,
       inputTo,
       terminal: pty ? terminalSize() : undefined,
       onOutput,

@@ -9,6 +9,7 @@ export const allGroups: readonly Group[] = [
   [['events'], () => import('./commands/events.js')],
   [['inspect'], () => import('./commands/inspect.js')],
   [['token'], () => import('./commands/token.js')],
+  [['slurm'], () => import('../slurm/main.js')],
   [['dev', 'controller', 'worker'], () => import('./commands/daemons.js')],
   [['completion'], async () => (await import('./commands/completion.js')).completing(allGroups)],
 ];

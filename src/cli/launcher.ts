@@ -3,15 +3,20 @@
 import { existsSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { Script } from 'node:vm';
+import type * as Slurm from '../slurm/main.js';
 import type * as Everyday from './everyday.js';
 
-const filename = join(__dirname, 'everyday.js');
-// V8 accepts the bytecode of another build of Node with the same V8 version, and crashes on it. So the build names the
-// cache after the Node that made it, and any other compiles the source.
-const cache = `${filename}.${process.version}-${process.arch}-${statSync(process.execPath).size}.cache`;
-const cachedData = existsSync(cache) ? readFileSync(cache) : undefined;
-const script = new Script(readFileSync(filename, 'utf8'), { filename, cachedData });
-const load = script.runInThisContext() as (require: NodeJS.Require) => typeof Everyday;
+function loadPrecompiled(name: string): unknown {
+  const filename = join(__dirname, name);
+  // V8 accepts the bytecode of another build of Node with the same V8 version, and crashes on it. So the build names the
+  // cache after the Node that made it, and any other compiles the source.
+  const cache = `${filename}.${process.version}-${process.arch}-${statSync(process.execPath).size}.cache`;
+  const cachedData = existsSync(cache) ? readFileSync(cache) : undefined;
+  const script = new Script(readFileSync(filename, 'utf8'), { filename, cachedData });
+  return (script.runInThisContext() as (require: NodeJS.Require) => unknown)(require);
+}
+
 const main = './main.mjs';
 
-void (load(require).runIfEveryday() ?? import(main));
+if (process.argv[2] === 'slurm') void (loadPrecompiled('slurm.js') as typeof Slurm).runSlurm();
+else void ((loadPrecompiled('everyday.js') as typeof Everyday).runIfEveryday() ?? import(main));

@@ -27,6 +27,8 @@ export interface StepOptions extends Pick<
   readonly input?: AsyncIterable<Uint8Array>;
   /** The ranks that are given the input. By default all. */
   readonly inputTo?: readonly number[];
+  /** What differs from one worker to the next, or depends on the step's number. */
+  forWorker?(worker: string, step: number): Pick<StepSpec, 'envPatterns' | 'output' | 'error'>;
   /** No more is taken from that rank's worker until what this returns has resolved. */
   onOutput?(bytes: Uint8Array, rank: number, stream: OutputStream): unknown;
   /** Called as soon as a rank's first process has ended. Its last output may still follow. */
@@ -197,6 +199,7 @@ export async function startStep(invoke: Invoke, given: string, options: StepOpti
       { id: job.id, attempt, worker, step },
       {
         ...shared,
+        ...options.forWorker?.(worker, step),
         ranks,
         size: placement.length,
         inputTo: options.input ? ranks.filter((rank) => inputTo?.includes(rank) ?? true) : [],

@@ -36,6 +36,8 @@ export const patternFields = [
   'rank',
   'localRank',
   'ranks',
+  // A `{` that begins no field.
+  'brace',
 ] as const;
 
 /** What the fields stand for, as a launch has it. */
@@ -70,7 +72,7 @@ export function expandText(pattern: string, given: PatternValues): string {
   const { id, taskIndex: task = 0, attempt, workers = [], nodeRank = 0, gpus = [] } = given;
   const [job] = id.split('_');
   const values = {
-    ...{ number: job, owner: '', queue: '', cpus: 1, step: 0, localRank: 0, ranks: 1 },
+    ...{ number: job, owner: '', queue: '', cpus: 1, step: 0, localRank: 0, ranks: 1, brace: '{' },
     ...given,
     ...{ job, task, nodeRank, restarts: attempt - 1, worker: workers[nodeRank] ?? '', workers, gpus, rank: 0 },
     ...given.rank,

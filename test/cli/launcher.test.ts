@@ -14,7 +14,7 @@ suite('the launcher', (test) => {
     mkdirSync(
       join(
         folder,
-        readdirSync(built).find((name) => name.endsWith('.cache'))!,
+        readdirSync(built).find((name) => /^everyday.*\.cache$/.test(name))!,
       ),
     );
 

@@ -138,6 +138,7 @@ const commands = {
   'token list': read,
   'token revoke': write,
   'token secret': '--json',
+  slurm: '',
   dev: '--size --cpus --data --port',
   controller: `--data --id --listen --advertise --peers --join --token-file --tls-cert --tls-key --tls-ca --insecure
     --vcpus --commit-timeout --worker-grace --snapshot-every --max-jobs --max-state --retention --hooks --mail-command`,

@@ -1,0 +1,152 @@
+// From Slurm's options to a job.
+import { resolve } from 'node:path';
+import { ownSoftLimits, ownUmask, refuseGarbledDirectory } from '../../cli/input/own-process.js';
+import type { JobSpec, Worker } from '../../client/index.js';
+import type { JobContext, Warning } from '../../protocol/jobs.js';
+import { parseSignal } from '../../protocol/signals.js';
+import { requireOwnCluster, type Session } from '../command.js';
+import { defaultPartition, labelNames, noteOptions } from '../labels.js';
+import { parseCounted, parseMemory } from '../syntax/amounts.js';
+import { BadOption } from '../syntax/options.js';
+import { parseMoment, parseTimeLimit, secondMs } from '../syntax/times.js';
+import type { JobOptions } from './job-options.js';
+import { chooseShape, hostsOf, memoryOptions, type Shape } from './shape.js';
+
+type Warn = (text: string) => void;
+type Dependencies = Pick<JobSpec, 'afterOk' | 'afterFail' | 'afterAny' | 'afterStart' | 'singleton'>;
+type MailEvent = NonNullable<NonNullable<JobSpec['mail']>['on']>[number];
+
+export const dependencyKinds = new Map<string, Exclude<keyof Dependencies, 'singleton'>>([
+  ['afterok', 'afterOk'],
+  ['afternotok', 'afterFail'],
+  ['afterany', 'afterAny'],
+  ['after', 'afterStart'],
+]);
+
+export function parseDependencies(text: string, warn: Warn): Dependencies {
+  const found: Dependencies = {};
+  if (text.includes('?')) throw new BadOption('--dependency with ? is not supported by xce: all must be met');
+  if (text.includes('+')) throw new BadOption('--dependency with a delay is not supported by xce: sleep in the job');
+  for (const item of text.split(',').filter((some) => some !== '' && some !== '0')) {
+    const [word = '', ...ids] = (/^\d/.test(item) ? `afterany:${item}` : item).toLowerCase().split(':');
+    if (word === 'aftercorr') warn('aftercorr waits for the whole array, as afterok does');
+    const kind = dependencyKinds.get(word === 'aftercorr' ? 'afterok' : word);
+    if (word === 'singleton' && ids.length === 0) found.singleton = true;
+    else if (kind && ids.length > 0 && ids.every((id) => /^\d+(_(\d+|\*))?$/.test(id)))
+      found[kind] = [...(found[kind] ?? []), ...ids.map((id) => id.replace('_*', ''))];
+    else throw new Error(`Job dependency problem: cannot read ${item}`);
+  }
+  return found;
+}
+
+/** `a&b`, `a,b`, `a|b` and `a&(b|c)`. A count, as in `a*2`, asks for the feature on every worker. */
+export function parseConstraint(text: string): string[] | undefined {
+  const terms = text.split(/[&,]/).map((term) => term.trim().replace(/\*\d+/g, ''));
+  // Without brackets, Slurm reads `a&b|c` from the left, which a list of requirements cannot say.
+  const isAmbiguous = terms.length > 1 && terms.some((term) => term.includes('|') && !/^\[?[([].*[)\]]\]?$/.test(term));
+  // A label has no colon.
+  const labels = terms.map((term) => term.replace(/[[\]()\s]/g, '').replaceAll(':', '='));
+  if (text.trim() === '') return [];
+  return !isAmbiguous && labels.every((label) => /^\w[\w.@=-]*(\|\w[\w.@=-]*)*$/.test(label)) ? labels : undefined;
+}
+
+/** `[B:]SIGNAL[@SECONDS]`. */
+export function parseWarning(text: string): Warning | undefined {
+  const [, flags = '', name = '', seconds = 60] = /^(?:([BR]{1,2}):)?(\w+)(?:@(\d{1,5}))?$/i.exec(text) ?? [];
+  const signal = parseSignal(name);
+  return signal && { signal, to: /b/i.test(flags) ? 'command' : 'ranks', beforeMs: Number(seconds) * secondMs };
+}
+
+const mailEvents = new Map<string, MailEvent[]>([
+  ['ALL', ['start', 'end', 'fail', 'requeue']],
+  ['BEGIN', ['start']],
+  ['END', ['end']],
+  ['FAIL', ['fail']],
+  ['INVALID_DEPEND', ['fail']],
+  ['REQUEUE', ['requeue']],
+  ['TIME_LIMIT', ['fail']],
+]);
+
+function mailOf(options: JobOptions, user: string, warn: Warn): JobSpec['mail'] {
+  const on = [...new Set(options.list('mail-type')?.flatMap((type) => mailEvents.get(type.toUpperCase()) ?? []))];
+  const to = options.get('mail-user') || user;
+  if (on.length === 0) return undefined;
+  if (/^\w[\w.%+=@'-]*(,\w[\w.%+=@'-]*)*$/.test(to)) return { to, on };
+  // Templates are full of placeholders such as <your address>, and Slurm runs them.
+  warn(`no mail will be sent, since --mail-user is not an address: ${to}`);
+  return undefined;
+}
+
+function priorityOf(options: JobOptions): number | undefined {
+  const nice = options.read('nice', (text) => (/^([+-]?\d{1,10})?$/.test(text) ? Number(text || 100) : undefined));
+  return options.count('priority', 0) ?? (nice ? -Math.min(nice, 1_000_000) : undefined);
+}
+
+/** Licences, and generic resources other than GPUs. */
+function resourcesOf(options: JobOptions): JobSpec['resources'] {
+  const counted = [...(options.read('gres', parseCounted) ?? []), ...(options.read('licenses', parseCounted) ?? [])];
+  const others = counted.filter(({ name, count }) => name !== 'gpu' && count > 0);
+  const entries = others.map(({ name, type, count }) => [type ? `${name}.${type}` : name, count] as const);
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
+}
+
+function labelsOf(options: JobOptions, { tasks, nodes }: Shape): Record<string, string> {
+  const isPerCpu = options.lastOf(...memoryOptions) === 'mem-per-cpu';
+  const entries = [
+    ...noteOptions.map((name) => [name, options.get(name)]),
+    [labelNames.tasks, tasks % nodes !== 0 && tasks],
+    [labelNames.cpusPerTask, options.count('cpus-per-task')],
+    [labelNames.memoryPerCpu, isPerCpu && options.read('mem-per-cpu', parseMemory)],
+  ];
+  return Object.fromEntries(entries.flatMap(([name, value]) => (value ? [[name, String(value)]] : [])));
+}
+
+/** `propagate` is ALL, NONE, or some names of limits. */
+export function contextOf(propagate: readonly string[] = ['ALL']): JobContext {
+  const wanted = propagate.map((name) => name.toLowerCase());
+  const limits = Object.entries(ownSoftLimits() ?? {}).filter(
+    ([name]) => wanted.includes('all') || wanted.includes(name),
+  );
+  return { umask: ownUmask(), limits: Object.fromEntries(limits) };
+}
+
+function queueOf(options: JobOptions, warn: Warn): string | undefined {
+  const [queue, ...others] = options.get('partition')?.split(',') ?? [];
+  if (others.length > 0) warn(`a job waits in one partition, so this one goes to ${queue}`);
+  return queue || undefined;
+}
+
+/** All of a job but what it runs, its files and its variables. */
+export async function requestOf(options: JobOptions, session: Session): Promise<{ spec: JobSpec; shape: Shape }> {
+  requireOwnCluster(options.list('clusters'));
+  refuseGarbledDirectory();
+  const beginAt = options.read('begin', (text) => parseMoment(text, 'future'));
+  const spec: JobSpec = {
+    name: options.get('job-name') || undefined,
+    queue: queueOf(options, session.warn),
+    cwd: resolve(options.get('chdir') ?? '.'),
+    hold: options.has('hold') || undefined,
+    exclusive: options.has('exclusive') || undefined,
+    resources: resourcesOf(options),
+    priority: priorityOf(options),
+    timeLimitMs: options.read('time', parseTimeLimit) ?? undefined,
+    beginAt: beginAt === undefined ? undefined : new Date(beginAt).toISOString(),
+    require: options.read('constraint', parseConstraint),
+    on: hostsOf(options, 'nodelist'),
+    notOn: hostsOf(options, 'exclude'),
+    warning: options.read('signal', parseWarning),
+    ...parseDependencies(options.get('dependency') ?? '', session.warn),
+  };
+  const isEligible = ({ name, state, queues, labels }: Worker): boolean =>
+    state !== 'lost' &&
+    queues.includes(spec.queue ?? defaultPartition) &&
+    !spec.notOn?.includes(name) &&
+    (spec.require ?? []).every((either) => either.split('|').some((label) => labels.includes(label)));
+  const listWorkers = async (): Promise<Worker[]> =>
+    (await (await session.client()).listWorkers()).workers.filter(isEligible);
+  const shape = await chooseShape(options, listWorkers, session.warn);
+  const { nodes, tasks, cpus, gpus, gpuType, memoryBytes } = shape;
+  const mail = mailOf(options, (await session.caller()).name, session.warn);
+  const size = { nodes, ranksPerNode: Math.ceil(tasks / nodes), cpus, gpus: gpus || undefined, gpuType, memoryBytes };
+  return { spec: { ...spec, ...size, mail, labels: labelsOf(options, shape) }, shape };
+}
