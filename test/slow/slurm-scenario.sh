@@ -1,0 +1,130 @@
+#!/bin/bash
+# What slurm-differential.test.ts runs on Slurm and on xce. Each `## title` begins a section, and they are compared.
+export SBATCH_PARTITION=main SLURM_PARTITION=main SALLOC_PARTITION=main LC_ALL=C
+exec 2>/dev/null </dev/null
+
+section() { echo "## $*"; }
+code() { "$@" >/dev/null; echo "$? from $*"; }
+submit() { sbatch --parsable --mem=100 "$@"; }
+# Slurm's accounting lags.
+settled() { for _ in $(seq 600); do [ "$(sacct -nP -o State -j "$1" | grep -c "^$2")" -ge "$3" ] && return; sleep 0.2; done; }
+
+cat >job.sh <<'JOB'
+#!/bin/bash
+#SBATCH --job-name="first job" -n2 # a comment
+#SBATCH --cpus-per-t 2 --time=1:01 --out=%x-%j-%u-%a-%N.out --error %3j.err
+ #SBATCH --hold
+echo "arguments: $*"
+echo problem >&2
+env | grep -E '^SLURMD?_' | sed "s|$PWD|HERE|" | sort >variables
+srun -n1 env | grep -E '^SLURMD?_' | sed "s|$PWD|HERE|" | sort >step-variables
+srun -l sh -c 'echo $SLURM_PROCID $SLURM_LOCALID $SLURM_NTASKS $SLURM_STEP_ID' | sort
+echo input | srun cat
+srun -o step-%J-%t.out echo to a file
+for words in "sh -c 'exit \$((SLURM_PROCID + 3))'" "-n1 sh -c 'kill -9 \$\$'" missing '-n9 true' '-N2 true' '-n3 true'; do
+  eval "srun $words" 2>/dev/null
+  echo "$? from srun $words"
+done
+exit 5
+#SBATCH --bad
+JOB
+
+section 'a script and its steps'
+code sbatch --wait --mem=1g job.sh one 'two words'
+ls -- *.out *.err
+cat first*.out 001.err step-*.out
+known='CLUSTER_NAME|CPUS_|GTIDS|JOBID|JOB_(ACCOUNT|CPUS_PER_NODE|GID|ID|NAME|NODELIST|NUM_NODES|PARTITION|QOS|UID|USER)='
+known+='|LOCALID|MEM_|NNODES|NODEID|NODELIST|NODENAME|NPROCS|NTASKS|PROCID|RESTART|ARRAY|SUBMIT_|TASKS_PER_NODE|STEP_?ID|STEP_(N|T)'
+section "a job's variables"
+grep -E "^SLURMD?_($known)" variables
+section "a step's variables"
+grep -E "^SLURMD?_($known)" step-variables
+section 'other variables'
+grep -vE "^SLURMD?_($known)" variables | cut -d= -f1
+
+section 'waiting jobs'
+held=$(submit --hold -J held -t 2-3 -c 2 --comment 'a note' --wrap true)
+after=$(submit -d "afterok:$held" -J after -t 30 --wrap true)
+later=$(submit --begin 2099-01-02T03:04 -J 'a long name' -t 0 --wrap true)
+array=$(sbatch --parsable --hold -J array -a 1-3,7%2 --mem-per-cpu=1536 --wrap true)
+until [ "$(squeue -h -o %r | grep -c None)" = 0 ]; do sleep 0.2; done
+squeue -S i
+squeue -l -S i | tail -n +2
+squeue -r -j "$array" -o '%i %F %K %m'
+squeue -S -i -o '%.4i|%6j|%l|%L|%m|%c|%C|%D|%T|%r|%E|%k|%u|%U|%g|%a|%q|%N|%f|%W|%y'
+squeue -j "$held,$later" -S i -O 'JobID:5,Name:.12,StateCompact:4,NumTasks,TimeLimit:12|,tres-per-node'
+squeue -h -j "$later" -o %S
+squeue -h --me -t PD -n held,after -p main -S j -o %j
+
+section 'scontrol'
+scontrol update "JobId=$held" TimeLimit=90 JobName=renamed Comment=new
+scontrol -o show job "$held" | tr ' ' '\n' |
+  grep -E '^(JobId|JobName|UserId|JobState|Reason|TimeLimit|RunTime|Partition|NumCPUs|NumTasks|CPUs/Task|MinMemoryNode|TRES|Comment|ExitCode|Restarts)='
+scontrol show hostnames 'n[08-10],x,r[1-2]b'
+scontrol show hostlist a1,a2,a03,a04,b,a5
+scontrol show hostlistsorted n10,n2,n1,n3
+scontrol -o show node w1 | tr ' ' '\n' | grep -E '^(NodeName|CPUTot|CPUAlloc|RealMemory|State|Gres)='
+scontrol -o show partition main | tr ' ' '\n' | grep -E '^(PartitionName|MaxTime|Nodes|State|TotalCPUs|TotalNodes)='
+scontrol show config | grep -E '^(MinJobAge|ClusterName) '
+
+section 'sinfo'
+sinfo -p main
+sinfo -p main -s
+sinfo -p main -N -l | tail -n +2
+sinfo -p main -o '%R %a %l %D %T %N %c %m %C %G %f %E'
+
+section 'exit codes'
+code sbatch --bad
+code sbatch --mem=1.5G --wrap true
+code sbatch -t soon --wrap true
+code sbatch -p none --wrap true
+code sbatch -a x --wrap true
+code sbatch missing.sh
+code squeue -j 9999
+code squeue -j 9998,9999
+code squeue -t bad
+code sacct -j 9999
+code sacct -o bad
+code scancel 9999
+code scancel -s USR1 1
+code scancel
+code scontrol show job 9999
+code scontrol hold 9999
+code scontrol show node none
+
+section 'ended jobs'
+scancel "$later" "$array"
+scontrol release "$held"
+settled "$after" COMPLETED 2
+settled 1.batch FAILED 1
+sacct -X -j "1,$held,$after"
+sacct -P -j "$held" -o JobID,JobName,State,ExitCode,NCPUS,NNodes,NodeList,Timelimit,ReqMem,User,Partition
+sacct -X -j 1 -o 'jobid%-4,jobname%5,state%20,alloctres%40,timelimitraw'
+squeue -t all -j "1,$held" -S i -o '%i %t %T %R'
+
+section 'srun and salloc alone'
+srun --mem=100 -n2 -l sh -c 'echo $SLURM_JOB_NAME $SLURM_NTASKS $SLURM_JOB_NODELIST' | sort
+salloc --mem=100 -n2 sh -c 'echo $SLURM_NTASKS $SLURM_TASKS_PER_NODE; srun printenv SLURM_PROCID | sort; exit 4'
+echo $?
+
+section 'an array'
+code sbatch -W --mem=100 -a 1-5:2 -o 'task-%2a' --wrap 'env | grep ^SLURM_ARRAY_TASK | sort; exit $SLURM_ARRAY_TASK_ID'
+ls task-*
+cat task-03
+
+section 'steps in sacct'
+sacct -nP -j 1 -o JobID
+section 'a cancelled job in sacct'
+settled "$later" CANCELLED 1
+sacct -nPX -j "$later" -o State
+section 'afterok on an unknown job'
+code submit --hold -d afterok:9999 --wrap true
+section 'too much memory'
+code sbatch --mem=1T --wrap true
+section 'a missing folder for the output'
+code sbatch -W --mem=100 -o missing/out --wrap true
+section 'a missing working directory'
+code sbatch -W --mem=100 -D /missing -o /dev/null --wrap true
+section 'DOS line ends'
+printf '#!/bin/sh\r\ntrue\r\n' >dos.sh
+code submit --hold dos.sh
