@@ -29,22 +29,32 @@ module "$@"; echo oops >&2
 env | grep ^SLURM_ | sort > variables
 exit 3`,
     );
-    const { code, stdout } = await shell.run('module() { echo "got $*"; }; export -f module; sbatch -W job.sh -x "a b"', {
-      SBATCH_JOB_NAME: 'run',
-      SLURM_ARRAY_TASK_ID: '9',
-    });
+    const { code, stdout } = await shell.run(
+      'module() { echo "got $*"; }; export -f module; sbatch -W job.sh -x "a b"',
+      {
+        SBATCH_JOB_NAME: 'run',
+        SLURM_ARRAY_TASK_ID: '9',
+      },
+    );
     const id = /^Submitted batch job (\d+)\n$/.exec(stdout)![1]!;
     assert.equal(code, 3);
-    assert.deepEqual([shell.read(`logs/${user}/run-${id}-\${ID}.out`), shell.read(`${id}.err`)], ['got -x a b\n', 'oops\n']);
+    assert.deepEqual(
+      [shell.read(`logs/${user}/run-${id}-\${ID}.out`), shell.read(`${id}.err`)],
+      ['got -x a b\n', 'oops\n'],
+    );
     const variables = Object.fromEntries(linesOf(shell.path('variables')).map((line) => line.slice(6).split('=')));
-    const { JOB_ID, NTASKS, CPUS_PER_TASK, CPUS_ON_NODE, MEM_PER_CPU, JOB_ACCOUNT, GPUS_ON_NODE, SUBMIT_DIR } = variables;
+    const { JOB_ID, NTASKS, CPUS_PER_TASK, CPUS_ON_NODE, MEM_PER_CPU, JOB_ACCOUNT, GPUS_ON_NODE, SUBMIT_DIR } =
+      variables;
     assert.deepEqual(
       [JOB_ID, NTASKS, CPUS_PER_TASK, CPUS_ON_NODE, MEM_PER_CPU, JOB_ACCOUNT, GPUS_ON_NODE, SUBMIT_DIR],
       [id, '2', '2', '4', '100', 'lab', '1', shell.folder],
     );
     assert.deepEqual([variables.ARRAY_TASK_ID, variables.RESTART_COUNT], [undefined, undefined]);
     const job = JSON.parse(await cluster.output('show', '--json', id));
-    assert.deepEqual([job.cpus, job.memoryBytes, job.timeLimitMs, job.labels.account], [4, 400 * 2 ** 20, 120_000, 'lab']);
+    assert.deepEqual(
+      [job.cpus, job.memoryBytes, job.timeLimitMs, job.labels.account],
+      [4, 400 * 2 ** 20, 120_000, 'lab'],
+    );
     assert.deepEqual(await shell.lines(`sacct -nP -j ${id} -o JobID,State,ExitCode,AllocTRES`), [
       `${id}|FAILED|3:0|billing=4,cpu=4,gres/gpu=1,mem=400M,node=1`,
       `${id}.batch|FAILED|3:0|billing=4,cpu=4,gres/gpu=1,mem=400M,node=1`,
@@ -80,9 +90,15 @@ exit 3`,
     const native = (await cluster.output('submit', '-q', '--hold', '--name', 'pair', '--', 'true')).trim();
     const id = await shell.output(`sbatch --parsable -J pair -d afterok:${native} --comment 'a\tb' -t 5 --wrap true`);
     const list = `squeue -h -u ${user} -n pair -S i -o '%i|%u|%r|%l|%k'`;
-    assert.deepEqual(await shell.lines(list), [`${native}|${user}|JobHeldUser|UNLIMITED|(null)`, `${id}|${user}|Dependency|5:00|a\\tb`]);
+    assert.deepEqual(await shell.lines(list), [
+      `${native}|${user}|JobHeldUser|UNLIMITED|(null)`,
+      `${id}|${user}|Dependency|5:00|a\\tb`,
+    ]);
     await shell.output(`scontrol update JobId=${id} TimeLimit+=1:00:00 comment=new Account=lab MinMemoryNode=1G`);
-    assert.match(await shell.output(`scontrol -o show job ${id}`), /Account=lab .* TimeLimit=01:05:00 .* MinMemoryNode=1G .* Comment=new /);
+    assert.match(
+      await shell.output(`scontrol -o show job ${id}`),
+      /Account=lab .* TimeLimit=01:05:00 .* MinMemoryNode=1G .* Comment=new /,
+    );
     await shell.output('scancel --name pair --account lab');
     await shell.output(`scontrol release ${native}`);
     await shell.until(`squeue -h -t all -n pair -S i -o %T`, 'COMPLETED\nCANCELLED');
@@ -108,7 +124,10 @@ srun -n9 true`,
     assert.match(first!, /^3\(x2\) w[12] w[12]$/);
     assert.match(lines.pop()!, /More processors requested than permitted/);
     assert.deepEqual(lines, ['0: 0 0 0', '1: 0 0 1', '2: 0 0 2', '3: 0 1 0', '4: 0 1 1', '5: 0 1 2', '2', '2']);
-    assert.deepEqual(['rank0', 'rank1', 'shared'].map((name) => shell.read(name)), ['w2 0 0\n', 'w2 0 1\n', 'in\nin\n']);
+    assert.deepEqual(
+      ['rank0', 'rank1', 'shared'].map((name) => shell.read(name)),
+      ['w2 0 0\n', 'w2 0 1\n', 'in\nin\n'],
+    );
   });
 
   test("steps in the background fill the job's workers, and no more", async (cluster) => {
@@ -136,7 +155,11 @@ srun -n9 true`,
     const waiting = shell.start('exec srun -J own --hold true');
     await waiting.printed(/queued and waiting for resources/);
     assert.equal((await waiting.end('SIGINT')).code, 130);
-    assert.deepEqual(await shell.lines('sacct -nP --name own -o State,ExitCode'), ['FAILED|4:0', 'COMPLETED|0:0', 'CANCELLED|0:0']);
+    assert.deepEqual(await shell.lines('sacct -nP --name own -o State,ExitCode'), [
+      'FAILED|4:0',
+      'COMPLETED|0:0',
+      'CANCELLED|0:0',
+    ]);
   });
 
   test('a signal reaches the steps or the script, and a requeue keeps the id', async (cluster) => {
@@ -157,20 +180,29 @@ while :; do sleep 0.05; done`,
     await shell.output(`scancel -b -s USR1 ${id}`);
     await shell.until(`sacct -nPXD -j ${id} -o State`, 'REQUEUED\nCOMPLETED');
     assert.deepEqual([shell.read('signals'), shell.read('out')], ['step\nscript\n', 'run 1\n']);
-    assert.deepEqual([(await shell.run(`scancel ${id}`)).code, (await shell.run(`scancel -s USR1 ${id}`)).code], [0, 1]);
+    assert.deepEqual(
+      [(await shell.run(`scancel ${id}`)).code, (await shell.run(`scancel -s USR1 ${id}`)).code],
+      [0, 1],
+    );
   });
 
   test('queues are partitions, and workers are nodes', async (cluster) => {
     const shell = await SlurmShell.open(cluster);
     await cluster.output('queues', 'create', 'short', '--max-time-limit', '1h');
     await shell.output('scontrol update NodeName=w2 State=DRAIN Reason="new disk"');
-    await shell.until(`sinfo -h -o '%P %l %t %N %G'`, [
-      'default* infinite drain w2 gpu:a100:2',
-      'default* infinite idle w1 gpu:a100:2',
-      'short 1:00:00 drain w2 gpu:a100:2',
-      'short 1:00:00 idle w1 gpu:a100:2',
-    ].join('\n'));
-    assert.deepEqual(await shell.lines(`sinfo -hR -o '%E|%N'; sinfo -h -o '%C %N %f'`), ['new disk|w2', '0/4/4/8 w[1-2] fast']);
+    await shell.until(
+      `sinfo -h -o '%P %l %t %N %G'`,
+      [
+        'default* infinite drain w2 gpu:a100:2',
+        'default* infinite idle w1 gpu:a100:2',
+        'short 1:00:00 drain w2 gpu:a100:2',
+        'short 1:00:00 idle w1 gpu:a100:2',
+      ].join('\n'),
+    );
+    assert.deepEqual(await shell.lines(`sinfo -hR -o '%E|%N'; sinfo -h -o '%C %N %f'`), [
+      'new disk|w2',
+      '0/4/4/8 w[1-2] fast',
+    ]);
     await shell.output('scontrol update nodename=w[1-2] state=resume');
     assert.match(await shell.output('scontrol show node w2'), /CPUTot=4 [^]*RealMemory=4096 [^]*State=IDLE /);
     assert.match((await shell.run('sbatch -p short -t 61 --wrap true')).stderr, /Requested time limit is invalid/);
@@ -203,14 +235,20 @@ while :; do sleep 0.05; done`,
   test("Nextflow's calls, as read from its source", async (cluster) => {
     const shell = await SlurmShell.open(cluster);
     const header = `#!/bin/bash\n#SBATCH -J nf-align_(1)\n#SBATCH --no-requeue\n#SBATCH --signal B:USR2@30\n#SBATCH -p default\n`;
-    shell.write('.command.run', `${header}#SBATCH -o ${shell.path('.command.log')}\n#SBATCH -t 00:10:00\n#SBATCH --mem 512M\necho ran`);
+    shell.write(
+      '.command.run',
+      `${header}#SBATCH -o ${shell.path('.command.log')}\n#SBATCH -t 00:10:00\n#SBATCH --mem 512M\necho ran`,
+    );
     shell.write('array.run', `${header}#SBATCH --array 0-2\n#SBATCH -o /dev/null\n#SBATCH -c 4\n${gate}`);
-    const submit = async (name: string) => /^Submitted batch job (\d+)$/.exec(await shell.output(`sbatch ${name} 2>&1`))![1]!;
+    const submit = async (name: string) =>
+      /^Submitted batch job (\d+)$/.exec(await shell.output(`sbatch ${name} 2>&1`))![1]!;
     const single = await submit('.command.run');
-    const status = (filter: string) => `squeue --noheader -o '%i %t' -t all ${filter} | grep -E '^(${single}|${array})[ _]' | sort`;
+    const status = (filter: string) =>
+      `squeue --noheader -o '%i %t' -t all ${filter} | grep -E '^(${single}|${array})[ _]' | sort`;
     await shell.until(`sacct -nPX -o State -j ${single}`, 'COMPLETED');
     const array = await submit('array.run');
-    const rows = (...states: string[]) => [`${single} CD`, ...states.map((state, task) => `${array}_${task} ${state}`)].sort().join('\n');
+    const rows = (...states: string[]) =>
+      [`${single} CD`, ...states.map((state, task) => `${array}_${task} ${state}`)].sort().join('\n');
     await shell.until(`LC_ALL=C; ${status(`-p default -u ${user}`)}`, rows('R', 'R', 'PD'));
     await shell.output(`scancel ${single} ${array}_0 ${array}_1 ${array}_2`);
     await shell.until(`LC_ALL=C; ${status('--only-job-state')}`, rows('CA', 'CA', 'CA'));
@@ -222,15 +260,26 @@ while :; do sleep 0.05; done`,
     const name = '0d5c1c4e-run';
     assert.match(await shell.output('scontrol show config'), /^MinJobAge += 300 sec$/m);
     assert.deepEqual(await shell.lines('sinfo -o %P'), ['PARTITION', 'default*']);
-    const accounts = await shell.lines(`sacctmgr -n -s list user ${user} format=account%256`, { XCE_SLURM_ACCOUNTS: 'physics' });
-    assert.deepEqual(accounts.slice(0, 2).map((line) => line.trim()), [user, 'physics']);
+    const accounts = await shell.lines(`sacctmgr -n -s list user ${user} format=account%256`, {
+      XCE_SLURM_ACCOUNTS: 'physics',
+    });
+    assert.deepEqual(
+      accounts.slice(0, 2).map((line) => line.trim()),
+      [user, 'physics'],
+    );
     const id = await shell.output(
       `sbatch --parsable --job-name ${name} --output logs/%j.log --export=ALL --comment rule_a -A physics -p default -t 5 \
         --mem 500 --ntasks=1 --cpus-per-task=1 -D "$PWD" --wrap='srun -n1 --cpu-bind=q --cpus-per-task=1 echo ran' 2>&1`,
     );
     const since = `--starttime $(date -d '2 days ago' +%Y-%m-%dT%H:00) --endtime now`;
-    await shell.until(`sacct -X --parsable2 --clusters all --noheader --format=JobIdRaw,State ${since} --name ${name}`, `${id}|COMPLETED`);
-    assert.equal(await shell.output(`squeue --format='%i|%T' --states=all --noheader --name ${name}`), `${id}|COMPLETED`);
+    await shell.until(
+      `sacct -X --parsable2 --clusters all --noheader --format=JobIdRaw,State ${since} --name ${name}`,
+      `${id}|COMPLETED`,
+    );
+    assert.equal(
+      await shell.output(`squeue --format='%i|%T' --states=all --noheader --name ${name}`),
+      `${id}|COMPLETED`,
+    );
     assert.equal(shell.read(`logs/${id}.log`), 'ran\n');
   });
 
@@ -246,7 +295,10 @@ while :; do sleep 0.05; done`,
     shell.write('ok.sh', '#!/bin/sh\ntrue\n');
     shell.write('long.sh', `#!/bin/sh\n${gate}\n`);
     const [ok, long] = [await shell.output(`${submit} ok.sh`), await shell.output(`${submit} long.sh`)];
-    await shell.until(`for id in ${ok} ${long} 99999999; do ${profile}/status.sh $id; done`, 'success\nrunning\nfailed');
+    await shell.until(
+      `for id in ${ok} ${long} 99999999; do ${profile}/status.sh $id; done`,
+      'success\nrunning\nfailed',
+    );
     assert.equal(await shell.output(`${profile}/cancel.sh ${ok} ${long}; ${profile}/status.sh ${long}`), 'failed');
   });
 });
@@ -255,7 +307,9 @@ suite("Slurm's commands without a steady cluster", (test) => {
   test('sbatch rides out the loss of the leader, and an outage is never an empty list', async (context) => {
     const cluster = await ProcessCluster.start(context);
     const shell = await SlurmShell.open(cluster);
-    const loop = shell.start(`set -e; until [ -e stop ]; do sbatch --parsable --wrap 'echo $SLURM_JOB_ID >> runs' 2>&1; done`);
+    const loop = shell.start(
+      `set -e; until [ -e stop ]; do sbatch --parsable --wrap 'echo $SLURM_JOB_ID >> runs' 2>&1; done`,
+    );
     const ids = () => loop.stdout.split('\n').slice(0, -1);
     await eventually('some submits', () => ids().length >= 2);
     const leader = await cluster.leader();

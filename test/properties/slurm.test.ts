@@ -30,7 +30,10 @@ suite("Slurm's syntax", (test) => {
           return way % 2 ? [`-${form[0]}${value}`] : [`-${form[0]}`, value];
         });
         const { given, operands } = parseOptions(jobOptions, [...words, 'job.sh', ...rest]);
-        assert.deepEqual(given, options.map(([[name], value]) => [name, value]));
+        assert.deepEqual(
+          given,
+          options.map(([[name], value]) => [name, value]),
+        );
         assert.deepEqual(operands, ['job.sh', ...rest]);
       }),
     );
@@ -38,14 +41,17 @@ suite("Slurm's syntax", (test) => {
 
   test('any command line is read, or refused as a bad option', () => {
     holds(
-      fc.property(fc.array(fc.oneof(textOf('-=nNtmeH1', 5), fc.constantFrom('--constructor', '--__proto__'))), (words) => {
-        try {
-          for (const [name] of parseOptions(jobOptions, words).given)
-            assert.ok(Object.hasOwn({ ...jobOptions.honoured, ...jobOptions.hints }, name));
-        } catch (error) {
-          assert.ok(error instanceof BadOption, String(error));
-        }
-      }),
+      fc.property(
+        fc.array(fc.oneof(textOf('-=nNtmeH1', 5), fc.constantFrom('--constructor', '--__proto__'))),
+        (words) => {
+          try {
+            for (const [name] of parseOptions(jobOptions, words).given)
+              assert.ok(Object.hasOwn({ ...jobOptions.honoured, ...jobOptions.hints }, name));
+          } catch (error) {
+            assert.ok(error instanceof BadOption, String(error));
+          }
+        },
+      ),
       1000,
     );
   });
@@ -71,7 +77,13 @@ suite("Slurm's syntax", (test) => {
     );
     const minutes = ['0:05', '2-3', '1-0:30', '0:10:0', '1:01'].map((text) => times.parseTimeLimit(text)! / 60_000);
     assert.deepEqual(minutes, [1, 3060, 1470, 10, 2]);
-    assert.deepEqual(['0', 'UNLIMITED', '1h', '', '1:2:3:4'].map(times.parseTimeLimit), [null, null, undefined, undefined, undefined]);
+    assert.deepEqual(['0', 'UNLIMITED', '1h', '', '1:2:3:4'].map(times.parseTimeLimit), [
+      null,
+      null,
+      undefined,
+      undefined,
+      undefined,
+    ]);
   });
 
   test('a printed moment is read back, and a time of day is the next such', () => {
@@ -92,7 +104,8 @@ suite("Slurm's syntax", (test) => {
       '2031-02-03T08:00:00',
       '2030-03-01T00:00:00',
     ]);
-    for (const text of ['', 'soon', '25:00', '2030-02-30', 'now+1fortnight']) assert.equal(times.parseMoment(text, 'past'), undefined);
+    for (const text of ['', 'soon', '25:00', '2030-02-30', 'now+1fortnight'])
+      assert.equal(times.parseMoment(text, 'past'), undefined);
   });
 
   test('memory is the same in every unit, and is printed without loss', () => {
@@ -120,7 +133,12 @@ suite("Slurm's syntax", (test) => {
 
   test('a list of hosts is the same after compressing and expanding', () => {
     const host = fc.tuple(fc.constantFrom('n', 'gpu-', 'r1n', 'x.y'), textOf('0129', 3)).map((parts) => parts.join(''));
-    holds(fc.property(fc.array(host, { maxLength: 30 }), (hosts) => assert.deepEqual(lists.expandHosts(lists.compressHosts(hosts)), hosts)), 1000);
+    holds(
+      fc.property(fc.array(host, { maxLength: 30 }), (hosts) =>
+        assert.deepEqual(lists.expandHosts(lists.compressHosts(hosts)), hosts),
+      ),
+      1000,
+    );
     assert.equal(lists.compressHosts(['n8', 'n9', 'n10', 'g01', 'g02', 'g04', 'login']), 'n[8-10],g[01-02,04],login');
     assert.deepEqual(lists.expandHosts('r[1-2]n[1,3]'), ['r1n1', 'r1n3', 'r2n1', 'r2n3']);
     for (const text of ['n[1-', 'n[3-1]', 'n[a]', 'n[1-999999999]']) assert.equal(lists.expandHosts(text), undefined);
@@ -131,14 +149,20 @@ suite("Slurm's syntax", (test) => {
       fc.property(fc.uniqueArray(between(0, 60), { minLength: 1, maxLength: 50 }), (indexes) => {
         const sorted = indexes.toSorted((a, b) => a - b);
         assert.deepEqual(lists.expandIndexes([...indexes, ...indexes].join()), sorted);
-        assert.deepEqual(lists.expandJobIds(`7_[${lists.compressIndexes(sorted)}%2]`), sorted.map((index) => `7_${index}`));
+        assert.deepEqual(
+          lists.expandJobIds(`7_[${lists.compressIndexes(sorted)}%2]`),
+          sorted.map((index) => `7_${index}`),
+        );
       }),
     );
-    for (const text of ['', '3-1', '1-5:0', '1-1:0', '0-1000000', 'x']) assert.equal(lists.expandIndexes(text), undefined);
+    for (const text of ['', '3-1', '1-5:0', '1-1:0', '0-1000000', 'x'])
+      assert.equal(lists.expandIndexes(text), undefined);
   });
 
   test("a file's name keeps all that is not one of Slurm's fields", () => {
-    const plain = fc.array(fc.constantFrom('{', '}', 'id', 'brace', '$', 'x', '{id}', '{}')).map((parts) => parts.join(''));
+    const plain = fc
+      .array(fc.constantFrom('{', '}', 'id', 'brace', '$', 'x', '{id}', '{}'))
+      .map((parts) => parts.join(''));
     holds(
       fc.property(plain, plain, (before, after) => {
         const pattern = filePattern(`${before}%A_%3a.%j%%${after}`, { user: 'kim', isArray: true });
@@ -151,7 +175,12 @@ suite("Slurm's syntax", (test) => {
   });
 
   test('a constraint becomes requirements, unless its meaning would change', () => {
-    assert.deepEqual(['a&b', '[a|b]', 'a&(b|c)', 'a*2,ARCH:X86'].map(parseConstraint), [['a', 'b'], ['a|b'], ['a', 'b|c'], ['a', 'ARCH=X86']]);
+    assert.deepEqual(['a&b', '[a|b]', 'a&(b|c)', 'a*2,ARCH:X86'].map(parseConstraint), [
+      ['a', 'b'],
+      ['a|b'],
+      ['a', 'b|c'],
+      ['a', 'ARCH=X86'],
+    ]);
     for (const text of ['a&b|c', '(a&b)|c', 'a&', 'a/b']) assert.equal(parseConstraint(text), undefined, text);
   });
 

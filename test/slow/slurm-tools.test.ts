@@ -160,7 +160,11 @@ suite("tools that call Slurm's commands", (test) => {
     'Snakemake runs a workflow with --slurm',
     async (context) => {
       const command = 'exec snakemake --slurm --jobs 2 --default-resources mem_mb=500 runtime=10';
-      const { shell, runs } = await throughLeaderKill(context, { files: { Snakefile: snakefile }, command, runsAtKill: 2 });
+      const { shell, runs } = await throughLeaderKill(context, {
+        files: { Snakefile: snakefile },
+        command,
+        runsAtKill: 2,
+      });
       assert.equal(shell.read('both'), '1\n2\n');
       assert.deepEqual(runs, ['both 2', 'part 1', 'part 2']);
     },
@@ -179,7 +183,10 @@ suite("tools that call Slurm's commands", (test) => {
       const [first, , second] = runs.map((line) => line.split(' ')[1]);
       assert.deepEqual(runs, [`0 ${first}`, `1 ${first}`, `2 ${second}`, `3 ${second}`]);
       assert.deepEqual([first, second].sort(), ['w1', 'w2']);
-      assert.deepEqual(linesOf(shell.path('out')).filter((line) => line.startsWith('sum')), Array(4).fill('sum 6'));
+      assert.deepEqual(
+        linesOf(shell.path('out')).filter((line) => line.startsWith('sum')),
+        Array(4).fill('sum 6'),
+      );
     },
     { timeoutMs },
   );

@@ -77,6 +77,10 @@ export function startOnRealSlurm(context: TestContext, script: string) {
   mkdirSync(join(sandbox.folder, 'work'));
   configure(sandbox.folder);
   const commandLine = isolated(['bash', '-c', startAndRun, script]);
-  assert.equal(commandLine[0], 'unshare', 'Slurm is started only in namespaces of its own, which need root and iproute2');
+  assert.equal(
+    commandLine[0],
+    'unshare',
+    'Slurm is started only in namespaces of its own, which need root and iproute2',
+  );
   return sandbox.spawn([...commandLine], { SLURM_CONF: join(sandbox.folder, 'slurm.conf') });
 }
