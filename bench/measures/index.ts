@@ -6,6 +6,7 @@ import { jobs } from './jobs.js';
 import { million } from './million.js';
 import { pending } from './pending.js';
 import { show } from './show.js';
+import { besideSlurm, slurmStartUp } from './slurm-commands.js';
 import { stalls } from './stalls.js';
 import { submitMeasures } from './submit.js';
 import { array, tasks } from './tasks.js';
@@ -26,4 +27,6 @@ export const measures: readonly Measure[] = [
   stalls,
   show,
   day,
+  slurmStartUp,
+  besideSlurm,
 ];

@@ -13,7 +13,7 @@ import type { Peer } from './peer.js';
 
 export const slurm: Peer = {
   name: 'Slurm',
-  programs: ['slurmctld', 'slurmd', 'sbatch', 'squeue', 'sinfo', 'munged'],
+  programs: ['slurmctld', 'slurmd', 'sbatch', 'srun', 'squeue', 'sinfo', 'munged'],
   needsIsolation: true,
   needsRoot: true,
   // Slurm's client commands look for a configuration in DNS even to print their version.
@@ -45,6 +45,7 @@ function configuration(folder: string, firstPort: number, cpus: number): string 
     'SlurmdParameters=config_overrides',
     'SchedulerParameters=batch_sched_delay=0,sched_min_interval=0',
     'ReturnToService=2',
+    'MaxJobCount=20000',
     `NodeName=node NodeHostname=${host} NodeAddr=127.0.0.1 CPUs=${cpus}`,
     'PartitionName=all Nodes=node Default=YES State=UP',
     '',
@@ -54,7 +55,7 @@ function configuration(folder: string, firstPort: number, cpus: number): string 
 /** One controller and one node. */
 export class SlurmCluster implements AsyncDisposable {
   private readonly daemons: Daemon[] = [];
-  private readonly env: NodeJS.ProcessEnv;
+  readonly env: NodeJS.ProcessEnv;
 
   private constructor(private readonly folder: string) {
     this.env = { PATH: process.env.PATH, SLURM_CONF: join(folder, 'slurm.conf') };

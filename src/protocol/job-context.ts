@@ -24,6 +24,7 @@ export const patternFields = [
   'name',
   'job',
   'number',
+  // Empty in a first attempt.
   'restarts',
   'owner',
   'queue',
@@ -74,7 +75,7 @@ export function expandText(pattern: string, given: PatternValues): string {
   const values = {
     ...{ number: job, owner: '', queue: '', cpus: 1, step: 0, localRank: 0, ranks: 1, brace: '{' },
     ...given,
-    ...{ job, task, nodeRank, restarts: attempt - 1, worker: workers[nodeRank] ?? '', workers, gpus, rank: 0 },
+    ...{ job, task, nodeRank, restarts: attempt - 1 || '', worker: workers[nodeRank] ?? '', workers, gpus, rank: 0 },
     ...given.rank,
   };
   return pattern.replace(knownField, (_, field: (typeof patternFields)[number], width = '0') =>

@@ -66,7 +66,7 @@ const patternSchema = exactTextSchema
 
 export const outputSchema = patternSchema.min(1);
 
-/** Variables whose values are patterns. */
+/** Variables whose values are patterns. One that comes out empty is not set. */
 export const envPatternsSchema = byName(variableNameSchema, patternSchema, { max: 256 });
 
 export const absolutePathSchema = exactTextSchema.startsWith('/', 'must be an absolute path');

@@ -8,6 +8,7 @@ import { secondMs } from './syntax/times.js';
 
 /** The release whose behaviour is matched. Tools choose their flags by it. */
 export const slurmVersion = '22.05.8';
+export const versionLine = `slurm ${slurmVersion}`;
 export const clusterName = 'xce';
 /** How long a finished job stays in `squeue -t all`. */
 export const minJobAgeMs = 300 * secondMs;

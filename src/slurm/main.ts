@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { refuseGarbledArguments } from '../cli/input/own-process.js';
 import { exitIfFlushed, exitWhenOutputFails, note, print } from '../cli/terminal/output.js';
 import { messageOf } from '../protocol/errors.js';
-import { PlainError, Session, slurmVersion, type SlurmCommand } from './command.js';
+import { PlainError, Session, versionLine, type SlurmCommand } from './command.js';
 import { install } from './install.js';
 import { BadOption, formsOf, parseOptions } from './syntax/options.js';
 
@@ -50,7 +50,7 @@ async function runCommand(command: SlurmCommand, words: readonly string[], sessi
   try {
     refuseGarbledArguments();
     const options = parseOptions(command.options, words);
-    if (options.has('version')) print([`slurm-xce ${slurmVersion}`]);
+    if (options.has('version')) print([versionLine]);
     else if (options.has('help') || options.has('usage')) print(helpOf(session.command, command));
     else return await command.run(options, session);
     return 0;

@@ -117,12 +117,15 @@ srun -w w2 -n2 --gpus-per-task 1 -o rank%t sh -c 'echo $SLURMD_NODENAME $SLURM_N
 echo in | srun -n2 -o shared cat
 srun -n3 sh -c 'exit $SLURM_PROCID' 2>/dev/null; echo $?
 srun -n1 missing 2>/dev/null; echo $?
+printf '1 echo one %%t\\n* echo "other %%o"\\n' > programs; srun -n3 -l --multi-prog programs last | sort
+srun -n4 -m cyclic sh -c 'echo $SLURM_PROCID $SLURM_NODEID' | sort | xargs
 srun -n9 true`,
     );
     assert.equal((await shell.run('sbatch -W job.sh')).code, 1);
     const [first, ...lines] = linesOf(shell.path('out'));
     assert.match(first!, /^3\(x2\) w[12] w[12]$/);
     assert.match(lines.pop()!, /More processors requested than permitted/);
+    assert.deepEqual(lines.splice(-4), ['0: other 0 last', '1: one 1 last', '2: other 1 last', '0 0 1 1 2 0 3 1']);
     assert.deepEqual(lines, ['0: 0 0 0', '1: 0 0 1', '2: 0 0 2', '3: 0 1 0', '4: 0 1 1', '5: 0 1 2', '2', '2']);
     assert.deepEqual(
       ['rank0', 'rank1', 'shared'].map((name) => shell.read(name)),
@@ -218,6 +221,7 @@ while :; do sleep 0.05; done`,
       ['sbatch -p none --wrap true', 1, /Invalid partition name specified/],
       ['sbatch -d afterok:99999999 --wrap true', 1, /Job dependency problem/],
       ['echo true | sbatch', 1, /does not look like a batch script/],
+      ['sbatch --test-only -p none --wrap true', 1, /Invalid partition name specified/],
       ['srun --mpi=pmi2 true', 255, /mpirun/],
       ['squeue -j 99999999', 1, /Invalid job id specified/],
       ['sacct -o Bad', 1, /Invalid field requested/],

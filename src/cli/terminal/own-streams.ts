@@ -27,11 +27,15 @@ async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
  * Writes in order, on another thread. Node's own streams would block this one at a terminal that is stopped by Ctrl-S.
  * They also stop a pipe from blocking, which makes the writes of the script's other programs fail, so that is undone.
  */
-export function outputWriter(onFailure: () => void, descriptors: Descriptors = {}): (bytes: Uint8Array, stream: OutputStream) => Promise<void> {
+export function outputWriter(
+  onFailure: () => void,
+  descriptors: Descriptors = {},
+): (bytes: Uint8Array, stream: OutputStream) => Promise<void> {
   for (const stream of [process.stdout, process.stderr])
     (stream as { _handle?: { setBlocking?(blocks: boolean): void } })._handle?.setBlocking?.(true);
   let last = Promise.resolve();
-  return (bytes, stream) => (last = last.then(() => writeAll(descriptors[stream] ?? process[stream].fd, bytes)).catch(onFailure));
+  return (bytes, stream) =>
+    (last = last.then(() => writeAll(descriptors[stream] ?? process[stream].fd, bytes)).catch(onFailure));
 }
 
 /** As after `&` or `bg` in an interactive shell. */

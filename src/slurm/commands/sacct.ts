@@ -28,6 +28,7 @@ const table = {
     'batch-script': 'B',
     brief: 'b',
     clusters: 'M=',
+    constraints: 'C=',
     delimiter: '=',
     duplicates: 'D',
     endtime: 'E=',
@@ -45,6 +46,7 @@ const table = {
     parsable2: 'P',
     partition: 'r=',
     qos: 'q=',
+    reason: 'R=',
     starttime: 'S=',
     state: 's=',
     'timelimit-max': 'K=',
@@ -60,6 +62,7 @@ const table = {
     federation: '',
     local: '',
     noconvert: '',
+    'use-local-uid': '',
     verbose: 'v',
     'whole-hetjob': '?',
   },
@@ -67,6 +70,7 @@ const table = {
     associations: ['x=', 'use --accounts'],
     'env-vars': ['', '`xce show --json` has them'],
     file: ['f=', 'the cluster keeps the records'],
+    flags: ['F=', 'how a job came to start is not kept'],
     gid: ['g=', 'use --user'],
     group: ['=', 'use --user'],
     json: noJson,
@@ -91,10 +95,15 @@ const formats = {
 };
 
 /** They are not measured, and stay empty as in a Slurm that gathers no such data. */
-const unmeasured =
-  `AdminComment AveCPUFreq AveDiskRead AveDiskWrite AvePages AveVMSize ConsumedEnergy ConsumedEnergyRaw Flags
-  MaxDiskRead MaxDiskWrite MaxPages MaxRSSTask MaxVMSize MaxVMSizeNode MinCPU Reservation SubmitLine SystemComment SystemCPU
-  TRESUsageInAve TRESUsageInMax TRESUsageInTot UserCPU`.split(/\s+/);
+const unmeasured = `AdminComment AssocID AveCPUFreq AveDiskRead AveDiskWrite AvePages AveVMSize BlockID ConsumedEnergy
+  ConsumedEnergyRaw Container DBIndex Flags Layout MaxDiskRead MaxDiskReadNode MaxDiskReadTask MaxDiskWrite MaxDiskWriteNode
+  MaxDiskWriteTask MaxPages MaxPagesNode MaxPagesTask MaxRSSTask MaxVMSize MaxVMSizeNode MaxVMSizeTask McsLabel MinCPU
+  MinCPUNode MinCPUTask QOSRAW ReqCPUFreq ReqCPUFreqGov ReqCPUFreqMax ReqCPUFreqMin Reservation ReservationId ResvCPU
+  ResvCPURAW SubmitLine SystemComment SystemCPU UserCPU WCKeyID`.split(/\s+/);
+
+const unmeasuredUsage = ['In', 'Out'].flatMap((way) =>
+  ['Ave', 'Max', 'MaxNode', 'MaxTask', 'Min', 'MinNode', 'MinTask', 'Tot'].map((sum) => `TRESUsage${way}${sum}`),
+);
 
 function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
   type Value = (job: FullJob) => string | number;
@@ -163,7 +172,7 @@ function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
     ['User', 9, ofJob((job) => job.owner)],
     ['WCKey', 10, ofJob((job) => job.labels.wckey ?? '')],
     ['WorkDir', 20, ofJob((job) => job.cwd ?? '')],
-    ...unmeasured.map((title) => [title, Math.max(10, title.length), () => ''] as const),
+    ...[...unmeasured, ...unmeasuredUsage].map((title) => [title, Math.max(10, title.length), () => ''] as const),
   ];
 }
 
@@ -228,6 +237,7 @@ async function entriesOf(options: Given, session: Session): Promise<Entry[]> {
     among(partitions, (job) => job.queue),
     among(names, (job) => job.name),
     among(options.list('qos'), view.qosOf),
+    among(options.list('constraints'), (job) => job.require),
     among(options.list('wckeys'), (job) => job.labels.wckey ?? ''),
     (job) => within(cpus, view.cpusOf(job)) && within(nodes, job.nodes),
     (job) => !shortest || within([shortest, longest ?? shortest], job.timeLimitMs ?? Infinity),
@@ -239,6 +249,7 @@ async function entriesOf(options: Given, session: Session): Promise<Entry[]> {
   const runs = (await unfold(session, chosen, unfolding))
     .filter(isInPeriod)
     .filter(among(options.list('accounts'), view.accountOf))
+    .filter(among(options.list('reason'), view.reasonOf))
     .filter(among(options.read('nodelist', expandHosts), view.hostsOf))
     .flatMap((job) => runsOf(options.has('truncate') ? cutTo(job, from, to) : job, options.has('duplicates')))
     .filter(({ state }) => wanted?.includes(state) ?? true);

@@ -5,17 +5,17 @@ import { parseSignal } from '../../protocol/signals.js';
 import type { Session, SlurmCommand } from '../command.js';
 import { withAllocation, type Allocation } from '../submit/allocation.js';
 import { jobOptions, jobVariables } from '../submit/job-options.js';
+import { sendOnce } from '../submit/sending.js';
+import { requestOf } from '../submit/spec.js';
 import { withoutJob } from '../submit/variables.js';
 import { optionsInVariables, type Options } from '../syntax/options.js';
-import { requestOf } from '../submit/spec.js';
-import { sendOnce } from '../submit/sending.js';
 
 const table = {
   ...jobOptions,
   honoured: { ...jobOptions.honoured, immediate: 'I?', 'kill-command': 'K?', 'no-shell': '' },
   hints: { ...jobOptions.hints, bell: '', 'no-bell': '' },
   refused: { ...jobOptions.refused, x11: ['?', 'forward the display with ssh'] },
-  variables: jobVariables('SALLOC'),
+  variables: { ...jobVariables('SALLOC'), SALLOC_IMMEDIATE: 'immediate', SALLOC_KILL_CMD: 'kill-command' },
 } as const;
 
 type Given = Options<keyof typeof table.honoured>;

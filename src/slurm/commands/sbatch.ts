@@ -6,7 +6,7 @@ import { print } from '../../cli/terminal/output.js';
 import { XceError, type Client, type Job, type JobSpec } from '../../client/index.js';
 import { TaskIndexes } from '../../protocol/array-range.js';
 import type { Session, SlurmCommand } from '../command.js';
-import { labelNames } from '../labels.js';
+import { defaultPartition, labelNames } from '../labels.js';
 import { jobOptions, jobVariables } from '../submit/job-options.js';
 import { explainRefusal, InDoubt, sendOnce } from '../submit/sending.js';
 import { memoryOptions } from '../submit/shape.js';
@@ -16,6 +16,7 @@ import {
   defined,
   exported,
   filePattern,
+  isTruncating,
   requestVariables,
   withoutJob,
   workerPatterns,
@@ -125,7 +126,7 @@ async function specOf(options: Given, script: Script, session: Session): Promise
   if (!['/dev/null', 'none'].includes(options.get('input') ?? 'none'))
     throw new BadOption('--input is not supported by xce for a script: begin it with `exec < FILE`');
   const { array, env } = options.read('array', arrayOf) ?? {};
-  const truncate = options.read('open-mode', (mode) => (/^[at]/i.test(mode) ? /^t/i.test(mode) : undefined)) ?? true;
+  const truncate = options.read('open-mode', isTruncating) ?? true;
   const { spec, shape } = await requestOf(options, session);
   const user = (await session.caller()).name;
   const [output, error] = [options.get('output') || (array ? 'slurm-%A_%a.out' : 'slurm-%j.out'), options.get('error')];
@@ -148,6 +149,7 @@ async function specOf(options: Given, script: Script, session: Session): Promise
       ...withoutJob(exported(options.get('export'), session)),
       ...requestVariables(options, shape, user),
       ...firstRank,
+      ENVIRONMENT: 'BATCH',
       ...env,
     },
     envPatterns: {
@@ -176,12 +178,13 @@ async function exitCodeAfter(client: Client, id: string): Promise<number> {
 async function submit(options: Given, script: Script, session: Session): Promise<string | undefined> {
   const key = options.get('key') ?? randomUUID();
   try {
-    const spec = await specOf(options, script, session);
+    const [spec, client] = [await specOf(options, script, session), await session.client()];
     if (options.has('test-only')) {
-      const { nodes = 1, cpus = 1 } = spec;
+      const { nodes = 1, cpus = 1, queue = defaultPartition } = spec;
+      if (!(await client.listQueues()).queues.some(({ name }) => name === queue))
+        throw new Error(`Invalid partition name specified: ${queue}`);
       return void session.say(`Job would use ${nodes * cpus} processors on ${nodes} nodes; nothing was submitted`);
     }
-    const client = await session.client();
     const { id, notice } = await sendOnce(session, () => client.submit(spec, { key }));
     // Before the id, which some tools take to be the last word of both streams.
     if (notice) session.warn(notice);

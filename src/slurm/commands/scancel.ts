@@ -42,6 +42,8 @@ const table = {
     SCANCEL_QOS: 'qos',
     SCANCEL_STATE: 'state',
     SCANCEL_USER: 'user',
+    SCANCEL_VERBOSE: 'verbose',
+    SCANCEL_WCKEY: 'wckey',
   },
 } as const;
 
@@ -81,13 +83,20 @@ async function filtered(options: Given, ids: readonly string[], session: Session
     .map(({ id }) => id);
 }
 
-function actionOf(options: Given): { isCancel: boolean; act(client: Client, id: string): Promise<unknown> } {
+/** Of the jobs in `scripts`, which were named as `ID.batch`, a signal reaches only the script. */
+function actionOf(
+  options: Given,
+  scripts: readonly string[],
+): { isCancel: boolean; act(client: Client, id: string): Promise<unknown> } {
   const signal = options.read('signal', parseSignal);
   const reach = options.lastOf('batch', 'full');
   if (signal === undefined || (signal === 'SIGKILL' && !reach))
     return { isCancel: true, act: (client, id) => client.cancel(id) };
   const to: SignalTarget = reach === 'full' ? 'job' : reach === 'batch' ? 'command' : 'ranks';
-  return { isCancel: false, act: (client, id) => client.signal(id, signal, { to }) };
+  return {
+    isCancel: false,
+    act: (client, id) => client.signal(id, signal, { to: scripts.includes(id) ? 'command' : to }),
+  };
 }
 
 export const command: SlurmCommand<keyof typeof table.honoured> = {
@@ -96,14 +105,19 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   async run(given, session) {
     const options = given.over(optionsInVariables(table));
     requireOwnCluster(options.list('clusters'));
-    const step = options.operands.find((word) => /^\d[\d_]*\.\w+$/.test(word));
+    const step = options.operands.find((word) => /^\d[\d_]*\.(?!batch$)\w+$/.test(word));
     if (step) throw new Error(`${step} is a step, which xce cannot cancel by its id: end its srun`);
-    const named = parseJobIds(options.operands);
+    const idsOf = (words: readonly string[]): string[] =>
+      parseJobIds(words.map((word) => word.replace(/\.batch$/, '')));
+    const [named, scripts] = [
+      idsOf(options.operands),
+      idsOf(options.operands.filter((word) => word.endsWith('.batch'))),
+    ];
     const hasFilter = filterOptions.some((name) => options.has(name));
     // An empty variable in a script must not widen `scancel -u "$WHO"` to everyone.
     const empty = filterOptions.find((name) => name !== 'me' && options.has(name) && !options.list(name));
     if (empty || (named.length === 0 && !hasFilter)) throw new Error('No job identification provided');
-    const { isCancel, act } = actionOf(options);
+    const { isCancel, act } = actionOf(options, scripts);
     const client = await session.client();
 
     async function isActedOn(id: string): Promise<boolean> {

@@ -13,6 +13,7 @@ import {
   PlainError,
   requireOwnCluster,
   slurmVersion,
+  versionLine,
   writeLines,
   type Session,
   type SlurmCommand,
@@ -224,7 +225,7 @@ const verbs: Readonly<Record<string, Verb>> = {
   requeuehold: onJobs((client, id) => requeue(client, id, true)),
   update,
   write: writeScript,
-  version: () => Promise.resolve((print([`slurm-xce ${slurmVersion}`]), 0)),
+  version: () => Promise.resolve((print([versionLine]), 0)),
   async ping(_, session) {
     const { leader, ready } = await (await session.client()).status();
     print([`Slurmctld(primary) at ${leader ?? clusterName} is ${ready ? 'UP' : 'DOWN'}`]);

@@ -129,6 +129,7 @@ const unused = [
   ['h OverSubscribe', 'OVERSUBSCRIBE', 'NO'],
   ['H TimeStamp', 'TIMESTAMP', 'Unknown'],
   ['I PriorityJobFactor', 'PRIO_JOB_FACTOR', '1'],
+  ['M PreemptMode', 'PREEMPT_MODE', 'N/A'],
   ['O CPUsLoad', 'CPU_LOAD', 'N/A'],
   ['r Root', 'ROOT', 'no'],
   ['s Size', 'JOB_SIZE', '1-infinite'],
@@ -140,6 +141,9 @@ const unused = [
   ['w Weight', 'WEIGHT', '1'],
   ['Y Cores', 'CORES', '1'],
   ['Z Threads', 'THREADS', '1'],
+  ['Comment', 'COMMENT', '(null)'],
+  ['Extra', 'EXTRA', '(null)'],
+  ['Port', 'PORT', 'N/A'],
 ] as const;
 
 const features = ofFirst(({ labels }) => labels.join() || '(null)');
@@ -164,7 +168,7 @@ const fields: readonly Field<Group>[] = [
   ],
   ['n NodeHost', 'HOSTNAMES', ofFirst(({ name }) => name)],
   ['o NodeAddr', 'NODE_ADDR', ofFirst(({ name }) => name)],
-  ['p PriorityTier', 'PRIO_TIER', ({ queue }) => queue.priority],
+  ['p PriorityTier Priority', 'PRIO_TIER', ({ queue }) => queue.priority],
   ['P Partition', 'PARTITION', ({ queue }) => queue.name + (view.isDefault(queue) ? '*' : '')],
   ['R PartitionName', 'PARTITION', ({ queue }) => queue.name],
   ['t StateCompact', 'STATE', ofFirst((worker) => starred(view.nodeStates[view.nodeStateOf(worker)], worker))],

@@ -1,6 +1,7 @@
-import { constants } from 'node:os';
+import { constants, networkInterfaces } from 'node:os';
 import { basename, resolve } from 'node:path';
 import { exitCodeOfRank, runAttached } from '../../cli/attached-step.js';
+import { readTextFile } from '../../cli/input/text-file.js';
 import { print } from '../../cli/terminal/output.js';
 import type { Job, RankExit } from '../../client/index.js';
 import { hasCode, type Session, type SlurmCommand } from '../command.js';
@@ -9,8 +10,9 @@ import { jobOptions, jobVariables } from '../submit/job-options.js';
 import { claimShares, demandOf, firstShares, layOut, type Demand, type Share } from '../submit/placement.js';
 import { contextOf } from '../submit/spec.js';
 import { inputOf, isWrittenByWorkers, openShared, patternsOf } from '../submit/step-files.js';
-import { defined, exported, withoutJob, workerPatterns, type Variables } from '../submit/variables.js';
+import { defined, exported, isTruncating, withoutJob, workerPatterns, type Variables } from '../submit/variables.js';
 import { compressCounts, compressHosts, compressIndexes } from '../syntax/lists.js';
+import { commandOfPrograms } from '../syntax/multi-prog.js';
 import { BadOption, optionsInVariables, type Options } from '../syntax/options.js';
 import { parseTimeLimit, secondMs } from '../syntax/times.js';
 
@@ -29,6 +31,7 @@ const table = {
     'kill-on-bad-exit': 'K?',
     label: 'l',
     mpi: '=',
+    'multi-prog': '',
     'open-mode': '=',
     output: 'o=',
     overlap: '',
@@ -59,7 +62,7 @@ const table = {
     bcast: ['?', 'keep the program on a shared file system'],
     epilog: ['=', 'run it after srun'],
     'het-group': ['=', 'submit each part as a job'],
-    'multi-prog': ['', 'choose the program by $SLURM_PROCID in a script'],
+
     'no-allocate': ['Z', 'every process belongs to a job'],
     prolog: ['=', 'run it before srun'],
     'task-epilog': ['=', inScript],
@@ -70,12 +73,17 @@ const table = {
   variables: {
     SLURM_DISTRIBUTION: 'distribution',
     SLURM_EXPORT_ENV: 'export',
+    SLURM_IMMEDIATE: 'immediate',
     SLURM_KILL_BAD_EXIT: 'kill-on-bad-exit',
     SLURM_LABELIO: 'label',
     SLURM_MPI_TYPE: 'mpi',
     SLURM_OPEN_MODE: 'open-mode',
     SLURM_OVERLAP: 'overlap',
+    SLURM_STDERRMODE: 'error',
+    SLURM_STDINMODE: 'input',
+    SLURM_STDOUTMODE: 'output',
     SLURM_UNBUFFEREDIO: 'unbuffered',
+    SLURM_WAIT: 'wait',
     SRUN_CPUS_PER_TASK: 'cpus-per-task',
     SRUN_EXPORT_ENV: 'export',
   },
@@ -101,9 +109,23 @@ async function sharesOf(options: Given, job: Job, demand: Demand): Promise<Share
   });
 }
 
+/** Training scripts have their ranks meet there. */
+function ownAddress(): string {
+  const addresses = Object.values(networkInterfaces()).flat();
+  return addresses.find((each) => each?.family === 'IPv4' && !each.internal)?.address ?? '127.0.0.1';
+}
+
+function commandOf(options: Given, size: number): string[] {
+  const [path = '', ...args] = options.operands;
+  if (!options.has('multi-prog')) return [path, ...args];
+  return [...commandOfPrograms(readTextFile(path, 'file of programs'), size), ...args];
+}
+
 function stepVariables(options: Given, shares: readonly Share[], size: number): Variables {
-  const counts = compressCounts(shares.map(({ tasks }) => tasks));
+  const [counts, address] = [compressCounts(shares.map(({ tasks }) => tasks)), ownAddress()];
   return defined({
+    SLURM_LAUNCH_NODE_IPADDR: address,
+    SLURM_SRUN_COMM_HOST: address,
     SLURM_STEP_NODELIST: compressHosts(shares.map(({ worker }) => worker)),
     SLURM_STEP_NUM_NODES: shares.length,
     SLURM_STEP_NUM_TASKS: size,
@@ -145,11 +167,11 @@ async function runStep(options: Given, job: Job, session: Session, own?: Variabl
   const input = inputOf(options.get('input'));
   const demand = demandOf(options, job, own ?? process.env, options.count('relative', 0));
   const shares = await sharesOf(options, job, demand);
-  const tasks = layOut(shares, demand, /^cyclic/.test(options.get('distribution') ?? ''));
+  const tasks = layOut(shares, demand);
 
   const cwd = resolve(options.get('chdir') ?? '.');
-  const mode = options.get('open-mode');
-  const truncate = mode ? /^t/i.test(mode) : job.truncate || job.command !== null;
+
+  const truncate = options.read('open-mode', isTruncating) ?? (job.truncate || job.command !== null);
   const files = { output: options.get('output'), error: options.get('error'), truncate };
   const owner = { user: env.SLURM_JOB_USER ?? job.owner, isArray: job.id.includes('_') };
   const byWorkers = isWrittenByWorkers(files);
@@ -158,7 +180,7 @@ async function runStep(options: Given, job: Job, session: Session, own?: Variabl
 
   const exits = await runAttached(await session.client(), job.id, {
     ...input,
-    command: [...options.operands],
+    command: commandOf(options, tasks.length),
     cwd,
     env: { ...env, ...stepVariables(options, shares, tasks.length) },
     placement: tasks.map(({ worker }) => worker),

@@ -55,6 +55,7 @@ const unused = [
   ['I Cores', 'CORES_PER_SOCKET', '*'],
   ['J Threads', 'THREADS_PER_CORE', '*'],
   ['O Contiguous', 'CONTIGUOUS', '0'],
+  ['s', 'SELECT_JOBINFO', ''],
   ['v Reservation', 'RESERVATION', none],
   ['X CoreSpec', 'CORE_SPEC', 'N/A'],
   ['Y SchedNodes', 'SCHEDNODES', none],
@@ -65,9 +66,14 @@ const unused = [
   ['HetJobOffset', 'HET_JOB_OFFSET', 'N/A'],
   ['PreemptTime', 'PREEMPT_TIME', 'N/A'],
   ['STDIN', 'STDIN', '/dev/null'],
-  ['tres-per-job', 'TRES_PER_JOB', 'N/A'],
-  ['tres-per-task', 'TRES_PER_TASK', 'N/A'],
 ] as const;
+
+/** More of those, which have only a long name and show as N/A. */
+const absent = `admin_comment AllocNodes AllocSID AssocID BoardsPerNode BurstBuffer BurstBufferState ClusterFeature
+  Container CPUFreq cpus-per-tres DelayBoot HetJobIDSet LastSchedEval MCSLabel mem-per-tres MinTime Network NTPerBoard
+  NTPerCore NTPerSocket Origin OriginRaw Prefer Profile Reboot ReqSwitch ResizeTime ResvPort SelectJobInfo SiblingsActive
+  SiblingsActiveRaw SiblingsViable SiblingsViableRaw SPerBoard system_comment tres-bind tres-freq tres-per-job
+  tres-per-socket tres-per-step tres-per-task Wait4Switch`.split(/\s+/);
 
 const pendingSecondsOf = (job: FullJob): number =>
   Math.floor(
@@ -105,6 +111,7 @@ export const queueColumns: readonly Field<FullJob>[] = [
   ['BatchFlag', 'BATCH_FLAG', (job) => Number(!job.attached)],
   ['cpus-per-task', 'CPUS_PER_TASK', view.cpusPerTaskOf],
   ['EligibleTime AccrueTime', 'ELIGIBLE_TIME', (job) => formatMoment(job.beginAt ?? job.submittedAt)],
+  ['DerivedEC', 'DERIVED_EC', (job) => view.jobExitOf(job).join(':')],
   ['exit_code', 'EXIT_CODE', waitStatusOf],
   ['NTPerNode', 'NTASKS_PER_NODE', (job) => job.ranksPerNode],
   ['NumTasks', 'TASKS', view.tasksOf],
@@ -115,4 +122,5 @@ export const queueColumns: readonly Field<FullJob>[] = [
   ['STDOUT', 'STDOUT', (job) => view.fileOf(job, 'output') ?? 'N/A'],
   ['tres-alloc tres', 'TRES_ALLOC', (job) => view.tresOf(job).join()],
   ...unused.map(([names, title, value]) => [names, title, () => value] as const),
+  ...absent.map((name) => [name, name.toUpperCase().replaceAll('-', '_'), () => 'N/A'] as const),
 ];

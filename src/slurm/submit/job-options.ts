@@ -98,12 +98,13 @@ const aliases = { cluster: 'clusters', 'tasks-per-node': 'ntasks-per-node' } as 
 export const jobOptions = { honoured, hints, refused, aliases, stopsAtOperand: true } satisfies OptionTable;
 
 export type JobOption = keyof typeof honoured;
-export type JobOptions = Pick<Options<JobOption>, 'has' | 'get' | 'list' | 'read' | 'count' | 'lastOf'>;
+export type JobOptions = Pick<Options<JobOption>, 'given' | 'has' | 'get' | 'list' | 'read' | 'count' | 'lastOf'>;
 
 const variableEndings: Readonly<Record<string, JobOption>> = {
   ACCOUNT: 'account',
   CONSTRAINT: 'constraint',
   CPUS_PER_GPU: 'cpus-per-gpu',
+  DISTRIBUTION: 'distribution',
   EXCLUSIVE: 'exclusive',
   GPUS: 'gpus',
   GPUS_PER_NODE: 'gpus-per-node',

@@ -4,6 +4,7 @@ import { createServer, type Server } from 'node:net';
 import type { Job } from '../../client/index.js';
 import { labelNames } from '../labels.js';
 import { parseGpus, parseSpan } from '../syntax/amounts.js';
+import { BadOption } from '../syntax/options.js';
 import type { JobOptions } from './job-options.js';
 import { gpusOf, hostsOf, spread } from './shape.js';
 
@@ -23,6 +24,8 @@ export interface Demand {
   /** Undefined gives every task all the job's GPUs. */
   gpusFor(tasks: number): number | undefined;
   readonly gpusPerTask: number | undefined;
+  /** How many tasks in a row a worker gets before the next has its turn. */
+  readonly tasksPerTurn: number;
 }
 
 /** A step's share of one worker. */
@@ -37,6 +40,14 @@ function candidatesOf(options: JobOptions, job: Job, first: number): string[] {
   const stranger = listed?.find((host) => !job.workers.includes(host));
   if (stranger) throw new Error(`Unable to create step for job ${job.number}: ${stranger} is not one of its nodes`);
   return job.workers.slice(first).filter((worker) => (listed?.includes(worker) ?? true) && !excluded?.includes(worker));
+}
+
+/** Only the first part is about workers. The rest is about sockets and cores, which are not bound. */
+function parseDistribution(text: string): number | undefined {
+  const [method = ''] = text.toLowerCase().split(/[:,]/);
+  if (method === 'arbitrary') throw new BadOption('--distribution=arbitrary is not supported by xce: use --nodelist');
+  if (/^(block|\*|(no)?pack)?$/.test(method)) return Infinity;
+  return method === 'cyclic' ? 1 : Number(/^plane=(\d+)$/.exec(method)?.[1]) || undefined;
 }
 
 /** What the command line leaves open comes from the job's variables, which a script may have changed, and then from the job. */
@@ -73,7 +84,8 @@ export function demandOf(options: JobOptions, job: Job, env: NodeJS.ProcessEnv, 
     (jobGpusPerTask && jobGpusPerTask * fullest <= job.gpus ? jobGpusPerTask : undefined);
   const gpusFor = (some: number): number | undefined => (gpusPerTask ? gpusPerTask * some : asked(some));
   if ((gpusFor(fullest) ?? 0) > job.gpus) refuse('Invalid generic resource (gres) specification');
-  return { candidates, counts, cpusPerTask, cpusPerWorker, isOvercommitted, gpusFor, gpusPerTask };
+  const tasksPerTurn = options.read('distribution', parseDistribution) ?? Infinity;
+  return { candidates, counts, cpusPerTask, cpusPerWorker, isOvercommitted, gpusFor, gpusPerTask, tasksPerTurn };
 }
 
 const upTo = (length: number): number[] => Array.from({ length }, (_, index) => index);
@@ -156,8 +168,7 @@ export async function claimShares(demand: Demand, job: Job, onWait: () => unknow
 /** The tasks, in the order of their numbers. */
 export function layOut(
   shares: readonly Share[],
-  { gpusPerTask }: Demand,
-  isCyclic: boolean,
+  { gpusPerTask, tasksPerTurn }: Demand,
 ): { worker: string; gpus: readonly number[] }[] {
   const tasks = shares.flatMap(({ worker, tasks, gpus = [] }) =>
     upTo(tasks).map((place) => ({
@@ -166,5 +177,5 @@ export function layOut(
       gpus: gpusPerTask ? gpus.slice(place * gpusPerTask, (place + 1) * gpusPerTask) : gpus,
     })),
   );
-  return isCyclic ? tasks.sort((a, b) => a.place - b.place) : tasks;
+  return tasks.sort((a, b) => Math.floor(a.place / tasksPerTurn) - Math.floor(b.place / tasksPerTurn));
 }

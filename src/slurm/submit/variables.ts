@@ -12,7 +12,7 @@ export type Variables = Record<string, string>;
 
 /** They describe one job, so a job that it submits must not inherit them. */
 const ofOneJob =
-  /^SLURM(D_NODENAME$|_(JOB|ARRAY_|STEP|MEM_PER_|NTASKS|GPUS|CPUS_|SUBMIT_|NODE|(NNODES|NPROCS|PROCID|LOCALID|GTIDS|TASKS_PER_NODE|RESTART_COUNT|DISTRIBUTION|OVERCOMMIT)$))/;
+  /^SLURM(D_NODENAME$|_(JOB|ARRAY_|STEP|MEM_PER_|THREADS_PER_|NTASKS|GPUS|CPUS_|SUBMIT_|NODE|(NNODES|NPROCS|PROCID|LOCALID|GTIDS|TASKS_PER_NODE|RESTART_COUNT|DISTRIBUTION|OVERCOMMIT)$))/;
 
 export function defined(variables: Readonly<Record<string, string | number | false | undefined>>): Variables {
   const entries = Object.entries(variables).filter(([, value]) => value !== undefined && value !== false);
@@ -41,7 +41,14 @@ export function exported(choice: string | undefined, session: Session): Variable
   });
   // Slurm would give a login's PATH, which has its commands on it.
   const PATH = [session.folder ?? [], '/usr/local/bin:/usr/bin:/bin'].flat().join(':');
-  return { PATH, ...Object.fromEntries([...inherited, ...assigned]) };
+  return { PATH, TMPDIR: '/tmp', ...Object.fromEntries([...inherited, ...assigned]) };
+}
+
+/** They bind nothing here, but scripts work out their threads from them. */
+const passedHints = ['ntasks-per-core', 'ntasks-per-socket', 'threads-per-core'];
+
+function variableOf([name, value]: readonly [string, string]): [string, string] {
+  return [`SLURM_${name.toUpperCase().replaceAll('-', '_')}`, value];
 }
 
 /** Those that are known at the submit. */
@@ -65,6 +72,7 @@ export function requestVariables(options: JobOptions, { tasks, nodes, gpus }: Sh
     SLURM_NPROCS: isCounted && tasks,
     SLURM_NTASKS_PER_NODE: options.get('ntasks-per-node'),
     SLURM_NTASKS_PER_GPU: options.get('ntasks-per-gpu'),
+    ...Object.fromEntries(options.given.filter(([name]) => passedHints.includes(name)).map(variableOf)),
     SLURM_TASKS_PER_NODE: compressCounts(spread(tasks, nodes)),
     SLURM_CPUS_PER_TASK: options.get('cpus-per-task'),
     SLURM_CPUS_PER_GPU: options.get('cpus-per-gpu'),
@@ -94,11 +102,20 @@ export function allocationPatterns({ nodes }: Shape): Variables {
 }
 
 /** Those of any process on a worker. */
-export const workerPatterns: Variables = { SLURMD_NODENAME: '{worker}', SLURM_CPUS_ON_NODE: '{cpus}' };
+export const workerPatterns: Variables = {
+  SLURMD_NODENAME: '{worker}',
+  SLURM_TOPOLOGY_ADDR: '{worker}',
+  SLURM_CPUS_ON_NODE: '{cpus}',
+};
 
 /** A pattern of xce's that stands for just this text. */
 export function literal(text: string): string {
-  return text.replace(/\{(?=\w*\})/g, '{brace}');
+  return text.replaceAll('{', '{brace}');
+}
+
+/** Reads `--open-mode`. */
+export function isTruncating(mode: string): boolean | undefined {
+  return /^[at]/i.test(mode) ? /^t/i.test(mode) : undefined;
 }
 
 export interface FileOwner {

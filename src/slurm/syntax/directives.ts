@@ -16,7 +16,7 @@ export function splitWords(line: string): string[] {
     else if (!' \t'.includes(character)) word = (word ?? '') + character;
     else if (word !== undefined) [words[words.length], word] = [word, undefined];
   }
-  if (quote) throw new BadOption(`Unmatched ${quote} in the directive${line}`);
+  if (quote) throw new BadOption(`Unmatched ${quote} in the line ${line.trim()}`);
   return word === undefined ? words : [...words, word];
 }
 

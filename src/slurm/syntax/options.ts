@@ -6,6 +6,8 @@ export class BadOption extends Error {}
 /** An option's letter if it has one, then `=` if it needs a value, or `?` if one may be joined to it. */
 type Form = string;
 
+const takesValue = (form: Form = ''): boolean => /[=?]$/.test(form);
+
 export interface OptionTable<Name extends string = string> {
   readonly honoured: Readonly<Record<Name, Form>>;
   /** Accepted, with no effect. docs/slurm.md lists each. */
@@ -80,7 +82,6 @@ function resolveLong(typed: string, forms: Map<string, Form>, { aliases = {} }: 
 export function parseOptions<Name extends string>(table: OptionTable<Name>, words: readonly string[]): Options<Name> {
   const forms = formsOf(table);
   const [given, operands, rest]: [Given[], string[], string[]] = [[], [], words.toReversed()];
-  const takesValue = (name: string): boolean => /[=?]$/.test(forms.get(name) ?? '');
 
   function take(name: string, joined: string | undefined): void {
     const advice = table.refused[name]?.[1];
@@ -93,7 +94,8 @@ export function parseOptions<Name extends string>(table: OptionTable<Name>, word
   function takeLong(word: string): void {
     const [, typed = '', joined] = /^--([^=]*)(?:=(.*))?$/s.exec(word) ?? [];
     const name = resolveLong(typed, forms, table);
-    if (joined !== undefined && !takesValue(name)) throw new BadOption(`option '--${name}' doesn't allow an argument`);
+    if (joined !== undefined && !takesValue(forms.get(name)))
+      throw new BadOption(`option '--${name}' doesn't allow an argument`);
     take(name, joined);
   }
 
@@ -101,7 +103,7 @@ export function parseOptions<Name extends string>(table: OptionTable<Name>, word
     for (let at = 1; at < word.length; at++) {
       const [name] = [...forms].find(([, form]) => /^\w/.test(form) && form[0] === word[at]) ?? [];
       if (name === undefined) throw new BadOption(`invalid option -- '${word[at]}'`);
-      if (takesValue(name)) return take(name, word.slice(at + 1) || undefined);
+      if (takesValue(forms.get(name))) return take(name, word.slice(at + 1) || undefined);
       take(name, undefined);
     }
   }
@@ -114,11 +116,15 @@ export function parseOptions<Name extends string>(table: OptionTable<Name>, word
   return new Options(given, [...operands, ...rest.reverse()]);
 }
 
-export function optionsInVariables<Name extends string>({ variables = {} }: OptionTable<Name>): Options<Name> {
+export function optionsInVariables<Name extends string>({
+  honoured,
+  variables = {},
+}: OptionTable<Name>): Options<Name> {
   return new Options(
     Object.entries(variables).flatMap(([variable, name]) => {
       const value = process.env[variable];
-      return value ? [[name, value] as const] : [];
+      const isOff = !takesValue(honoured[name]) && /^(0|no)$/i.test(value ?? '');
+      return value && !isOff ? [[name, value] as const] : [];
     }),
   );
 }

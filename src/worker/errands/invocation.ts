@@ -31,8 +31,11 @@ export function settingOf({ launch, underlying, overriding }: Start, account: Ac
   const { PWD: inherited = cwd } = launch.env ?? {};
   // The submitter's shell may know the same directory by a path through links.
   const PWD = inherited !== cwd && isSameFolder(account, inherited, cwd) ? inherited : cwd;
-  const patterns = Object.entries(launch.envPatterns ?? {});
-  const expanded = Object.fromEntries(patterns.map(([name, pattern]) => [name, expandText(pattern, launch)]));
+  const expanded = Object.fromEntries(
+    Object.entries(launch.envPatterns ?? {})
+      .map(([name, pattern]) => [name, expandText(pattern, launch)] as const)
+      .filter(([, value]) => value !== ''),
+  );
   return {
     account,
     cwd,
