@@ -11,15 +11,15 @@ export class SlurmShell {
   private constructor(
     private readonly sandbox: Sandbox,
     readonly folder: string,
-    readonly env: { PATH: string },
+    readonly env: Environment,
   ) {}
 
   static async open(sandbox: Sandbox) {
     const bin = join(sandbox.folder, 'slurm bin');
     if (!existsSync(bin)) await sandbox.xce(['slurm', 'install', bin]);
     const folder = mkdtempSync(join(sandbox.folder, 'work-'));
-    const shell = new SlurmShell(sandbox, folder, { PATH: `${bin}:${sandbox.env.PATH}` });
-    // A real Slurm may be installed too.
+    // A real Slurm may be installed too. With no configuration named, it would look for a controller by DNS.
+    const shell = new SlurmShell(sandbox, folder, { PATH: `${bin}:${sandbox.env.PATH}`, SLURM_CONF: '/dev/null' });
     assert.equal(await shell.output('command -v sbatch'), join(bin, 'sbatch'));
     return shell;
   }
