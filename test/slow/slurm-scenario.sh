@@ -12,7 +12,7 @@ settled() { for _ in $(seq 600); do [ "$(sacct -nP -o State -j "$1" | grep -c "^
 cat >job.sh <<'JOB'
 #!/bin/bash
 #SBATCH --job-name="first job" -n2 # a comment
-#SBATCH --cpus-per-t 2 --time=1:01 --out=%x-%j-%u-%a-%N.out --error %3j.err
+#SBATCH --cpus-per-t 2 --time=1:01 --out=%x-%j-%u-%a.out --error %3j.err
  #SBATCH --hold
 echo "arguments: $*"
 echo problem >&2
@@ -60,7 +60,7 @@ section 'scontrol'
 scontrol update "JobId=$held" TimeLimit=90 JobName=renamed Comment=new
 scontrol -o show job "$held" | tr ' ' '\n' |
   grep -E '^(JobId|JobName|UserId|JobState|Reason|TimeLimit|RunTime|Partition|NumCPUs|NumTasks|CPUs/Task|MinMemoryNode|TRES|Comment|ExitCode|Restarts)='
-scontrol show hostnames 'n[08-10],x,r[1-2]b'
+scontrol show hostnames 'n[08-10],x,r[1-2]n[3,5]'
 scontrol show hostlist a1,a2,a03,a04,b,a5
 scontrol show hostlistsorted n10,n2,n1,n3
 scontrol -o show node w1 | tr ' ' '\n' | grep -E '^(NodeName|CPUTot|CPUAlloc|RealMemory|State|Gres)='

@@ -166,7 +166,7 @@ function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
     ['Submit', 19, ofBoth((job) => formatMoment(job.submittedAt))],
     ['Suspended', 10, () => longDuration(0)],
     ['Timelimit', 10, ofJob(({ timeLimitMs }) => (timeLimitMs ? longDuration(timeLimitMs) : 'UNLIMITED'))],
-    ['TimelimitRaw', 12, ofJob(({ timeLimitMs }) => (timeLimitMs ? Math.ceil(timeLimitMs / minuteMs) : 'UNLIMITED'))],
+    ['TimelimitRaw', 10, ofJob(({ timeLimitMs }) => (timeLimitMs ? Math.ceil(timeLimitMs / minuteMs) : 'UNLIMITED'))],
     ['TotalCPU', 10, ofBoth(({ usage }) => fineDuration(usage.cpuMs))],
     ['UID', 6, ofJob((job) => view.unixIdsOf(job).uid)],
     ['User', 9, ofJob((job) => job.owner)],

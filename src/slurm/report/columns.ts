@@ -10,6 +10,7 @@ export type Field<Row> = readonly [
   title: string,
   value: (row: Row) => Value,
   order?: (row: Row) => number,
+  isNeverCut?: true,
 ];
 
 export interface Column<Row> {
@@ -66,14 +67,16 @@ function padded(text: string, width: number, isRight: boolean): string {
 }
 
 export function tableLines<Row>(columns: readonly Column<Row>[], rows: readonly Row[], hasHeader: boolean): string[] {
-  function line(textOf: (field: Field<Row>) => string): string {
+  function line(textOf: (field: Field<Row>, room: number) => string): string {
     let text = '';
     for (const { field, width, isRight, suffix } of columns)
-      text += (width === 0 ? textOf(field) : padded(textOf(field).slice(0, width), width, isRight)) + suffix;
+      text += padded(textOf(field, width || Infinity), width, isRight) + suffix;
     return text;
   }
-  const lines = rows.map((row) => line(([, , value]) => printable(String(value(row)))));
-  return hasHeader ? [line(([, title]) => title), ...lines] : lines;
+  const lines = rows.map((row) =>
+    line(([, , value, , isNeverCut], room) => printable(String(value(row))).slice(0, isNeverCut ? Infinity : room)),
+  );
+  return hasHeader ? [line(([, title], room) => title.slice(0, room)), ...lines] : lines;
 }
 
 /** `-P,+i`: by each field in turn, and downwards after a minus. */
