@@ -86,10 +86,10 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
   const isByLine = !pty && (labelOf !== undefined || (placement.length > 1 && !unbuffered));
   const buffers = new Map<string, LineBuffer>();
   // With nobody to read them, the ranks would otherwise run on for nothing.
-  let isUnread = false;
-  const write = outputWriter(() => {
-    if (isUnread) return;
-    isUnread = true;
+  let writeFailure: NodeJS.ErrnoException | undefined;
+  const write = outputWriter((error) => {
+    if (writeFailure) return;
+    writeFailure = error;
     step.signal('SIGPIPE');
     step.stop();
   }, options.descriptors);
@@ -149,6 +149,9 @@ export async function runAttached(client: Client, id: string, options: AttachOpt
   try {
     const exits = await step.ended;
     for (const buffer of buffers.values()) await write(buffer.rest(), buffer.stream);
+    // A reader that has had enough, as `head` has, is no error.
+    if (writeFailure && writeFailure.code !== 'EPIPE')
+      throw new Error(`cannot write the output: ${writeFailure.message}`);
     return exits;
   } finally {
     if (isRaw) process.stdin.setRawMode(false);

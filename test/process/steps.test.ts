@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import { createHash, randomBytes } from 'node:crypto';
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { constants, existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Client } from '../../src/client/index.js';
 import { builtExecutable } from '../support/built.js';
@@ -69,6 +69,14 @@ clusterSuite('steps', { workers: 2 }, (test) => {
     }
     await admin.cancel(id);
     assert.ok(!existsSync(join(cluster.folder, 'intruded')));
+  });
+
+  test('output that cannot be written is an error, and a shared pipe still blocks for other programs', async (cluster) => {
+    const full = await cluster.spawn(shell(`${xce()} run -- echo hi > /dev/full`)).ended;
+    assert.deepEqual([full.code, /cannot write the output: ENOSPC/.test(full.stderr)], [125, true], full.stderr);
+    const beside = `${xce()} run -- sh -c 'touch begun; ${awaitFile('seen')}' & ${awaitFile('begun')}`;
+    const { stdout } = await cluster.spawn(shell(`(${beside}; cat /proc/self/fdinfo/1; touch seen; wait) | cat`)).ended;
+    assert.equal(parseInt(/flags:\s*(\d+)/.exec(stdout)![1]!, 8) & constants.O_NONBLOCK, 0);
   });
 
   test('Ctrl-C stops a step, and cancels a job that still waits', async (cluster) => {

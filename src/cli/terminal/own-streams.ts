@@ -28,7 +28,7 @@ async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
  * They also stop a pipe from blocking, which makes the writes of the script's other programs fail, so that is undone.
  */
 export function outputWriter(
-  onFailure: () => void,
+  onFailure: (error: Error) => void,
   descriptors: Descriptors = {},
 ): (bytes: Uint8Array, stream: OutputStream) => Promise<void> {
   for (const stream of [process.stdout, process.stderr])

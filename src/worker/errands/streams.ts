@@ -1,5 +1,5 @@
 // The input and output of a new process. It writes into pipes, since `> /dev/stderr` would truncate a file.
-import { closeSync, constants, openSync } from 'node:fs';
+import { closeSync, constants, fchmodSync, openSync } from 'node:fs';
 import { chosenFile, expandPattern } from '../../protocol/job-context.js';
 import type { OutputStream } from '../../protocol/output.js';
 import type { TerminalSize } from '../../protocol/steps.js';
@@ -104,6 +104,8 @@ export class Streams {
     this.toClose.push(master);
     const slave = openSync(path, constants.O_RDWR | constants.O_NOCTTY);
     this.toClose.push(slave);
+    // It comes writable by its group, which is about to be the account's own and may have other members.
+    fchmodSync(slave, 0o600);
     this.setting.account.own(slave);
     this.handOver({ type: 'terminal', descriptor: slave });
     if (hasInput) this.notify({ type: 'input', descriptor: duplicate(master), isTerminal: true });

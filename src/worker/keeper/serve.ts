@@ -1,5 +1,5 @@
 // The life of a keeper's process. A worker starts it, and it stays for as long as a worker is connected or a job runs.
-import { ftruncateSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
+import { existsSync, ftruncateSync, openSync, readdirSync, rmSync, writeFileSync } from 'node:fs';
 import { createServer, type Socket } from 'node:net';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import { unless } from '../system/files.js';
@@ -20,8 +20,10 @@ function leave(socket: string): void {
   process.kill(process.pid, 'SIGKILL');
 }
 
-/** Returns without serving if the directory has a keeper already. */
+/** Returns without serving if the directory has a keeper already. Throws if this machine cannot have one. */
 export function serveKeeper(dataDir: string, errandProgram: string, clock: Clock): void {
+  if (!existsSync('/proc/thread-self/children'))
+    throw new Error('it needs /proc, and a kernel with CONFIG_PROC_CHILDREN, to find the processes of jobs');
   const lock = openSync(`${dataDir}/keeper.lock`, 'a', 0o600);
   if (!unless(['EAGAIN', 'EACCES'], () => lockForProcess(lock) ?? true)) return;
   for (const signal of ignoredSignals) process.on(signal, () => undefined);
