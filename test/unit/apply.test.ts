@@ -107,7 +107,9 @@ suite('the apply seam', (test) => {
     assert.equal(ledger.state.environments.size, 1);
     const copy = copyThroughSnapshot(ledger.state);
     assert.deepEqual(witnessOf(copy), witnessOf(ledger.state));
-    assert.deepEqual(copy.index.workers, ledger.state.index.workers);
+    const printed = (state: typeof copy) =>
+      JSON.stringify(state.index.workers, (_, value) => (value instanceof Map ? [...value] : value));
+    assert.equal(printed(copy), printed(ledger.state));
     assert.deepEqual(
       allAtOnce(listJobs(copy, { state: 'pending', after: '2990' })),
       allAtOnce(listJobs(ledger.state, { state: 'pending', after: '2990' })),
