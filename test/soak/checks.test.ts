@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { suite } from '../support/suite.js';
 import { checks, violationsIn } from './checks.js';
-import type { Evidence } from './evidence.js';
+import { urgentQueue, type Evidence } from './evidence.js';
 
 const iso = (ms: number) => new Date(ms).toISOString();
 
@@ -18,14 +18,17 @@ function soundRun(): Evidence {
   }));
   return {
     workerCpus: 1,
+    clockErrorMs: 0,
     submissions: ids.map((id) => ({ key: `k${id}`, id, exitCode: 0, retries: 0, outcome: 'confirmed' })),
     markers: ids.map((id) => ({
       ...{ key: `k${id}`, id, attempt: 1, exitCode: 0 },
       ...{ startMs: 100 * +id + 10, endMs: 100 * +id + 50 },
     })),
+    ranks: [{ id: '1', attempt: 1, rank: 0, runs: 1, input: 'ab', output: 'ab', exitCode: 0 }],
     stretches: [{ reader: 'c1', fromLsn: 1, seen: events.map((event) => ({ event, atMs: Date.parse(event.at) })) }],
     outages: [{ lastLsn: 10, untilMs: 190 }],
     workerLosses: [],
+    fullDisks: [],
     history: {
       entries: ids.flatMap((id) => [
         { type: 'jobAssign', lsn: 10 * +id, at: 0, assignments: [attemptOf(id)] },
@@ -35,8 +38,10 @@ function soundRun(): Evidence {
       digest: 'd',
     },
     jobs: ids.map((id) => ({
-      ...({ id, name: `k${id}`, state: 'done', exitCode: 0, cpus: 1 } as const),
-      attempts: [{ ...attemptOf(id), reason: null, assignedAt: iso(100 * +id), finishedAt: iso(100 * +id + 60) }],
+      ...({ id, name: `k${id}`, queue: 'default', state: 'done', exitCode: 0, cpus: 1 } as const),
+      attempts: [
+        { attempt: 1, workers: ['w1'], reason: null, assignedAt: iso(100 * +id), finishedAt: iso(100 * +id + 60) },
+      ],
     })),
     members: [{ id: 'c1', digest: 'd', fenced: null }],
     alarms: [],
@@ -44,11 +49,18 @@ function soundRun(): Evidence {
 }
 
 const flaws: Record<keyof typeof checks, Record<string, (run: Evidence) => unknown>> = {
-  confirmedJobsExist: { 'a missing job': (run) => run.jobs.pop() },
+  confirmedJobsExist: {
+    'a missing job': (run) => run.jobs.pop(),
+    'a missing task': (run) => (run.submissions[0]!.tasks = 1),
+  },
   jobsEndTruly: {
     'a wrong exit code': (run) => (run.jobs[0]!.exitCode = 1),
     'a job that is done but never ran': (run) => run.markers.pop(),
     'a cancel that nobody asked for': (run) => (run.jobs[0]!.state = 'cancelled'),
+    'an array that is done though a task failed': (run) => {
+      run.jobs[0]!.array = { size: 1, range: '1', maxRunning: null };
+      run.jobs.push({ ...run.jobs[1]!, id: '1_1', name: 'other', state: 'failed' });
+    },
     'a confirmed cancel that was undone': (run) => (run.submissions[0]!.cancel = 'confirmed'),
   },
   attemptsRunOnce: { 'a second run': (run) => run.markers.push({ ...run.markers[0]! }) },
@@ -57,12 +69,34 @@ const flaws: Record<keyof typeof checks, Record<string, (run: Evidence) => unkno
     'a job that nobody submitted': (run) => run.submissions.pop(),
     'two jobs of one key': (run) => (run.jobs[1]!.name = 'k1'),
   },
-  lossesHaveCauses: {
+  rerunsHaveCauses: {
     'a needless retry': (run) => run.jobs[0]!.attempts.push({ ...run.jobs[0]!.attempts[0]!, attempt: 2 }),
     "a loss long after its worker's": (run) => {
-      run.workerLosses.push({ worker: 'w1', fromMs: 0, untilMs: 50 });
+      run.workerLosses.push({ name: 'w1', fromMs: 0, untilMs: 50 });
       run.jobs[0]!.attempts[0]!.reason = 'worker-lost';
     },
+    'a retry that the job did not have': (run) => {
+      run.workerLosses.push({ name: 'w1', fromMs: 0, untilMs: 500 });
+      run.jobs[0]!.attempts.unshift({ ...run.jobs[0]!.attempts[0]!, reason: 'worker-lost' });
+    },
+    'a failed launch on a sound worker': (run) => {
+      run.markers.shift();
+      run.jobs[0]!.attempts[0]!.reason = 'launch-failed';
+    },
+    'a failed launch that ran': (run) => {
+      run.fullDisks.push({ name: 'w1', fromMs: 0, untilMs: 500 });
+      run.jobs[0]!.attempts[0]!.reason = 'launch-failed';
+    },
+    'a preemption of an urgent job': (run) => {
+      run.jobs[0]!.queue = urgentQueue;
+      run.jobs[0]!.attempts[0]!.reason = 'preempted';
+    },
+  },
+  stepsLoseNothing: {
+    'a rank that ran twice': (run) => (run.ranks[0]!.runs = 2),
+    'lost output': (run) => (run.ranks[0]!.output = 'a'),
+    'repeated output': (run) => (run.ranks[0]!.output = 'abb'),
+    'a rank that was stopped for nothing': (run) => (run.ranks[0]!.exitCode = null),
   },
   readersSeeTheHistory: {
     'an event that never committed': (run) => run.history.events.pop(),
@@ -70,7 +104,13 @@ const flaws: Record<keyof typeof checks, Record<string, (run: Evidence) => unkno
     'a gap': (run) => run.stretches[0]!.seen.shift(),
     'a repeat': (run) => run.stretches[0]!.seen.push(run.stretches[0]!.seen[1]!),
   },
-  assignmentsFit: { 'a slot freed by an end that never committed': (run) => run.history.entries.splice(1, 1) },
+  assignmentsFit: {
+    'a slot freed by an end that never committed': (run) => run.history.entries.splice(1, 1),
+    "a gang's other share, taken for free": (run) => {
+      for (const entry of run.history.entries)
+        if (entry.type === 'jobAssign') Object.assign(entry.assignments[0]!, { others: [{ worker: 'w2' }] });
+    },
+  },
   runsWereAssigned: {
     'a run with no assignment': (run) => (run.markers[0]!.attempt = 2),
     'a run before its assignment': (run) => (run.markers[1]!.startMs = 195),

@@ -1,53 +1,61 @@
-// Three controllers behind proxies, and two workers. Each logs to a file in the folder, which outlives a failed run.
+// Three controllers and two workers. Each logs to a file in the folder, which outlives a failed run.
 import { spawn, type ChildProcess } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { closeSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, openSync } from 'node:fs';
 import { join } from 'node:path';
-import { reservePorts } from '../../scripts/free-ports.js';
 import type { Status } from '../../src/protocol/status.js';
 import { killJobs } from '../../src/worker/kill-jobs.js';
+import { linesOf } from '../process/witness.js';
 import { builtExecutable } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
-import { Links } from './links.js';
+import type { Hosts } from './hosts.js';
+import { controllers, daemons, workers, type Network } from './network.js';
+import { Proxies } from './proxies.js';
 
-export const controllers = ['c1', 'c2', 'c3'];
-export const workers = ['w1', 'w2'];
 export const workerCpus = 4;
 export const workerGraceMs = 5000;
 const snapshotEvery = 200;
 
 export class Cluster {
   readonly token = randomUUID();
-  readonly links = new Links();
+  readonly network: Network;
   /** Daemons that ended without being killed. */
   readonly crashes: string[] = [];
   private readonly running = new Map<string, ChildProcess>();
-  private firstPort = 0;
 
-  constructor(readonly folder: string) {}
+  /** Without `hosts`, the daemons share this machine's network, disk and clock. */
+  constructor(
+    readonly folder: string,
+    readonly hosts: Hosts | undefined,
+  ) {
+    this.network = hosts ?? new Proxies();
+  }
 
   async open() {
-    this.firstPort = await reservePorts();
-    for (const name of controllers) await this.links.proxy(name, this.proxyPort(name), this.ownPort(name));
-    for (const name of [...controllers, ...workers]) this.start(name);
+    await this.network.open();
+    for (const name of daemons) this.start(name);
     await this.settled();
   }
 
   get addresses() {
-    return controllers.map((name) => `127.0.0.1:${this.proxyPort(name)}`);
+    return controllers.map((name) => this.network.advertised(name));
+  }
+
+  get env() {
+    return { PATH: process.env.PATH, HOME: this.folder, XCE_TOKEN: this.token };
   }
 
   dataDir(name: string) {
-    return join(this.folder, name);
+    return join(this.folder, name, 'data');
   }
 
   /** Tethered, so that it stops even if this process is killed outright; detached, so that Ctrl-C reaches only us. */
   start(name: string) {
     const log = openSync(join(this.folder, `${name}.log`), 'a');
     const args = [builtExecutable(), ...this.commandLine(name), '--data', this.dataDir(name), '--tethered'];
-    const env = { PATH: process.env.PATH, HOME: this.folder, XCE_TOKEN: this.token };
-    const child = spawn(process.execPath, args, { env, stdio: ['pipe', log, log], detached: true });
+    const [program, ...before] = this.hosts?.nodeOn(name) ?? [process.execPath];
+    const child = spawn(program!, [...before, ...args], { env: this.env, stdio: ['pipe', log, log], detached: true });
     closeSync(log);
     this.running.set(name, child);
     child.on('exit', (code, signal) => {
@@ -63,7 +71,7 @@ export class Cluster {
     if (child?.kill('SIGKILL')) await once(child, 'exit');
   }
 
-  signal(names: string[], signal: 'SIGSTOP' | 'SIGCONT') {
+  signal(names: string[], signal: NodeJS.Signals) {
     for (const name of names) this.running.get(name)?.kill(signal);
   }
 
@@ -74,10 +82,10 @@ export class Cluster {
     for (const name of workers) killJobs(this.dataDir(name));
   }
 
-  /** Asks one controller, past its proxy. */
+  /** Asks one controller, past any proxy. */
   get(name: string, path: string) {
     const headers = { authorization: `Bearer ${this.token}` };
-    return fetch(`http://127.0.0.1:${this.ownPort(name)}/v1${path}`, { headers, signal: AbortSignal.timeout(10_000) });
+    return fetch(`http://${this.network.listening(name)}/v1${path}`, { headers, signal: AbortSignal.timeout(10_000) });
   }
 
   async status(name: string) {
@@ -96,9 +104,8 @@ export class Cluster {
     });
   }
 
-  logLines() {
-    const linesOf = (name: string) => readFileSync(join(this.folder, `${name}.log`), 'utf8').split('\n');
-    return [...controllers, ...workers].flatMap(linesOf).filter((line) => line !== '');
+  logLines(name: string) {
+    return linesOf(join(this.folder, `${name}.log`));
   }
 
   private commandLine(name: string) {
@@ -107,14 +114,16 @@ export class Cluster {
     }
     const peers = controllers.map((peer, index) => `${peer}=${this.addresses[index]}`).join();
     const tuning = ['--snapshot-every', `${snapshotEvery}`, '--worker-grace', `${workerGraceMs}ms`];
-    return ['controller', '--id', name, '--peers', peers, '--listen', `127.0.0.1:${this.ownPort(name)}`, ...tuning];
-  }
-
-  private proxyPort(name: string) {
-    return this.firstPort + controllers.indexOf(name);
-  }
-
-  private ownPort(name: string) {
-    return this.proxyPort(name) + controllers.length;
+    return [
+      'controller',
+      '--id',
+      name,
+      '--peers',
+      peers,
+      '--listen',
+      this.network.listening(name),
+      '--insecure',
+      ...tuning,
+    ];
   }
 }

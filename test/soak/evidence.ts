@@ -4,11 +4,16 @@ import type { Job } from '../../src/protocol/jobs.js';
 import type { Status } from '../../src/protocol/status.js';
 import type { Entry } from '../../src/state/entries.js';
 
+/** Its jobs preempt those of the default queue. */
+export const urgentQueue = 'urgent';
+
 /** What a client asked for, and was told. The key is the job's name too. */
 export interface Submission {
   key: string;
   exitCode: number;
   retries: number;
+  /** The size of an array. */
+  tasks?: number;
   outcome: 'confirmed' | 'rejected' | 'unknown';
   id?: string;
   /** `confirmed` if the answer showed the job as cancelled. */
@@ -38,9 +43,21 @@ export interface Outage {
   untilMs: number;
 }
 
-/** A worker was killed, or kept silent for longer than its grace. */
-export interface WorkerLoss {
-  worker: string;
+/** What one rank of a step was given and gave back. It echoes its input. */
+export interface Rank {
+  id: string;
+  attempt: number;
+  rank: number;
+  /** By the rank's own markers. */
+  runs: number;
+  input: string;
+  output: string;
+  exitCode: number | null;
+}
+
+/** The time for which a fault lay on one daemon. */
+export interface Spell {
+  name: string;
   fromMs: number;
   untilMs: number;
 }
@@ -52,18 +69,24 @@ export interface History {
   digest: string;
 }
 
-export type Attempt = Pick<Job['attempts'][number], 'attempt' | 'worker' | 'reason' | 'assignedAt' | 'finishedAt'>;
+export type Attempt = Pick<Job['attempts'][number], 'attempt' | 'workers' | 'reason' | 'assignedAt' | 'finishedAt'>;
 
 export interface Evidence {
   workerCpus: number;
+  /** How far the cluster's time may be from the machine's, since a leader with a wrong clock reads a peer's. */
+  clockErrorMs: number;
   submissions: Submission[];
   markers: Marker[];
+  ranks: Rank[];
   stretches: Stretch[];
   outages: Outage[];
-  workerLosses: WorkerLoss[];
+  /** A worker was killed, or may have been silent for longer than its grace. */
+  workerLosses: Spell[];
+  fullDisks: Spell[];
   history: History;
-  jobs: (Pick<Job, 'id' | 'name' | 'state' | 'exitCode' | 'cpus'> & { attempts: Attempt[] })[];
+  /** An array is followed by its tasks. */
+  jobs: (Pick<Job, 'id' | 'name' | 'queue' | 'state' | 'exitCode' | 'cpus' | 'array'> & { attempts: Attempt[] })[];
   members: Pick<Status, 'id' | 'digest' | 'fenced'>[];
-  /** Crashes, and lines logged at ERROR or above, as every fence is. */
+  /** Crashes, and lines logged at ERROR or above, as every fence is, but for those of a disk that was filled. */
   alarms: string[];
 }

@@ -2,6 +2,7 @@
 import { existsSync, linkSync, mkdirSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { LogEntry } from '../../src/protocol/log-entry.js';
+import { allAtOnce } from '../../src/protocol/sliced.js';
 import { applyCommittedEntry } from '../../src/state/apply.js';
 import { witnessOf } from '../../src/state/digest.js';
 import { decodeEntry } from '../../src/state/entries.js';
@@ -69,7 +70,7 @@ export function readHistory(dataDirs: string[], lastLsn: number): History {
   for (let lsn = 1; lsn <= lastLsn; lsn++) {
     const entry = log.get(lsn);
     if (!entry) throw new Error(`no member's log holds LSN ${lsn} as committed`);
-    if (entry.kind === 'data') history.entries.push({ ...decodeEntry(entry.payload), lsn });
+    if (entry.kind === 'data') history.entries.push({ ...allAtOnce(decodeEntry(entry.payload)), lsn });
     history.events.push(...applyCommittedEntry(state, entry).events);
   }
   return { ...history, digest: witnessOf(state).digest };

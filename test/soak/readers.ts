@@ -2,10 +2,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { XceError, type Client } from '../../src/client/index.js';
 import type { OutputOf } from '../../src/protocol/operations.js';
-import { controllers, type Cluster } from './cluster.js';
+import type { Cluster } from './cluster.js';
 import type { Stretch } from './evidence.js';
+import { controllers } from './network.js';
 
-const retryMs = 50;
+const pauseMs = 100;
 
 export class Readers {
   readonly stretches: Stretch[] = [];
@@ -55,9 +56,10 @@ export class Readers {
       } else if (response.ok) {
         for (const event of page.events) seen.push({ event, atMs: Date.now() });
         from = page.next;
-      } else await sleep(retryMs);
+      }
+      await sleep(pauseMs);
     };
     // Its member is often dead.
-    for (;;) await readPage().catch(() => sleep(retryMs));
+    for (;;) await readPage().catch(() => sleep(pauseMs));
   }
 }

@@ -2,9 +2,8 @@
 // message, so one pair can be cut alone. Clients give no name, and are never cut.
 import { once } from 'node:events';
 import { connect, createServer, type Socket } from 'node:net';
-
-/** `hold` keeps bytes back until the cut ends. `drop` breaks the connection that they were sent on. */
-export type Cut = 'hold' | 'drop';
+import { reservePorts } from '../../scripts/free-ports.js';
+import { controllers, type Cut, type Direction, type Network } from './network.js';
 
 /** The name in a dialler's first frame, from all that it has sent: undefined until that is whole, and '' if none. */
 function diallerOf(sent: Buffer) {
@@ -21,12 +20,43 @@ function diallerOf(sent: Buffer) {
   return /"name":"(\w+)"/.exec(text)?.[1] ?? '';
 }
 
-export class Links {
+export class Proxies implements Network {
   private readonly cuts = new Map<string, Cut>();
   /** One for each direction of each connection. */
   private readonly flushers = new Set<(losesHeld: boolean) => void>();
+  private firstPort = 0;
 
-  async proxy(name: string, port: number, targetPort: number) {
+  async open() {
+    this.firstPort = await reservePorts();
+    for (const name of controllers) await this.proxy(name, this.proxyPort(name), this.ownPort(name));
+  }
+
+  advertised(name: string) {
+    return `127.0.0.1:${this.proxyPort(name)}`;
+  }
+
+  listening(name: string) {
+    return `127.0.0.1:${this.ownPort(name)}`;
+  }
+
+  cut(directions: Direction[], cut: Cut) {
+    for (const [from, to] of directions) this.cuts.set(`${from}>${to}`, cut);
+  }
+
+  heal(losesHeld: boolean) {
+    this.cuts.clear();
+    for (const flush of this.flushers) flush(losesHeld);
+  }
+
+  private proxyPort(name: string) {
+    return this.firstPort + controllers.indexOf(name);
+  }
+
+  private ownPort(name: string) {
+    return this.proxyPort(name) + controllers.length;
+  }
+
+  private async proxy(name: string, port: number, targetPort: number) {
     const server = createServer({ noDelay: true, allowHalfOpen: true }, (near) => {
       const far = connect({ host: '127.0.0.1', port: targetPort, noDelay: true, allowHalfOpen: true });
       let sent = Buffer.alloc(0);
@@ -36,23 +66,6 @@ export class Links {
       this.carry(far, near, () => `${name}>${dialler}`);
     });
     await once(server.listen(port, '127.0.0.1'), 'listening');
-  }
-
-  cutOneWay(from: string, to: string, cut: Cut) {
-    this.cuts.set(`${from}>${to}`, cut);
-  }
-
-  cut(one: string, others: string[], cut: Cut) {
-    for (const other of others) {
-      this.cutOneWay(one, other, cut);
-      this.cutOneWay(other, one, cut);
-    }
-  }
-
-  /** What was held arrives late, or is lost along with its connection. */
-  heal({ losesHeld = false } = {}) {
-    this.cuts.clear();
-    for (const flush of this.flushers) flush(losesHeld);
   }
 
   private carry(source: Socket, sink: Socket, direction: () => string) {
