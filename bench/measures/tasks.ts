@@ -19,8 +19,8 @@ async function runArray({ cluster, writer: { client } }: Site, count: number): P
   const cpuBefore = cpu();
   const seconds = await secondsTaken(async () => {
     const { id } = await client.submit({ command: ['/bin/true'], array: { range: `1-${count}` } });
-    const { state } = await client.wait(id);
-    if (state !== 'done') throw new Error(`an array of ${count} tasks is ${state}`);
+    const { state, reason, message } = await client.wait(id);
+    if (state !== 'done') throw new Error(`an array of ${count} tasks is ${state} (${reason}): ${message}`);
   });
   return {
     perSecond: count / seconds,
