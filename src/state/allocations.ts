@@ -1,5 +1,5 @@
 import type { StopState } from '../machines/stop.js';
-import type { Allocation, Attempt, ProgressRow } from './rows.js';
+import { type Allocation, type Attempt, changed, type ProgressRow } from './rows.js';
 
 /** An attempt on one worker is stored as its own only allocation, so that its row stays that of level 1. */
 export function allocationsOf(attempt: Attempt): readonly Allocation[] {
@@ -17,7 +17,7 @@ export function withAllocations(attempt: Attempt, allocations: readonly Allocati
     usage.cpuMs += cpuMs;
     usage.maxRssBytes = Math.max(usage.maxRssBytes, maxRssBytes);
   }
-  return allocations.length > 1 ? { ...attempt, usage, allocations } : { ...attempt, usage };
+  return changed(attempt, allocations.length > 1 ? { usage, allocations } : { usage });
 }
 
 export function workersOf({ worker, workers, allocations }: Attempt): string[] {

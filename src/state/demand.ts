@@ -38,11 +38,27 @@ export function sizeOf({ spec }: Pick<JobRow, 'spec'>, resize: Resize | undefine
   return { cpus, memoryBytes, gpus, gpuType, queue };
 }
 
+/** The tasks of an array come in runs, and share one demand. */
+let latest: { readonly row: object; readonly resize: Resize | undefined; readonly demand: Demand } | undefined;
+
 export function demandOf(row: Pick<JobRow, 'spec' | 'owner'>, resize: Resize | undefined): Demand {
+  if (latest?.row === row && latest.resize === resize) return latest.demand;
   const { resources, nodes = 1, exclusive = false, require, on, notOn } = row.spec;
   const size = sizeOf(row, resize);
   const need = needOf(size, resources, workerLevelFor(row.spec));
-  return { queue: size.queue, owner: row.owner, need, nodes, gpuType: size.gpuType, exclusive, require, on, notOn };
+  const demand = {
+    queue: size.queue,
+    owner: row.owner,
+    need,
+    nodes,
+    gpuType: size.gpuType,
+    exclusive,
+    require,
+    on,
+    notOn,
+  };
+  latest = { row, resize, demand };
+  return demand;
 }
 
 /** What it would ask for if it started now. */

@@ -23,8 +23,10 @@ let lastRange: { readonly range: string; readonly indexes: TaskIndexes | string 
 export const stateAfter = tableOf<JobState, JobMove>(jobChart);
 
 export function splitId(id: string): { job: number; task: number | undefined } {
-  const [job, task] = id.split('_');
-  return { job: Number(job), task: task === undefined ? undefined : Number(task) };
+  const cut = id.indexOf('_');
+  return cut < 0
+    ? { job: Number(id), task: undefined }
+    : { job: Number(id.slice(0, cut)), task: Number(id.slice(cut + 1)) };
 }
 
 function parseRange(range: string): TaskIndexes | string {
@@ -39,8 +41,8 @@ export function indexesOfArray({ range = '', lines }: NonNullable<StoredSpec['ar
 }
 
 export function taskIndexesOf(row: JobRow): TaskIndexes {
-  const indexes = parsedIndexes.get(row) ?? indexesOfArray(row.spec.array ?? {});
-  parsedIndexes.set(row, indexes);
+  let indexes = parsedIndexes.get(row);
+  if (!indexes) parsedIndexes.set(row, (indexes = indexesOfArray(row.spec.array ?? {})));
   return indexes;
 }
 
@@ -81,6 +83,10 @@ export function unexpandedTask(id: string, { array, end }: ProgressRow): Progres
 export function taskCounts({ counts, unexpanded, areUnexpandedCancelled }: ArrayProgress): Record<JobState, number> {
   const state = areUnexpandedCancelled ? 'cancelled' : 'pending';
   return { ...counts, [state]: counts[state] + unexpanded };
+}
+
+export function pendingTasks({ counts, unexpanded, areUnexpandedCancelled }: ArrayProgress): number {
+  return counts.pending + (areUnexpandedCancelled ? 0 : unexpanded);
 }
 
 export function updatesOf({ progress, parent = progress }: JobRecord): JobUpdate | undefined {
@@ -125,7 +131,7 @@ export function startable(job: JobRecord): number {
   const { state, isHeld, isBlocked, notBefore, beginsAt, end, array } = job.progress;
   if (isHeld || isBlocked || end || beginsAt !== undefined) return 0;
   if (!array) return state === 'pending' && notBefore === undefined ? 1 : 0;
-  return Math.min(taskCounts(array).pending - array.delayed, (settingsOf(job).maxRunning ?? Infinity) - array.live);
+  return Math.min(pendingTasks(array) - array.delayed, (settingsOf(job).maxRunning ?? Infinity) - array.live);
 }
 
 /** Whether a job or task could start now, as far as it and its array have a say. */

@@ -9,6 +9,18 @@ import type { Capacity, Containment, Traits } from '../protocol/workers.js';
 
 // Times are milliseconds since 1970, taken from entries.
 
+/**
+ * `{ ...row, ...changes }`, for the paths that every attempt takes. V8 gives each spread of a spread a new hidden class,
+ * which makes the copy and all its readers several times slower.
+ */
+export function changed<Row extends object>(
+  row: Row,
+  changes: NoInfer<Partial<Row>>,
+  more?: NoInfer<Partial<Row>>,
+): Row {
+  return Object.assign({}, row, changes, more);
+}
+
 /** The one row about the cluster itself. A cluster at level 1 has none. */
 export interface ClusterRow {
   readonly level: number;

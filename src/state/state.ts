@@ -94,8 +94,7 @@ export class State {
       assert(row, 'there is progress without a job');
       const was = { row, progress: before ?? initialProgress(row) };
       const is = { row, progress: after ?? initialProgress(row) };
-      this.index.countJob(was, -1);
-      this.index.countJob(is, 1);
+      this.index.recountJob(was, is);
       this.index.catalog.follow(was, is);
       this.index.catalog.followAttempts(before, after);
     },
@@ -105,9 +104,8 @@ export class State {
       keyOf: (task) => task.id,
       overheadBytes: 150,
       onChange: (before, after) => {
-        const row = this.jobs.get(parseInt((after ?? before)?.id ?? ''));
-        if (before) this.index.countTask(row, before, -1);
-        if (after) this.index.countTask(row, after, 1);
+        const { job, task = 0 } = splitId((after ?? before)?.id ?? '');
+        this.index.recountTask({ job, task }, this.jobs.get(job), before, after);
         this.index.catalog.followAttempts(before, after);
       },
     },

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import type { JobMove } from '../../machines/job.js';
-import { isDelayed, type JobRecord, liveAttempt, stateAfter, taskCounts, taskIndexesOf } from '../job.js';
+import { isDelayed, type JobRecord, liveAttempt, pendingTasks, stateAfter, taskCounts, taskIndexesOf } from '../job.js';
 import type { ArrayProgress, Ending, ProgressRow } from '../rows.js';
 import { cascadeKey, type State } from '../state.js';
 
@@ -13,10 +13,32 @@ export function arrayAfter(
   before: ProgressRow | undefined,
   after: ProgressRow,
 ): ArrayProgress {
-  const { progress } = job;
-  assert(progress.array, 'a task has no array');
-  const array = counted(before ? counted(progress.array, before, -1) : expanded(state, job, progress.array), after, 1);
-  return { ...array, startedAt: array.startedAt ?? after.attempts.at(-1)?.startedAt ?? null };
+  const { array } = job.progress;
+  assert(array, 'a task has no array');
+  const { pending, starting, running, done, failed, cancelled } = array.counts;
+  // Every change of a task comes through here, and V8 builds an object that is spelled out far faster than a spread.
+  const sums = {
+    next: before ? array.next : nextUnexpanded(state, job, array),
+    unexpanded: array.unexpanded - (before ? 0 : 1),
+    areUnexpandedCancelled: array.areUnexpandedCancelled,
+    counts: { pending, starting, running, done, failed, cancelled },
+    delayed: array.delayed,
+    live: array.live,
+    startedAt: array.startedAt ?? after.attempts.at(-1)?.startedAt ?? null,
+    usage: { cpuMs: array.usage.cpuMs, maxRssBytes: array.usage.maxRssBytes },
+  };
+  function count(task: ProgressRow, sign: 1 | -1): void {
+    sums.counts[task.state] += sign;
+    if (task.state === 'pending' && isDelayed(task)) sums.delayed += sign;
+    if (liveAttempt(task)) sums.live += sign;
+    for (const { usage } of task.attempts) {
+      sums.usage.cpuMs += sign * usage.cpuMs;
+      sums.usage.maxRssBytes = Math.max(sums.usage.maxRssBytes, usage.maxRssBytes);
+    }
+  }
+  if (before) count(before, -1);
+  count(after, 1);
+  return sums;
 }
 
 /** An array ends with its last task, and is done only if every task is. Undefined if it does not end now. */
@@ -41,28 +63,11 @@ export function conclusionOf(
 }
 
 export function hasTasksLeft(array: ArrayProgress): boolean {
-  const { pending, starting, running } = taskCounts(array);
-  return pending + starting + running > 0;
+  return pendingTasks(array) + array.counts.starting + array.counts.running > 0;
 }
 
-/** Counts one more task as having a row. `next` skips tasks that already have one, as after a cancel of one task. */
-function expanded(state: State, { row }: JobRecord, array: ArrayProgress): ArrayProgress {
-  let { next } = array;
+/** It skips tasks that already have a row, as after a cancel of one task. */
+function nextUnexpanded(state: State, { row }: JobRecord, { next }: ArrayProgress): number | null {
   while (next !== null && state.tasks.has(`${row.id}_${next}`)) next = taskIndexesOf(row).after(next) ?? null;
-  return { ...array, next, unexpanded: array.unexpanded - 1 };
-}
-
-function counted(array: ArrayProgress, task: ProgressRow, sign: 1 | -1): ArrayProgress {
-  let { cpuMs, maxRssBytes } = array.usage;
-  for (const { usage } of task.attempts) {
-    cpuMs += sign * usage.cpuMs;
-    maxRssBytes = Math.max(maxRssBytes, usage.maxRssBytes);
-  }
-  return {
-    ...array,
-    counts: { ...array.counts, [task.state]: array.counts[task.state] + sign },
-    delayed: array.delayed + (task.state === 'pending' && isDelayed(task) ? sign : 0),
-    live: array.live + (liveAttempt(task) ? sign : 0),
-    usage: { cpuMs, maxRssBytes },
-  };
+  return next;
 }

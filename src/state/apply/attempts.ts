@@ -5,7 +5,7 @@ import { allocationsOf, withAllocations } from '../allocations.js';
 import type { Fact, WorkerIdentity } from '../entries.js';
 import type { HeldAttempt } from '../indexes/indexes.js';
 import { type JobRecord, liveAttempt } from '../job.js';
-import type { Allocation, Attempt, Ending } from '../rows.js';
+import { type Allocation, type Attempt, changed, type Ending } from '../rows.js';
 import type { State } from '../state.js';
 import type { Change } from './change.js';
 import { endAttempt, stopAfter, withAttempt } from './stops.js';
@@ -29,7 +29,7 @@ export function startAllocation(change: Change, fact: FactOf<'jobStart'>): void 
     if (allocation.seen !== 'placed') return;
     const attempt = seeing(subject, 'running');
     if (nodeRank > 0) return change.amend(job, withAttempt(job, attempt));
-    const started = withAttempt(job, { ...attempt, startedAt: change.at });
+    const started = withAttempt(job, changed(attempt, { startedAt: change.at }));
     if (!change.move(job, 'start', started)) change.amend(job, started);
   });
 }
@@ -58,7 +58,7 @@ export function finishAllocation(change: Change, fact: FactOf<'jobFinish'>): voi
       change,
       subject,
       mayBeStopped ? 'fail' : 'finish',
-      { ...change.ending(reason, message), exitCode, signal },
+      changed(change.ending(reason, message), { exitCode, signal }),
       usage,
     );
   });
@@ -93,9 +93,9 @@ export function heldOn(state: State, worker: string): [string, HeldAttempt][] {
 function endAllocation(change: Change, subject: Subject, cause: StopCause, end: Ending, usage?: Usage): void {
   const { job, attempt: before, nodeRank } = subject;
   const attempt = seeing(subject, 'ended', usage);
-  const changed = stopAfter(job, before, cause, end);
-  let stop = changed ?? before.stop ?? { state: 'cancelling', end };
-  if (!changed && nodeRank === 0 && stop.state !== 'ending') {
+  const newStop = stopAfter(job, before, cause, end);
+  let stop = newStop ?? before.stop ?? { state: 'cancelling', end };
+  if (!newStop && nodeRank === 0 && stop.state !== 'ending') {
     const { exitCode, signal } = end;
     stop = {
       ...stop,
@@ -103,7 +103,7 @@ function endAllocation(change: Change, subject: Subject, cause: StopCause, end: 
     };
   }
   if (attempt.allocations?.some(({ seen }) => seen !== 'ended'))
-    change.amend(job, withAttempt(job, { ...attempt, stop }), changed && 'job.stopping');
+    change.amend(job, withAttempt(job, { ...attempt, stop }), newStop && 'job.stopping');
   else endAttempt(change, job, attempt, stop);
 }
 
@@ -127,5 +127,5 @@ function seeing(
 ): Attempt {
   const { cpuMs, maxRssBytes } = allocation.usage;
   const usage = { cpuMs: Math.max(cpuMs, told.cpuMs), maxRssBytes: Math.max(maxRssBytes, told.maxRssBytes) };
-  return withAllocations(attempt, allocationsOf(attempt).with(nodeRank, { ...allocation, seen, usage }));
+  return withAllocations(attempt, allocationsOf(attempt).with(nodeRank, changed(allocation, { seen, usage })));
 }

@@ -2,7 +2,7 @@ import type { JobMove } from '../../machines/job.js';
 import type { ClusterEvent, JobEvent } from '../../protocol/events.js';
 import { isoTime } from '../../protocol/time.js';
 import { attemptNumber, currentAttempt, isOver, type JobRecord, queueOf, splitId, stateAfter } from '../job.js';
-import type { CascadeRow, Ending, ProgressRow, UsageRow } from '../rows.js';
+import { type CascadeRow, changed, type Ending, type ProgressRow, type UsageRow } from '../rows.js';
 import type { State } from '../state.js';
 import { arrayAfter, conclusionOf, hasTasksLeft } from './arrays.js';
 
@@ -39,13 +39,17 @@ export class Change {
   move(job: JobRecord, move: JobMove, changes: ProgressChanges = {}): boolean {
     const state = stateAfter(job.progress.state, move);
     if (state === undefined) return false;
-    this.save(job, { ...job.progress, ...changes, state, claim: undefined }, eventOfMove[move]);
+    this.save(
+      job,
+      changed(job.progress, changes, job.progress.claim ? { state, claim: undefined } : { state }),
+      eventOfMove[move],
+    );
     return true;
   }
 
   /** Changes anything but the state. */
   amend(job: JobRecord, changes: ProgressChanges, event?: JobEvent['type']): void {
-    this.save(job, { ...job.progress, ...changes }, event);
+    this.save(job, changed(job.progress, changes), event);
   }
 
   /** Ends an array, if its tasks have all ended. */

@@ -38,7 +38,7 @@ function placementOf(
   const job = state.job(id);
   if (!job || attemptNumber(job.progress) !== attempt || !isReady(job)) return undefined;
   const demand = demandNow(job);
-  const loads = [...new Set(workers)].flatMap((name) => state.index.workers.get(name) ?? []);
+  const loads = [...new Set(workers)].map((name) => state.index.workers.get(name)).filter((load) => load !== undefined);
   const areFit =
     loads.length === demand.nodes && loads.every((load) => takesJobs(load) && admits(state.index, load, demand));
   return areFit && quotas.allows(demand, loads) ? { job, demand, loads } : undefined;
@@ -61,17 +61,18 @@ function assign(change: Change, quotas: Quotas, assignment: Assignment): void {
   if (!loads.every(isFree)) return;
   const shares = loads.map((load) => shareOn(load, demand));
   const usage = { cpuMs: 0, maxRssBytes: 0 };
+  const [resize, { steppedMs }] = [resizeIn(updatesOf(job)), state];
   const attempt: Attempt = {
     number: assignment.attempt,
     ...(shares[0] as Share),
     timeLimitMs: settingsOf(job).timeLimitMs,
     assignedAt: at,
-    steppedMs: state.steppedMs || undefined,
+    ...(steppedMs !== 0 && { steppedMs }),
     startedAt: null,
     usage,
     end: null,
-    resize: resizeIn(updatesOf(job)),
-    allocations: shares.length > 1 ? shares.map((share) => ({ ...share, seen: 'placed', usage })) : undefined,
+    ...(resize && { resize }),
+    ...(shares.length > 1 && { allocations: shares.map((share) => ({ ...share, seen: 'placed', usage })) }),
   };
   change.move(job, 'assign', { attempts: [...job.progress.attempts, attempt].slice(-maxRecordedAttempts) });
 }

@@ -3,7 +3,7 @@ import { type StopCause, stopChart, type StopState } from '../../machines/stop.j
 import { limits } from '../../protocol/limits.js';
 import { stopStateOf, workersOf } from '../allocations.js';
 import { type JobRecord, liveAttempt } from '../job.js';
-import type { Attempt, Ending, Stop } from '../rows.js';
+import { type Attempt, changed, type Ending, type Stop } from '../rows.js';
 import type { Change, ProgressChanges } from './change.js';
 import { charge } from './usage.js';
 
@@ -32,19 +32,19 @@ export function stopAttempt(change: Change, job: JobRecord, cause: StopCause, en
 
 /** The attempt as it stays on record. */
 export function endedAttempt(attempt: Attempt, end: Ending): Attempt {
-  if (!(attempt.allocations ?? attempt.stop ?? attempt.signals)) return { ...attempt, end };
+  if (!(attempt.allocations ?? attempt.stop ?? attempt.signals)) return changed(attempt, { end });
   const workers = attempt.allocations && workersOf(attempt);
   return { ...attempt, end, workers, allocations: undefined, stop: undefined, signals: undefined };
 }
 
 /** No process of the attempt is left. A job that will run again goes straight back to pending. */
 export function endAttempt(change: Change, job: JobRecord, attempt: Attempt, stop: Stop): void {
-  const end = { ...stop.end, lsn: change.lsn, at: change.at };
+  const end = changed(stop.end, { lsn: change.lsn, at: change.at });
   const changes = withAttempt(job, endedAttempt(attempt, end));
   const again = termsOfRerun(job, stop, change.at);
   const hasMoved = again
     ? change.move(job, 'requeue', { ...changes, ...again })
-    : change.move(job, end.reason === null ? 'succeed' : 'fail', { ...changes, end });
+    : change.move(job, end.reason === null ? 'succeed' : 'fail', changed(changes, { end }));
   // A cancelled job stays cancelled, and only now gives back its share.
   if (!hasMoved) change.amend(job, changes);
   const wasMovedUnstarted = stop.state === 'requeueing' && end.reason === 'launch-failed';

@@ -10,6 +10,8 @@ import type { Change } from './change.js';
 /** Caps the time charged for one attempt. Only a clock jump could make an attempt seem longer. */
 const longestAttemptMs = 366 * 24 * hourMs;
 
+const unused: Omit<UsageRow, 'hour' | 'owner' | 'queue'> = { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
+
 /** Charges an attempt that ends now to each hour in which it held its share. These rows outlive the job. */
 export function charge(change: Change, row: JobRow, attempt: Attempt): void {
   const { state, at } = change;
@@ -27,18 +29,20 @@ export function charge(change: Change, row: JobRow, attempt: Attempt): void {
   const lastHour = Math.floor(at / hourMs);
   for (let hour = Math.floor(from / hourMs); hour <= lastHour; hour++) {
     const heldMs = Math.min(at, (hour + 1) * hourMs) - Math.max(from, hour * hourMs);
-    const account = { hour, owner: row.owner, queue: size.queue };
-    const key = usageKey(account);
-    const sum: Omit<UsageRow, keyof typeof account> = charges.get(key) ??
-      state.usage.get(key) ?? { attempts: 0, cpuMs: 0, busyCpuMs: 0, gpuMs: 0 };
-    charges.set(key, {
-      ...account,
+    const [owner, queue] = [row.owner, size.queue];
+    const key = usageKey({ hour, owner, queue });
+    const sum = charges.get(key) ?? state.usage.get(key) ?? unused;
+    const steppedHours = Math.round(state.steppedMs / hourMs);
+    const memoryMs = (sum.memoryMs ?? 0) + Math.round(memory * heldMs);
+    const charged: UsageRow = {
+      hour,
+      owner,
+      queue,
       attempts: sum.attempts + (hour === lastHour ? 1 : 0),
       cpuMs: sum.cpuMs + cpus * heldMs,
       busyCpuMs: sum.busyCpuMs + (at > from ? Math.round((usage.cpuMs * heldMs) / (at - from)) : usage.cpuMs),
       gpuMs: sum.gpuMs + gpus * heldMs,
-      steppedHours: Math.round(state.steppedMs / hourMs) || undefined,
-      memoryMs: (sum.memoryMs ?? 0) + Math.round(memory * heldMs) || undefined,
-    });
+    };
+    charges.set(key, Object.assign(charged, steppedHours !== 0 && { steppedHours }, memoryMs !== 0 && { memoryMs }));
   }
 }

@@ -9,11 +9,10 @@ import {
   isOver,
   type JobRecord,
   liveAttempt,
+  pendingTasks,
   queueOf,
-  splitId,
   startable,
   targetOf,
-  taskCounts,
   taskIndexesOf,
 } from '../job.js';
 import { couldHost } from '../room.js';
@@ -193,13 +192,11 @@ export class Indexes {
     this.jobsByState[state].count(row.id, sign);
     if (beginsAt !== undefined && !end) this.begins.count(beginsAt, row.id, sign);
     const queue = this.queues.get(queueOf(job));
-    if (queue && !end) queue.pending += sign * (array ? taskCounts(array).pending : Number(state === 'pending'));
+    this.countWaiting(job, sign);
     if (queue && !isOver(progress)) queue.unfinished += sign;
     if (startable(job) > 0) this.shapes.count(job, sign);
     else if (!end && (progress.isHeld || progress.isBlocked || beginsAt !== undefined))
       this.shapes.countHeld(job, sign);
-    if (array && !end && state === 'pending') this.waitingArraySizes.count(array.unexpanded, sign);
-    else if (array && !end) this.promisedTasks += sign * array.unexpanded;
     if (end && isOver(progress)) {
       countIn(this.ended, row.id, end.at, sign);
       this.endedRecords += sign * (1 + (array ? taskIndexesOf(row).size - array.unexpanded : 0));
@@ -208,14 +205,57 @@ export class Indexes {
     this.countAttempts(row, progress, sign);
   }
 
+  /** Most changes of an array's row only move a task from one of its sums to another. */
+  recountJob(before: JobRecord, after: JobRecord): void {
+    if (differInSumsOnly(before, after)) {
+      this.countWaiting(before, -1);
+      this.countWaiting(after, 1);
+    } else {
+      this.countJob(before, -1);
+      this.countJob(after, 1);
+    }
+  }
+
   /** A task outlasts its array's row for a while after a purge, but has no attempt under way then. */
-  countTask(row: JobRow | undefined, progress: ProgressRow, sign: Sign): void {
-    const { job, task = 0 } = splitId(progress.id);
-    this.tasks.count(job, task, sign);
-    if (progress.state === 'pending' && !isDelayed(progress)) this.readyTasks.count(job, task, sign);
-    if (!progress.end) this.unendedTasks.count(job, task, sign);
-    this.tasksByState[progress.state].count(job, task, sign);
-    if (row) this.countAttempts(row, progress, sign);
+  recountTask(
+    { job, task }: { job: number; task: number },
+    row?: JobRow,
+    before?: ProgressRow,
+    after?: ProgressRow,
+  ): void {
+    const follow = (sets: IdSets<number>, was: boolean, is: boolean): void => {
+      if (was !== is) sets.count(job, task, is ? 1 : -1);
+    };
+    follow(this.tasks, before !== undefined, after !== undefined);
+    follow(this.readyTasks, isReadyTask(before), isReadyTask(after));
+    follow(this.unendedTasks, before?.end === null, after?.end === null);
+    if (before) this.tasksByState[before.state].count(job, task, -1);
+    if (after) this.tasksByState[after.state].count(job, task, 1);
+    if (!row || (before && after && this.maybeRenewHeld(before, after))) return;
+    if (before) this.countAttempts(row, before, -1);
+    if (after) this.countAttempts(row, after, 1);
+  }
+
+  private countWaiting(job: JobRecord, sign: Sign): void {
+    const { state, end, array } = job.progress;
+    if (end) return;
+    const queue = this.queues.get(queueOf(job));
+    if (queue) queue.pending += sign * (array ? pendingTasks(array) : Number(state === 'pending'));
+    if (array && state === 'pending') this.waitingArraySizes.count(array.unexpanded, sign);
+    else if (array) this.promisedTasks += sign * array.unexpanded;
+  }
+
+  /** True if that was all there was to do: one worker goes on holding the same share, as at an attempt's start. */
+  private maybeRenewHeld(before: ProgressRow, after: ProgressRow): boolean {
+    const [was, attempt] = [liveAttempt(before), liveAttempt(after)];
+    if (!attempt || attempt.allocations || was?.number !== attempt.number) return false;
+    const attempts = this.workers.get(attempt.worker)?.attempts;
+    const held = attempts?.get(after.id);
+    const [allocation] = allocationsOf(attempt);
+    if (!held || !allocation) return false;
+    const isWanted = stopStateOf(after, attempt) === 'wanted';
+    attempts?.set(after.id, { attempt, allocation, nodeRank: 0, demand: held.demand, need: held.need, isWanted });
+    return true;
   }
 
   private noteTime(at: number): void {
@@ -262,6 +302,18 @@ export class Indexes {
       if (claims) countIn(claims, id, demand, sign);
     }
   }
+}
+
+function isReadyTask(task: ProgressRow | undefined): boolean {
+  return task?.state === 'pending' && !isDelayed(task);
+}
+
+/** For an array that has not ended, whether all that `countJob` reads besides `countWaiting` is the same. */
+function differInSumsOnly(before: JobRecord, after: JobRecord): boolean {
+  const [was, is] = [before.progress, after.progress];
+  if (!is.array || was.end || is.end || was.state !== is.state || was.updates !== is.updates) return false;
+  const waitsAlike = was.isHeld === is.isHeld && was.isBlocked === is.isBlocked && was.beginsAt === is.beginsAt;
+  return waitsAlike && startable(before) > 0 === startable(after) > 0;
 }
 
 /** A worker has come back with other names for its GPUs, some of which may be held. */

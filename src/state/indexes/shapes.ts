@@ -111,7 +111,7 @@ export class Shapes {
     let shape = this.shapes.get(key);
     if (!shape) {
       const { priority, timeLimitMs } = settingsOf(job);
-      shape = Object.assign(demandNow(job), { priority, timeLimitMs, ids: new IdSet() });
+      shape = Object.assign({}, demandNow(job), { priority, timeLimitMs, ids: new IdSet() });
       this.shapes.set(key, shape);
       if (!this.isSatisfiable(shape)) this.parked.add(shape);
     }
