@@ -12,7 +12,7 @@ export type Authenticate = (authorization: string | undefined) => Result<Caller>
 
 const secretHolder = succeed<Caller>({ owner: secretOwner, role: 'admin' });
 const unknown = refuse('unauthenticated', "the token is not this cluster's, or has been revoked");
-export const attemptEnded = refuse('unauthenticated', "the token is a job's, and that attempt has ended");
+const attemptEnded = refuse('unauthenticated', "the token is a job's, and that attempt has ended");
 const undecided = refuse('not_ready', 'this controller does not know the token, and is not in touch with a leader');
 
 /** A controller that is fenced or behind may not know a good token, and must not send its holder away for good. */
@@ -21,6 +21,12 @@ function refuseUnlisted(controller: Controller | undefined): Refusal {
   const { id, fenced } = controller.status();
   if (fenced !== null) return refuse('fenced', `${id} is fenced, and cannot check the token: ${fenced}`);
   return controller.consensus.isCurrent() ? unknown : undecided;
+}
+
+/** For a job that was let in earlier. A state that is missing or behind cannot tell that its attempt has ended. */
+export function objectionToJob(controller: Controller, tokenId: string): Refusal | undefined {
+  if (isTokenLive(controller.state, tokenId)) return undefined;
+  return controller.consensus.isCurrent() ? attemptEnded : undecided;
 }
 
 export function createAuthenticator(secret: string, controller: () => Controller | undefined): Authenticate {

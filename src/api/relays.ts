@@ -49,15 +49,17 @@ export const callStep: DirectHandler<InputOf<'callStep'>, StepAnswer> = (
   reply,
 ) => {
   const { controller } = exchange;
-  const job = controller.state.job(id);
-  if (!job) return noSuchJob(controller.state, id);
+  // Read now: by the time of the answer a failed disk may have left the controller with an empty state.
+  const { state } = controller;
+  const job = state.job(id);
+  if (!job) return noSuchJob(state, id);
   const { row, progress } = job;
   if (!exchange.maySeeInside(row.owner)) return refuse('forbidden', `job ${id} belongs to ${row.owner}`);
   const attempt = progress.attempts.find((made) => made.number === number);
   if (!attempt || !workersOf(attempt).includes(worker) || call.step > (attempt.steps ?? 0))
     return refuse('conflict', `job ${id} has no step ${call.step} of attempt ${number} on ${worker}`);
   const held = (): HeldAttempt | undefined => {
-    const found = controller.state.index.workers.get(worker)?.attempts.get(progress.id);
+    const found = state.index.workers.get(worker)?.attempts.get(progress.id);
     return found?.attempt.number === number ? found : undefined;
   };
   const start = held()?.isWanted ? call.start : undefined;
@@ -66,7 +68,7 @@ export const callStep: DirectHandler<InputOf<'callStep'>, StepAnswer> = (
     const isSilent = result.ok || result.error.code === 'worker_unreachable';
     if (!isSilent) return reply(result);
     // After a failover, a worker that is not lost has not come back yet, and may have the last of the output.
-    const mayReturn = !result.ok && controller.state.index.workers.get(worker)?.row.lostAt === null;
+    const mayReturn = !result.ok && state.index.workers.get(worker)?.row.lostAt === null;
     if (held() || mayReturn)
       reply(result.ok ? refuse('worker_unreachable', `the worker ${worker} cannot start the step yet`) : result);
     else reply(refuse('conflict', `job ${id} no longer runs on ${worker}`));

@@ -6,7 +6,7 @@ import { refuse, type Reply, type Result, succeed } from '../protocol/result.js'
 import { suffices } from '../protocol/roles.js';
 import { findRepeat } from '../state/apply/keys.js';
 import type { Command } from '../state/entries.js';
-import { attemptEnded, isTokenLive } from './authentication.js';
+import { objectionToJob } from './authentication.js';
 import type { Answer, Call, Service } from './contract.js';
 import { Exchange, type ServiceParts } from './exchange.js';
 import { type CommandHandler, type DirectHandler, type Handler, handlers } from './handlers.js';
@@ -69,8 +69,8 @@ class OperationService implements Service {
     const { call, caller } = exchange;
     const { role, input: schema } = operations[call.operation];
     // Its connection is closed only at the next sweep.
-    if (caller.isJob && !isTokenLive(this.options.controller.state, caller.tokenId ?? ''))
-      return exchange.reply(attemptEnded);
+    const objection = caller.isJob && objectionToJob(this.options.controller, caller.tokenId ?? '');
+    if (objection) return exchange.reply(objection);
     if (!suffices(caller.role, role)) {
       return exchange.reply(
         refuse('forbidden', `${call.operation} needs the role ${role}, and this token's is ${caller.role}`),

@@ -114,6 +114,26 @@ suite('failing disks', (test) => {
     });
   }
 
+  test('a leader whose disk fills does not tell a step, or a job that calls, that the attempt has ended', () => {
+    const [cluster, worker] = [SimCluster.formed({ workers: 1 }), 'w1'];
+    const id = cluster.submit({ command: ['sleep', '60000'] });
+    cluster.until('a running job', () => cluster.leader().controller.state.job(id)?.progress.state === 'running');
+    const numbered = cluster.do('startStep', { id });
+    const start = { command: ['sleep', '60000'], ranks: [0], size: 1, inputTo: [] };
+    const { events } = cluster.do('callStep', { id, worker, ...numbered, start, taken: 0, waitMs: 100 });
+    const leader = cluster.leader();
+    const waiting = leader.call('callStep', { id, worker, ...numbered, taken: events.length, waitMs: 4000 });
+    cluster.advance(100);
+    assert.equal(waiting.result, undefined);
+
+    leader.disk.isFull = true;
+    leader.call('submit', job);
+    cluster.until('the fence', () => leader.status.fenced);
+    const caller = { owner: 'admin', role: 'user', tokenId: `job ${id} 1`, isJob: true } as const;
+    for (const { result } of [waiting, leader.call('getJob', { id }, { caller })].map((call) => cluster.reply(call)))
+      assert.ok(!result!.ok && result!.error.retriable, JSON.stringify(result));
+  });
+
   test('short writes are finished', () => {
     const cluster = SimCluster.formed();
     for (const { disk } of cluster.nodes) disk.writesShort = true;

@@ -1,6 +1,6 @@
 import { Controller } from '../../src/actors/controller.js';
 import type { Settings } from '../../src/actors/settings.js';
-import type { Service } from '../../src/api/contract.js';
+import type { Caller, Service } from '../../src/api/contract.js';
 import type { Hooks } from '../../src/api/hooks.js';
 import { createService } from '../../src/api/service.js';
 import type { InputOf, OperationName, OutputOf } from '../../src/protocol/operations.js';
@@ -13,6 +13,8 @@ export interface CallOptions {
   key?: string;
   stale?: boolean;
   owner?: string;
+  /** In place of the one that `owner` stands for. */
+  caller?: Caller;
 }
 
 /** A call that has been made. It keeps every reply, so that a test can see that there was only one. */
