@@ -22,7 +22,7 @@ async function startJob(sandbox: Sandbox) {
 const allEnded = (pids: number[]) => eventually('every process to end', () => !pids.some(isAlive));
 
 suite('xce dev', (test) => {
-  test('npm start runs a job and prints commands that work, and Ctrl-C leaves no process', async (context) => {
+  test('npm start prints commands that work, Ctrl-C leaves no process, and a drain is explained', async (context) => {
     const sandbox = new Sandbox(context);
     const start = runScript(sandbox, 'start', '--port', `${await reservePorts()}`);
     await start.printed(/Ctrl-C/);
@@ -36,10 +36,20 @@ suite('xce dev', (test) => {
     const pids = [...start.stdout.matchAll(/\(pid (\d+)\)/g)].map(([, pid]) => Number(pid));
     assert.equal(pids.length, 4);
     const jobPid = await startJob(sandbox);
+    await sandbox.xce(['workers', 'drain', 'w1']);
     assert.equal((await start.end('SIGINT')).code, 0);
     assert.deepEqual(pids.filter(isAlive), []);
     await allEnded([jobPid]);
     assert.ok(!existsSync(join(sandbox.folder, 'state/xce/dev.json')));
+
+    // The worker was left drained, so this time the first job waits.
+    const again = runScript(sandbox, 'start');
+    await again.printed(/every worker that is large enough is draining/);
+    assert.match(again.stdout, /^Dashboard: http:\S+#token=\S+$/m);
+    const [, undo] = /^The worker w1 was left drained\. To undo that, run: (.*)/m.exec(again.stdout)!;
+    await sandbox.spawn(['sh', '-c', undo!], {}, projectRoot).ended;
+    await again.printed(/Hello from job[^]*Ctrl-C/);
+    assert.equal((await again.end('SIGINT')).code, 0);
   });
 
   test('it restarts a daemon, refuses a twin, leaves no process when killed, and keeps its jobs', async (context) => {
