@@ -119,6 +119,7 @@ export class Controller {
     return {
       ...this.consensus.telemetry(),
       jobs: Object.fromEntries(jobStates.map((name) => [name, this.state.index.jobsByState[name].size])),
+      attempts: { ...this.state.index.attemptsByStop },
       space: this.space(),
       workerFaults: [...this.obstacles.faults].map(([worker, fault]) => ({ worker, fault })),
     };

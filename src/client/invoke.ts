@@ -6,7 +6,7 @@ import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js
 import { refuse, succeed, type Result } from '../protocol/result.js';
 import type { Dispatcher } from './dispatcher.js';
 import { XceError } from './error.js';
-import { withLaterFields } from './older-answers.js';
+import { withLaterFields } from '../protocol/older-answers.js';
 import type { Destination } from './pending-call.js';
 
 export interface CallOptions {

@@ -1,3 +1,4 @@
+import { hasEnded } from '../protocol/job-states.js';
 import type { Job } from '../protocol/jobs.js';
 
 export const absent = '–';
@@ -67,10 +68,22 @@ export function outcome({ reason, exitCode, signal }: Pick<Job, 'reason' | 'exit
   return exit ? `${words(reason)} (${exit})` : words(reason);
 }
 
+/** The reasons to wait that say too little by themselves. */
+const waits = new Map([
+  ['backoff', 'waits for its next try'],
+  ['begin', 'waits for its begin time'],
+  ['dependency', 'waits for another job'],
+  ['limit', "at its queue's limit"],
+  ['priority', 'waits for its turn'],
+  ['resources', 'waits for resources'],
+  ['unsatisfiable', 'no worker can run it'],
+]);
+
 /** What there is to add to a job's state, if anything. */
 export function remarkOn(job: Job): string {
   if (job.stopping) return job.stopping === job.state ? 'being stopped' : `being stopped: ${words(job.stopping)}`;
   if (job.state === 'done') return '';
+  if (!hasEnded(job.state)) return waits.get(job.reason ?? '') ?? words(job.reason ?? '');
   if (job.reason !== job.state) return outcome(job);
   return job.cancelledBy ? `by ${job.cancelledBy}` : '';
 }

@@ -25,6 +25,8 @@ export const telemetrySchema = z.object({
   fsyncLatency: histogramSchema,
   retainedFacts: z.object({ count: z.number(), oldestAgeMs: z.number() }),
   jobs: countsSchema,
+  /** Attempts that hold workers, by their state in the stop chart. */
+  attempts: countsSchema,
   /** What the state takes, promises to running arrays included, and the least that any member allows. */
   space: z.object({ records: z.number(), maxRecords: z.number(), bytes: z.number(), maxBytes: z.number() }),
   /** On the leader: why each worker that is out cannot launch jobs. */

@@ -146,7 +146,7 @@ export class Consensus<State extends ReplicatedState, Applied extends AppliedEnt
     };
   }
 
-  telemetry(): Omit<Telemetry, 'jobs' | 'space' | 'workerFaults'> {
+  telemetry(): Omit<Telemetry, 'jobs' | 'attempts' | 'space' | 'workerFaults'> {
     const { meters, census, replica } = this.lifecycle;
     const { count = 0, oldestAgeMs = 0 } = replica?.commits.retained ?? {};
     return { ...structuredClone(meters), retainedFacts: { count, oldestAgeMs }, ...census.report() };

@@ -108,6 +108,10 @@ export class Cluster {
     return probe?.ok === false && isKnown ? probe.error : undefined;
   }
 
+  get level(): number {
+    return this.reports[0]?.status.level ?? 1;
+  }
+
   get mayAdminister(): boolean {
     return this.caller?.role === 'admin';
   }
@@ -122,10 +126,10 @@ export class Cluster {
   }
 
   /** Paths are under /v1. */
-  async read<Name extends OperationName>(path: string, query: Query = {}): Answer<Name> {
+  async read<Name extends OperationName>(name: Name, path: string, query: Query = {}): Answer<Name> {
     // With no leader a read could only wait, so take what this member knows; a banner says as much.
     const stale = this.gateway?.status.ready === false ? 'true' : undefined;
-    return this.checked(await get<Name>(this.urlOf(withQuery(path, { ...query, stale })), this.token));
+    return this.checked(await get(name, this.urlOf(withQuery(path, { ...query, stale })), this.token));
   }
 
   async download(path: string, query: Query): Promise<Result<Blob>> {
@@ -175,12 +179,12 @@ export class Cluster {
   private async ask(target: string): Promise<Result<Report>> {
     let outcome: Result<Report> = silence;
     for (const { base, origin } of this.routesTo(target)) {
-      const status = await get<'status'>(`${base}/status`, this.token);
+      const status = await get('status', `${base}/status`, this.token);
       if (status.ok && this.isFrom(target, status.value))
         return succeed({
           origin,
           status: status.value,
-          telemetry: await get<'telemetry'>(`${base}/telemetry`, this.token),
+          telemetry: await get('telemetry', `${base}/telemetry`, this.token),
         });
       // To anyone but the page's own controller the token may be foreign, as `isFrom` explains.
       const isForeign = !status.ok && status.error.code === 'unauthenticated' && target !== home;
@@ -200,7 +204,7 @@ export class Cluster {
     this.inFlight.add(target);
     const probe = await this.ask(target);
     if (probe.ok && probe.value.origin && !this.caller) {
-      const caller = await get<'whoAmI'>(`${probe.value.origin}/v1/whoami`, this.token);
+      const caller = await get('whoAmI', `${probe.value.origin}/v1/whoami`, this.token);
       if (caller.ok) this.caller = caller.value;
     }
     this.inFlight.delete(target);

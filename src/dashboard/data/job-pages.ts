@@ -17,7 +17,7 @@ async function gather(cluster: Cluster, path: string, query: Query, wanted: numb
   const jobs: Job[] = [];
   let { after } = query;
   for (let requests = 0; requests < maxRequestsPerPage && jobs.length < wanted; requests++) {
-    const answer = await cluster.read<'listJobs'>(path, { ...query, after, limit: String(wanted - jobs.length) });
+    const answer = await cluster.read('listJobs', path, { ...query, after, limit: String(wanted - jobs.length) });
     if (!answer.ok) return answer;
     jobs.push(...answer.value.jobs);
     after = answer.value.next ?? undefined;

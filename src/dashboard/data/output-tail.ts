@@ -1,7 +1,7 @@
 import { limits } from '../../protocol/limits.js';
 import type { OutputStream } from '../../protocol/output.js';
 import { succeed, type Result } from '../../protocol/result.js';
-import { jobPath } from '../route.js';
+import { jobPath, type Query } from '../route.js';
 import type { Cluster } from './cluster.js';
 import { Screen, type Row } from './screen.js';
 
@@ -13,6 +13,11 @@ export interface OutputSource {
   readonly id: string;
   readonly attempt: number;
   readonly stream: OutputStream;
+}
+
+/** The usual stream is left out, since release 1.0.0 knows no other. */
+function queryOf({ attempt, stream }: OutputSource): Query {
+  return { attempt: String(attempt), stream: stream === 'stdout' ? undefined : stream };
 }
 
 export interface Tail {
@@ -33,10 +38,9 @@ export class OutputTail {
   ) {}
 
   async advance(): Promise<Result<Tail>> {
-    const { id, attempt, stream } = this.source;
     for (let reads = 0; reads < maxReadsAtOnce && !this.isComplete; reads++) {
-      const query = { attempt: String(attempt), offset: String(this.offset), stream };
-      const answer = await this.cluster.read<'readOutput'>(`${jobPath(id)}/output`, query);
+      const query = { ...queryOf(this.source), offset: String(this.offset) };
+      const answer = await this.cluster.read('readOutput', `${jobPath(this.source.id)}/output`, query);
       if (!answer.ok) return answer;
       const { data, size, ended } = answer.value;
       const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt(0));
@@ -64,8 +68,9 @@ export class OutputTail {
 }
 
 /** A link cannot carry the token, so the page fetches the log and hands it to the browser. */
-export async function saveOutput(cluster: Cluster, { id, attempt, stream }: OutputSource): Promise<Result<unknown>> {
-  const log = await cluster.download(`${jobPath(id)}/logs`, { attempt: String(attempt), stream });
+export async function saveOutput(cluster: Cluster, source: OutputSource): Promise<Result<unknown>> {
+  const { id, attempt, stream } = source;
+  const log = await cluster.download(`${jobPath(id)}/logs`, queryOf(source));
   if (!log.ok) return log;
   const href = URL.createObjectURL(log.value);
   const download = `job-${id}.${attempt}${stream === 'stderr' ? '.stderr' : ''}.log`;

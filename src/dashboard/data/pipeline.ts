@@ -2,6 +2,7 @@ import type { Job } from '../../protocol/jobs.js';
 import { succeed, type Result } from '../../protocol/result.js';
 import { jobPath, type Query } from '../route.js';
 import type { Cluster } from './cluster.js';
+import { splitId } from './job-pages.js';
 
 const maxStages = 40;
 /** The cluster forgets a dependency once it is met, so dependants are sought among this many of the owner's jobs. */
@@ -18,11 +19,14 @@ export interface Pipeline {
   readonly isCut: boolean;
 }
 
-export const prerequisitesOf = (stage: Stage): string[] => dependencyKinds.flatMap((kind) => stage[kind]);
+/** A dependency on a task is drawn from its array. */
+export const stageOf = (id: string): string => splitId(id)?.array ?? id;
+
+export const prerequisitesOf = (stage: Stage): string[] => dependencyKinds.flatMap((kind) => stage[kind].map(stageOf));
 
 async function listStages(cluster: Cluster, query: Query): Promise<Result<Stage[]>> {
   const page = { fields: fields.join(), limit: String(nearbyJobs) };
-  const answer = await cluster.read<'listJobFields'>('/job-fields', { ...query, ...page });
+  const answer = await cluster.read('listJobFields', '/job-fields', { ...query, ...page });
   if (!answer.ok) return answer;
   const named = answer.value.rows.map((row) => Object.fromEntries(fields.map((field, index) => [field, row[index]])));
   return succeed(named as Stage[]);
@@ -45,13 +49,12 @@ export async function loadPipeline(cluster: Cluster, job: Job): Promise<Result<P
   for (const next of reached) {
     if (visits++ === maxStages) break;
     const listed = known.get(next);
-    const found = listed ? succeed(listed) : await cluster.read<'getJob'>(jobPath(next));
+    const found = listed ? succeed(listed) : await cluster.read('getJob', jobPath(next));
     if (!found.ok && found.error.retriable) return found;
     if (!found.ok) continue;
     stages.push(found.value);
     for (const prerequisite of prerequisitesOf(found.value)) reached.add(prerequisite);
-    for (const other of known.values())
-      if (dependencyKinds.some((kind) => other[kind].includes(next))) reached.add(other.id);
+    for (const other of known.values()) if (prerequisitesOf(other).includes(next)) reached.add(other.id);
   }
   return succeed({ stages, isCut: reached.size > maxStages });
 }

@@ -1,4 +1,5 @@
 import { failure, type Failure } from '../../protocol/errors.js';
+import { withLaterFields } from '../../protocol/older-answers.js';
 import type { OperationName, OutputOf } from '../../protocol/operations.js';
 import type { Result } from '../../protocol/result.js';
 
@@ -48,8 +49,11 @@ async function exchange<Value>(
   }
 }
 
-export function get<Name extends OperationName>(url: string, token: string): Answer<Name> {
-  return exchange(url, { headers: { authorization: `Bearer ${token}` } }, readSilenceMs, (body) => body.json());
+/** During an upgrade the answer may come from an older release than the page. */
+export function get<Name extends OperationName>(name: Name, url: string, token: string): Answer<Name> {
+  const read = async (body: Response): Promise<OutputOf<Name>> =>
+    withLaterFields(name, await body.json()) as OutputOf<Name>;
+  return exchange(url, { headers: { authorization: `Bearer ${token}` } }, readSilenceMs, read);
 }
 
 export function getFile(url: string, token: string): Promise<Result<Blob>> {

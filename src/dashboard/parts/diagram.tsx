@@ -8,6 +8,7 @@ import link from '../../../visualizations/link.svg';
 import role from '../../../visualizations/role.svg';
 import scheduler from '../../../visualizations/scheduler.svg';
 import standby from '../../../visualizations/standby.svg';
+import stop from '../../../visualizations/stop.svg';
 import supervision from '../../../visualizations/supervision.svg';
 import workerSession from '../../../visualizations/workerSession.svg';
 import { count } from '../format.js';
@@ -41,6 +42,7 @@ export const charts = new Map<string, Chart>([
     },
   ],
   ['job', { markup: job, about: 'The life of a job, with the number on record in each state.' }],
+  ['stop', { markup: stop, about: 'Whether an attempt is being stopped, and why, with the number in each state.' }],
   ['supervision', { markup: supervision, about: 'Which actor starts which, and restarts it if it fails.' }],
 ]);
 

@@ -17,6 +17,7 @@ export function TextFilter({ path, filter, name, label }: FieldProps): JSX.Eleme
   useLayoutEffect(() => {
     if (input.current) input.current.value = value;
   }, [value]);
+  const apply = (): void => go(path, { ...filter, [name]: input.current?.value.trim() });
   return (
     <label>
       {label}
@@ -25,7 +26,8 @@ export function TextFilter({ path, filter, name, label }: FieldProps): JSX.Eleme
         placeholder="any"
         autocomplete="off"
         autocapitalize="off"
-        onChange={({ currentTarget }) => go(path, { ...filter, [name]: currentTarget.value.trim() })}
+        onChange={apply}
+        onKeyDown={({ key }) => key === 'Enter' && apply()}
       />
     </label>
   );

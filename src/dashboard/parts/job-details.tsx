@@ -27,6 +27,7 @@ function warningOf({ warning }: Job): string | null {
 
 export function Details({ job }: { job: Job }): JSX.Element {
   const variables = pairs(job.env ?? {});
+  const steps = job.attempts.at(-1)?.steps;
   return (
     <Facts
       of={{
@@ -43,9 +44,10 @@ export function Details({ job }: { job: Job }): JSX.Element {
         Gang:
           job.nodes * job.ranksPerNode > 1 &&
           `${counted(job.nodes, 'worker')}, ${counted(job.ranksPerNode, 'rank')} on each`,
+        Steps: !!steps && `${count(steps)} started in this attempt`,
         Array: job.array && (job.array.range ?? counted(job.array.size, 'line')),
         'At a time': job.array?.maxRunning && count(job.array.maxRunning),
-        Priority: job.priority,
+        Priority: job.priority !== 0 && job.priority,
         Retries: job.retries,
         'Not before': job.beginAt && <Time at={job.beginAt} />,
         'Starts by': job.expectedStartAt && <Time at={job.expectedStartAt} />,
@@ -58,6 +60,7 @@ export function Details({ job }: { job: Job }): JSX.Element {
         'Only on': job.on.length > 0 && <Links to="workers" names={job.on} />,
         'Not on': job.notOn.length > 0 && <Links to="workers" names={job.notOn} />,
         Warning: warningOf(job),
+        Grace: job.graceMs !== null && `${duration(job.graceMs)} from TERM to KILL`,
         Requeued: job.noRequeue
           ? 'never'
           : job.requeueOn
@@ -93,13 +96,13 @@ export function Resources({ job }: { job: Job }): JSX.Element {
   const busy = usage.cpuMs / elapsedMs;
   const hasMean = elapsedMs > (finishedAt ? 0 : minLiveMeanMs);
   const peak = usage.maxRssBytes > 0 && `${size(usage.maxRssBytes)} at ${array ? "the largest task's" : 'its'} peak`;
-  const asked = memoryBytes === null ? 'no amount asked for' : `${size(memoryBytes)} asked for${each}`;
+  const asked = memoryBytes === null ? 'no amount requested' : `${size(memoryBytes)} requested${each}`;
   return (
     <Facts
       of={{
         CPUs: hasMean
-          ? against(busy, cpus, `${rounded(busy)} busy on average, of ${count(cpus)} asked for`, false)
-          : `${count(job.cpus)} asked for${each}`,
+          ? against(busy, cpus, `${rounded(busy)} busy on average, of ${count(cpus)} requested`, false)
+          : `${count(job.cpus)} requested${each}`,
         'CPU time': usage.cpuMs > 0 && duration(usage.cpuMs),
         Memory:
           peak && memoryBytes

@@ -3,7 +3,8 @@ import type { JSX } from 'preact';
 import { useLayoutEffect, useMemo, useRef } from 'preact/hooks';
 import type { Job } from '../../protocol/jobs.js';
 import type { Cluster } from '../data/cluster.js';
-import { dependencyKinds, loadPipeline, type Stage } from '../data/pipeline.js';
+import { splitId } from '../data/job-pages.js';
+import { dependencyKinds, loadPipeline, prerequisitesOf, stageOf, type Stage } from '../data/pipeline.js';
 import { usePolled } from '../data/polling.js';
 import { jobPath } from '../route.js';
 import { Card, Problem, toneOf } from './basics.js';
@@ -11,18 +12,29 @@ import { Card, Problem, toneOf } from './basics.js';
 const reloadMs = 3000;
 const box = { width: 150, height: 44 };
 const maxNameLength = 17;
+const narrowScreen = matchMedia('(width < 700px)');
 /** The usual kind needs no label. */
 const conditions = { afterOk: '', afterFail: 'if it fails', afterAny: 'in any case', afterStart: 'once started' };
 
-function arrange(stages: readonly Stage[]): Graph<GraphLabel, NodeLabel, EdgeLabel> {
+/** Such as `if it fails`, `task 3` or `4 tasks in any case`. */
+function conditionOn(from: string, stage: Stage): string {
+  const parts = dependencyKinds.flatMap((kind) => {
+    const ids = stage[kind].filter((id) => stageOf(id) === from);
+    const indexes = ids.flatMap((id) => splitId(id)?.index ?? []);
+    const tasks = indexes.length > 1 ? `${indexes.length} tasks` : indexes.map((index) => `task ${index}`).join();
+    return ids.length > 0 ? `${tasks} ${conditions[kind]}`.trim() : [];
+  });
+  return parts.filter(Boolean).join(', ');
+}
+
+function arrange(stages: readonly Stage[], isUpright: boolean): Graph<GraphLabel, NodeLabel, EdgeLabel> {
   const graph = new Graph<GraphLabel, NodeLabel, EdgeLabel>();
-  graph.setGraph({ rankdir: 'LR', nodesep: 12, ranksep: 40, marginx: 4, marginy: 4 });
+  graph.setGraph({ rankdir: isUpright ? 'TB' : 'LR', nodesep: 12, ranksep: 40, marginx: 4, marginy: 4 });
   for (const { id } of stages) graph.setNode(id, { ...box });
   for (const stage of stages) {
-    for (const kind of dependencyKinds) {
-      const label = conditions[kind];
-      for (const from of stage[kind].filter((id) => graph.hasNode(id)))
-        graph.setEdge(from, stage.id, { label, width: label.length * 6, height: label ? 14 : 0, labelpos: 'c' });
+    for (const from of prerequisitesOf(stage).filter((id) => graph.hasNode(id))) {
+      const label = conditionOn(from, stage);
+      graph.setEdge(from, stage.id, { label, width: label.length * 6, height: label ? 14 : 0, labelpos: 'c' });
     }
   }
   layout(graph);
@@ -31,12 +43,13 @@ function arrange(stages: readonly Stage[]): Graph<GraphLabel, NodeLabel, EdgeLab
 
 function Drawing({ stages, current }: { stages: readonly Stage[]; current: string }): JSX.Element {
   const inOrder = stages.toSorted((a, b) => Number(a.id) - Number(b.id));
-  const graph = useMemo(() => arrange(inOrder), [inOrder.map(({ id }) => id).join()]);
+  const isUpright = narrowScreen.matches;
+  const graph = useMemo(() => arrange(inOrder, isUpright), [inOrder.map(({ id }) => id).join(), isUpright]);
   const frame = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
     const { x = 0, y = 0 } = graph.node(current);
     frame.current?.scrollTo(x - frame.current.clientWidth / 2, y - frame.current.clientHeight / 2);
-  }, []);
+  }, [isUpright]);
   return (
     <div class="pipeline" ref={frame}>
       <svg width={graph.graph().width} height={graph.graph().height}>

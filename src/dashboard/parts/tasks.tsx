@@ -32,9 +32,8 @@ function MapCell({ id, cell: { first, last, tasks } }: { id: string; cell: Cell 
 }
 
 function TaskMap({ cluster, job: { id, tasks, array } }: { cluster: Cluster; job: Job }): JSX.Element {
-  const load = (): ReturnType<typeof cluster.read<'mapTasks'>> =>
-    cluster.read<'mapTasks'>(`${jobPath(id)}/task-map`, { cells: String(mapCells) });
-  const polled = usePolled(id, load, mapReloadMs);
+  const query = { cells: String(mapCells) };
+  const polled = usePolled(id, () => cluster.read('mapTasks', `${jobPath(id)}/task-map`, query), mapReloadMs);
   const perCell = Math.ceil((array?.size ?? 0) / mapCells);
   return (
     <>

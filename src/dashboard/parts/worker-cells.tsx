@@ -2,7 +2,7 @@
 import type { JSX } from 'preact';
 import type { Holding, Worker } from '../../protocol/workers.js';
 import type { Cluster } from '../data/cluster.js';
-import { count, counted, size } from '../format.js';
+import { count, counted, size, sum } from '../format.js';
 import { workerPath } from '../route.js';
 import { Actions } from './actions.js';
 import { Badge } from './basics.js';
@@ -20,15 +20,40 @@ export function describeHolding({ cpus, memoryBytes, gpus }: Holding): string {
     .join(', ');
 }
 
+/** By name, so that an owner's colour does not change with every job. */
+export function holdersOf(workers: readonly Worker[]): Holding[] {
+  const totals = new Map<string, Holding>();
+  for (const { owner, cpus, memoryBytes, gpus } of workers.flatMap(({ holders }) => holders)) {
+    const total = totals.get(owner) ?? { owner, cpus: 0, memoryBytes: 0, gpus: 0 };
+    totals.set(owner, {
+      owner,
+      cpus: total.cpus + cpus,
+      memoryBytes: total.memoryBytes + memoryBytes,
+      gpus: total.gpus + gpus,
+    });
+  }
+  return [...totals.values()].sort((a, b) => a.owner.localeCompare(b.owner));
+}
+
+export function usedOn({ usedCpus, usedMemoryBytes, usedGpus }: Worker, resource: Resource): number {
+  return { cpus: usedCpus, memoryBytes: usedMemoryBytes, gpus: usedGpus }[resource];
+}
+
 /** Nothing, where there is none of that resource. */
 export function holdingsMeter(
   resource: Resource,
-  whole: number,
-  holders: readonly Holding[],
+  workers: readonly Worker[],
   colourOf: (owner: string) => string,
 ): JSX.Element | false {
-  const shares = holders.map(({ owner, [resource]: amount }) => ({ name: owner, amount, series: colourOf(owner) }));
-  const held = shares.reduce((total, { amount }) => total + amount, 0);
+  const whole = sum(workers.map((worker) => worker[resource]));
+  const held = sum(workers.map((worker) => usedOn(worker, resource)));
+  const shares = holdersOf(workers).map(({ owner, [resource]: amount }) => ({
+    name: owner,
+    amount,
+    series: colourOf(owner),
+  }));
+  // A leader of release 1.0.0 names no holders.
+  if (shares.length === 0) shares.push({ name: 'held', amount: held, series: 'series-rest' });
   return (
     whole > 0 && (
       <Meter shares={shares} whole={whole}>

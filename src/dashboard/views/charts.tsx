@@ -11,10 +11,11 @@ const maxListedOccupants = 40;
 /** Who is in a state: one actor by name, or a number of jobs or commits. */
 type Occupant = readonly [who: string, state: string];
 
-/** Jobs and commits are too many to name, so their charts have counts, by state. */
+/** Jobs, attempts and commits are too many to name, so their charts have counts, by state. */
 function countsOf(chart: string, { status, telemetry }: Report): Record<string, number> | undefined {
   if (!telemetry.ok) return undefined;
   if (chart === 'job') return telemetry.value.jobs;
+  if (chart === 'stop') return telemetry.value.attempts;
   if (chart !== 'commit') return undefined;
   const { ack = 0, ...failures } = telemetry.value.resolutions;
   return { pending: status.pendingCommits, committed: ack, failed: sum(Object.values(failures)) };

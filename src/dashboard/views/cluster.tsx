@@ -1,9 +1,11 @@
 import type { JSX } from 'preact';
 import type { Status } from '../../protocol/status.js';
-import type { Cluster, Member } from '../data/cluster.js';
-import { count, counted, words } from '../format.js';
-import { Badge, Card, Empty, Problem, Sentence, Table, Time } from '../parts/basics.js';
+import type { Telemetry } from '../../protocol/telemetry.js';
+import type { Cluster, Member, Report } from '../data/cluster.js';
+import { count, counted, size, words } from '../format.js';
+import { Badge, Card, Empty, Facts, Problem, Sentence, Table, Time } from '../parts/basics.js';
 import { LogPositions } from '../parts/log-positions.js';
+import { Meter } from '../parts/meter.js';
 import { Plot } from '../parts/plot.js';
 import { useTitle } from '../route.js';
 
@@ -125,6 +127,33 @@ function Outcomes({ members }: { members: readonly Member[] }): JSX.Element {
   );
 }
 
+/** `space` is missing from the telemetry of release 1.0.0. */
+function Room({ leader: { status, telemetry } }: { leader: Report }): JSX.Element {
+  const { space }: Partial<Telemetry> = telemetry.ok ? telemetry.value : {};
+  const known = Math.min(...status.members.map(({ knownLevel }) => knownLevel ?? 0));
+  const gauge = (used: number, most: number, format: (amount: number) => string): JSX.Element => (
+    <Meter
+      shares={[{ name: 'used', amount: used, series: used > 0.8 * most ? 'near-limit' : 'series-0' }]}
+      whole={most}
+    >
+      {format(used)} of {format(most)}
+    </Meter>
+  );
+  const upgrade =
+    known > status.level ? `. Every member knows level ${known}; \`xce cluster upgrade\` turns it on` : '';
+  return (
+    <Card title="The state" aside="What every controller keeps in memory">
+      <Facts
+        of={{
+          Records: space && gauge(space.records, space.maxRecords, count),
+          Size: space && gauge(space.bytes, space.maxBytes, size),
+          'Feature level': <Sentence text={`${status.level}${upgrade}`} />,
+        }}
+      />
+    </Card>
+  );
+}
+
 export function ClusterView({ cluster }: { cluster: Cluster }): JSX.Element {
   const { members, leader, failure, history, reports } = cluster;
   useTitle('Cluster');
@@ -158,9 +187,12 @@ export function ClusterView({ cluster }: { cluster: Cluster }): JSX.Element {
           />
         </Card>
       </div>
-      <Card title="Outcomes of requests" aside="On the members that answer, since each started">
-        <Outcomes members={members} />
-      </Card>
+      <div class="columns">
+        <Card title="Outcomes of requests" aside="On the members that answer, since each started">
+          <Outcomes members={members} />
+        </Card>
+        {leader && <Room leader={leader} />}
+      </div>
     </>
   );
 }

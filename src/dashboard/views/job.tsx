@@ -15,12 +15,22 @@ import { Timeline } from '../parts/timeline.js';
 import { jobPath, useTitle, type Query } from '../route.js';
 
 /** Those that its state allows. */
-function actionsOn({ id, state, reason, array, tasks, attempts }: Job): (Action | false)[] {
+function actionsOn(
+  { id, state, reason, array, tasks, attempts, stopping, noRequeue }: Job,
+  level: number,
+): (Action | false)[] {
   const path = jobPath(id);
   const isOver = hasEnded(state);
-  const mayWait = !splitId(id) && (array ? !isOver : state === 'pending');
+  const mayWait = array ? !isOver : state === 'pending' && (level >= 2 || !splitId(id));
   const isStopped = (state === 'failed' || state === 'cancelled') && attempts.at(-1)?.finishedAt !== null;
-  const question = {
+  const mayRequeue = level >= 2 && (tasks ? tasks.running > 0 : state === 'running') && !stopping && !noRequeue;
+  const aboutRequeue = {
+    title: `Requeue job ${id}?`,
+    detail: `${array ? 'Its running tasks are stopped, and wait' : 'It is stopped, and waits'} to start from the beginning. This uses up no retry.`,
+    yes: 'Requeue it',
+    no: 'Let it run',
+  };
+  const aboutCancel = {
     title: `Cancel job ${id}?`,
     detail: `${array ? 'Its running tasks are stopped, and no more start' : 'If it is running, its processes are stopped'}. Retry runs it again.`,
     yes: 'Cancel it',
@@ -34,7 +44,8 @@ function actionsOn({ id, state, reason, array, tasks, attempts }: Job): (Action 
         label: array && state !== 'cancelled' ? 'Retry failed tasks' : 'Retry',
         path: `${path}/retry`,
       },
-    !isOver && { label: 'Cancel job', path: `${path}/cancel`, question },
+    mayRequeue && { label: 'Requeue', path: `${path}/requeue`, question: aboutRequeue },
+    !isOver && { label: 'Cancel job', path: `${path}/cancel`, question: aboutCancel },
   ];
 }
 
@@ -76,9 +87,15 @@ function JobPage({ cluster, job, query }: { cluster: Cluster; job: Job; query: Q
           <Badge state={job.state} /> <span class="muted">{remarkOn(job)}</span>
         </span>
         {cluster.mayChangeJobsOf(job.owner) && (
-          <Actions cluster={cluster} subject={`job ${job.id}`} offered={actionsOn(job)} />
+          <Actions cluster={cluster} subject={`job ${job.id}`} offered={actionsOn(job, cluster.level)} />
         )}
       </header>
+      {job.stopping && (
+        <p class="banner wary">
+          <strong>It is being stopped.</strong> Its processes have been told to end, and are killed after their grace.
+          Until then it holds its share of <Links to="workers" names={job.workers} />.
+        </p>
+      )}
       {job.message && (
         <p class={`banner ${toneOf(job.state)}`}>
           <strong>{hasEnded(job.state) ? 'Why it ended:' : 'Why it waits:'}</strong> <Sentence text={job.message} />
@@ -109,7 +126,7 @@ function JobPage({ cluster, job, query }: { cluster: Cluster; job: Job; query: Q
 }
 
 export function JobView({ cluster, id, query }: { cluster: Cluster; id: string; query: Query }): JSX.Element {
-  const polled = usePolled(id, () => cluster.read<'getJob'>(jobPath(id)));
+  const polled = usePolled(id, () => cluster.read('getJob', jobPath(id)));
   useTitle(polled.value ? `${id} ${polled.value.name} (${polled.value.state})` : `Job ${id}`);
   return <Loaded from={polled}>{(job) => <JobPage cluster={cluster} job={job} query={query} />}</Loaded>;
 }

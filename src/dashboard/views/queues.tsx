@@ -124,11 +124,11 @@ function Pools({ pools }: { pools: readonly Pool[] }): JSX.Element {
 }
 
 export function QueuesView({ cluster }: { cluster: Cluster }): JSX.Element {
-  const polled = usePolled('queues', () => cluster.read<'listQueues'>('/queues'));
-  const { pools = [] } = usePolled('pools', () => cluster.read<'listPools'>('/pools')).value ?? {};
+  const polled = usePolled('queues', () => cluster.read('listQueues', '/queues'));
+  const { pools = [] } = usePolled('pools', () => cluster.read('listPools', '/pools')).value ?? {};
   const since = new Date(Date.now() - 24 * hourMs).toISOString();
   const { usage = [] } =
-    usePolled('usage', () => cluster.read<'usage'>('/usage', { since }), usageReloadMs).value ?? {};
+    usePolled('usage', () => cluster.read('usage', '/usage', { since }), usageReloadMs).value ?? {};
   useTitle('Queues');
   return (
     <Loaded from={polled}>

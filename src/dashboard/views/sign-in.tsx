@@ -13,7 +13,9 @@ export function SignIn({ refusal, signIn }: { refusal?: string; signIn: (token: 
         class="card"
         onSubmit={(event) => {
           event.preventDefault();
-          signIn(field.current?.value.trim() ?? '');
+          const token = field.current?.value.trim() ?? '';
+          event.currentTarget.reset();
+          signIn(token);
         }}
       >
         <h1 class="brand">

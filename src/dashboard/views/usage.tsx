@@ -13,12 +13,12 @@ import { useTitle, withQuery, type Query } from '../route.js';
 
 const path = '/usage';
 const reloadMs = 10_000;
-const lastDay = { label: 'last 24 hours', bars: 24, everyHours: 1 };
+const lastDay = { label: '24 hours', bars: 24, everyHours: 1 };
 const periods = new Map([
   ['day', lastDay],
-  ['week', { label: 'last 7 days', bars: 28, everyHours: 6 }],
-  ['month', { label: 'last 30 days', bars: 30, everyHours: 24 }],
-  ['year', { label: 'last 52 weeks', bars: 52, everyHours: 168 }],
+  ['week', { label: '7 days', bars: 28, everyHours: 6 }],
+  ['month', { label: '30 days', bars: 30, everyHours: 24 }],
+  ['year', { label: '52 weeks', bars: 52, everyHours: 168 }],
 ]);
 const measures = { cpuHours: 'CPU hours', gpuHours: 'GPU hours' };
 
@@ -48,7 +48,7 @@ async function loadUsage(cluster: Cluster, { period = '', owner, queue }: Query)
   const stepMs = everyHours * hourMs;
   const lastMs = Date.now() - ((Date.now() - midnightMs) % stepMs);
   const starts = Array.from({ length: bars }, (_, index) => isoTime(lastMs - (bars - 1 - index) * stepMs));
-  const answer = await cluster.read<'usage'>(path, { since: starts[0], everyHours: String(everyHours), owner, queue });
+  const answer = await cluster.read('usage', path, { since: starts[0], everyHours: String(everyHours), owner, queue });
   return answer.ok ? succeed({ rows: answer.value.usage, starts, everyHours }) : answer;
 }
 
@@ -136,7 +136,7 @@ export function UsageView({ cluster, query }: { cluster: Cluster; query: Query }
   return (
     <Card title="Usage" aside="What attempts held, counted once they have ended">
       <div class="toolbar filters" role="search">
-        <Choice {...field} name="period" label="Period" options={periodOptions} />
+        <Choice {...field} name="period" label="The last" options={periodOptions} />
         <Choice {...field} name="measure" label="Measure" options={measures} />
         <Choice {...field} name="by" label="Split by" options={{ owner: 'owner', queue: 'queue' }} />
         <TextFilter {...field} name="owner" label="Owner" />

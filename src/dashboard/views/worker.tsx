@@ -46,9 +46,9 @@ function WorkerPage({ cluster, worker }: { cluster: Cluster; worker: Worker }): 
         <Card title="Held now">
           <Facts
             of={{
-              CPUs: holdingsMeter('cpus', worker.cpus, holders, colourOf),
-              Memory: holdingsMeter('memoryBytes', worker.memoryBytes, holders, colourOf),
-              GPUs: holdingsMeter('gpus', worker.gpus, holders, colourOf),
+              CPUs: holdingsMeter('cpus', [worker], colourOf),
+              Memory: holdingsMeter('memoryBytes', [worker], colourOf),
+              GPUs: holdingsMeter('gpus', [worker], colourOf),
               Other: others.join(', '),
             }}
           />
@@ -93,7 +93,7 @@ function WorkerPage({ cluster, worker }: { cluster: Cluster; worker: Worker }): 
 }
 
 export function WorkerView({ cluster, name }: { cluster: Cluster; name: string }): JSX.Element {
-  const polled = usePolled(name, () => cluster.read<'getWorker'>(workerPath(name)));
+  const polled = usePolled(name, () => cluster.read('getWorker', workerPath(name)));
   useTitle(`Worker ${name}`);
   return <Loaded from={polled}>{(worker) => <WorkerPage cluster={cluster} worker={worker} />}</Loaded>;
 }

@@ -10,9 +10,11 @@ import {
   amountOf,
   describeHolding,
   gpuTypesOf,
+  holdersOf,
   holdingsMeter,
   obstaclesOf,
   takesJobs,
+  usedOn,
   WorkerActions,
   WorkerState,
   type Resource,
@@ -27,21 +29,6 @@ const drainReloadMs = 3000;
 const resources: Record<string, Resource> = { CPUs: 'cpus', Memory: 'memoryBytes', GPUs: 'gpus' };
 
 type Colours = (owner: string) => string;
-
-/** By name, so that an owner's colour does not change with every job. */
-function holdersOf(workers: readonly Worker[]): Holding[] {
-  const totals = new Map<string, Holding>();
-  for (const { owner, cpus, memoryBytes, gpus } of workers.flatMap(({ holders }) => holders)) {
-    const total = totals.get(owner) ?? { owner, cpus: 0, memoryBytes: 0, gpus: 0 };
-    totals.set(owner, {
-      owner,
-      cpus: total.cpus + cpus,
-      memoryBytes: total.memoryBytes + memoryBytes,
-      gpus: total.gpus + gpus,
-    });
-  }
-  return [...totals.values()].sort((a, b) => a.owner.localeCompare(b.owner));
-}
 
 function Holders(props: { holders: readonly Holding[]; colourOf: Colours; worker?: string }): JSX.Element {
   return (
@@ -61,14 +48,12 @@ function Holders(props: { holders: readonly Holding[]; colourOf: Colours; worker
 function Totals({ workers, colourOf }: { workers: readonly Worker[]; colourOf: Colours }): JSX.Element {
   const present = workers.filter(({ state }) => state !== 'lost');
   const holders = holdersOf(present);
-  const freeOn = (worker: Worker, resource: Resource): number =>
-    worker[resource] - sum(worker.holders.map((holding) => holding[resource]));
   return (
     <Card title="Held now" aside="Free is what workers that take jobs have left">
       <div class="totals">
         {Object.entries(resources).map(([label, resource]) => {
-          const meter = holdingsMeter(resource, sum(present.map((worker) => worker[resource])), holders, colourOf);
-          const free = sum(workers.filter(takesJobs).map((worker) => freeOn(worker, resource)));
+          const meter = holdingsMeter(resource, present, colourOf);
+          const free = sum(workers.filter(takesJobs).map((worker) => worker[resource] - usedOn(worker, resource)));
           return (
             meter && (
               <div>
@@ -87,7 +72,7 @@ function Totals({ workers, colourOf }: { workers: readonly Worker[]; colourOf: C
 }
 
 function AwaitedJobs({ cluster, name }: { cluster: Cluster; name: string }): JSX.Element {
-  const { value } = usePolled(name, () => cluster.read<'getWorker'>(workerPath(name)), drainReloadMs);
+  const { value } = usePolled(name, () => cluster.read('getWorker', workerPath(name)), drainReloadMs);
   return <Links to="jobs" names={value?.allocations.map(({ id }) => id) ?? []} max={5} />;
 }
 
@@ -95,13 +80,18 @@ function WorkerTable(props: { cluster: Cluster; workers: readonly Worker[]; colo
   const { cluster, workers, colourOf } = props;
   const detailed = workers.filter(({ draining, running }) => draining && running > 0).slice(0, maxDrainsDetailed);
   const meterOf = (worker: Worker, resource: Resource): JSX.Element | false =>
-    holdingsMeter(resource, worker[resource], worker.holders, colourOf);
+    holdingsMeter(resource, [worker], colourOf);
   return (
     <Table
       rows={workers}
       keyOf={({ name }) => name}
       columns={{
-        Worker: ({ name }) => <Links to="workers" names={[name]} />,
+        Worker: ({ name, labels }) => (
+          <>
+            <Links to="workers" names={[name]} />
+            {labels.length > 0 && <div class="labels">{labels.join(', ')}</div>}
+          </>
+        ),
         '~State': (worker) => (
           <>
             <WorkerState worker={worker} /> <Sentence text={obstaclesOf(worker).join(' ')} />{' '}
@@ -131,7 +121,7 @@ function matches(worker: Worker, { find = '', show }: Query): boolean {
 }
 
 export function WorkersView({ cluster, query }: { cluster: Cluster; query: Query }): JSX.Element {
-  const polled = usePolled('workers', () => cluster.read<'listWorkers'>(path));
+  const polled = usePolled('workers', () => cluster.read('listWorkers', path));
   useTitle('Workers');
   return (
     <Loaded from={polled}>

@@ -64,6 +64,7 @@ export interface WorkerLoad {
 export class Indexes {
   readonly jobs = new IdSet();
   readonly jobsByState = byState(() => new IdSet());
+  readonly attemptsByStop = { wanted: 0, expiring: 0, ending: 0, preempting: 0, requeueing: 0, cancelling: 0 };
   readonly shapes = new Shapes((demand) => this.isSatisfiable(demand));
   readonly catalog = new Catalog();
   readonly queues = new Map<string, QueueLoad>();
@@ -276,7 +277,9 @@ export class Indexes {
     const attempt = liveAttempt(progress);
     if (!attempt) return;
     const demand = demandOf(row, attempt.resize);
-    const isWanted = stopStateOf(progress, attempt) === 'wanted';
+    const stopState = stopStateOf(progress, attempt);
+    const isWanted = stopState === 'wanted';
+    this.attemptsByStop[stopState] += sign;
     const queue = this.queues.get(demand.queue);
     const holding: Amounts = queue?.holders.get(row.owner) ?? new Map();
     for (const [nodeRank, allocation] of allocationsOf(attempt).entries()) {

@@ -1,6 +1,6 @@
-// An older cluster leaves out the fields that came later. They are filled in, so that the client's types hold for it too.
-import { plainJob, noPolicy } from '../protocol/later-fields.js';
-import type { OperationName } from '../protocol/operations.js';
+// An older cluster leaves out the fields that came later. They are filled in, so that the types hold for it too.
+import { plainJob, noPolicy } from './later-fields.js';
+import type { OperationName } from './operations.js';
 
 type Answer = Record<string, unknown>;
 
