@@ -22,9 +22,9 @@ function configure(home: string) {
     ClusterName: 'xce',
     SlurmctldHost: `${host}(127.0.0.1)`,
     StateSaveLocation: home,
-    SlurmdSpoolDir: home,
+    SlurmdSpoolDir: `${home}/%n`,
     SlurmctldPidFile: `${home}/slurmctld.pid`,
-    SlurmdPidFile: `${home}/slurmd.pid`,
+    SlurmdPidFile: `${home}/%n.pid`,
     AccountingStorageType: 'accounting_storage/slurmdbd',
     AccountingStorageHost: '127.0.0.1',
     AccountingStoragePass: `${home}/munge`,
@@ -34,8 +34,8 @@ function configure(home: string) {
     SelectTypeParameters: 'CR_CPU_Memory',
     SlurmdParameters: 'config_overrides',
     SchedulerParameters: 'batch_sched_delay=0,sched_min_interval=0,sched_interval=1',
-    NodeName: `w1 NodeHostname=${host} NodeAddr=127.0.0.1 CPUs=4 RealMemory=4096`,
-    PartitionName: 'main Nodes=w1 State=UP',
+    NodeName: 'w[1-2] NodeHostname=w[1-2] NodeAddr=127.0.0.1,127.0.0.1 Port=7001,7002 CPUs=4 RealMemory=4096',
+ PartitionName: 'main Nodes=w[1-2] State=UP',
   });
   const accounts = settings({
     ...shared,
@@ -63,14 +63,14 @@ is_idle() { [ "$(sinfo -h -o %T)" = idle ]; }
   slurmdbd -D &
   patiently sacctmgr list cluster
   slurmctld -D &
-  slurmd -D -N w1 &
+  for node in w1 w2; do mkdir $HOME/$node; slurmd -D -N $node & done
   patiently is_idle
 } >&2
 cd work
 bash "$0"
 `;
 
-/** Runs a script with Slurm's own commands, on one node `w1` of 4 CPUs in the partition `main`. */
+/** Runs a script with Slurm's own commands, on the nodes `w1` and `w2`, each of 4 CPUs, in the partition `main`. */
 export function startOnRealSlurm(context: TestContext, script: string) {
   const sandbox = new Sandbox(context);
   chmodSync(sandbox.folder, 0o755);
