@@ -55,6 +55,9 @@ export function* plan(state: State, conditions: Conditions): Sliced<Decision> {
 
 const loadsOf = (bins: readonly Bin[]): WorkerLoad[] => bins.map((bin) => bin.load);
 
+/** Users expect rank 0 on `n2`, and not on `n10` or on whichever joined first. */
+const byName = ({ name: a }: Bin, { name: b }: Bin): number => a.length - b.length || (a < b ? -1 : 1);
+
 class Pass {
   private readonly bins: Bins;
   private readonly quotas: Quotas;
@@ -186,7 +189,8 @@ class Pass {
   }
 
   private assign({ id, attempt, characters }: Unit, job: Candidate, found: readonly Bin[]): void {
-    const [first, ...others] = found.map(({ load: { row } }) => ({ worker: row.name, incarnation: row.incarnation }));
+    const ordered = found.length > 1 ? found.toSorted(byName) : found;
+    const [first, ...others] = ordered.map(({ load: { row } }) => ({ worker: row.name, incarnation: row.incarnation }));
     this.assignments.push({ id, attempt, ...(first as WorkerIdentity), ...(others.length > 0 && { others }) });
     this.spent.allocations += found.length;
     this.spent.characters += characters;
