@@ -82,6 +82,7 @@ exit 3`,
 
     const large = await shell.output('sbatch --parsable -H -a 1-900000 --wrap true');
     assert.equal(await shell.output(`squeue -hj ${large} -o %i`), `${large}_[1-900000]`);
+    assert.match((await shell.run(`scontrol release ${large}_2`)).stderr, /held with its whole array/);
     await shell.output(`scancel ${large}`);
   });
 
@@ -123,7 +124,7 @@ srun -n9 true`,
     );
     assert.equal((await shell.run('sbatch -W job.sh')).code, 1);
     const [first, ...lines] = linesOf(shell.path('out'));
-    assert.match(first!, /^3\(x2\) w[12] w[12]$/);
+    assert.match(first!, /^3\(x2\) w1 w2$/);
     assert.match(lines.pop()!, /More processors requested than permitted/);
     assert.deepEqual(lines.splice(-4), ['0: other 0 last', '1: one 1 last', '2: other 1 last', '0 0 1 1 2 0 3 1']);
     assert.deepEqual(lines, ['0: 0 0 0', '1: 0 0 1', '2: 0 0 2', '3: 0 1 0', '4: 0 1 1', '5: 0 1 2', '2', '2']);
@@ -141,7 +142,7 @@ srun -n9 true`,
     const [, id] = await sbatch.printed(/^(\d+)\n/);
     await shell.until('sort began', 'w1\nw2');
     assert.match((await shell.run(`srun --jobid ${id} -n1 --immediate=1 true`)).stderr, /Requested nodes are busy/);
-    assert.equal(await shell.output(`srun --jobid ${id} -n1 --overlap echo beside`), 'beside');
+    assert.equal(await shell.output(`scontrol hold ${id}; srun --jobid ${id} -n1 --overlap echo beside`), 'beside');
     assert.equal(linesOf(shell.path('began')).length, 2);
     shell.write('go', '');
     assert.equal((await sbatch.ended).code, 0);

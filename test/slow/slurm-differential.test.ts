@@ -13,6 +13,10 @@ const scenario = join(projectRoot, 'test/slow/slurm-scenario.sh');
 /** The sections that differ, each with the words that tell of it in the manual. */
 const differences = new Map([
   ['other variables', '`SLURM_TASK_PID`'],
+  ['the nodes of a job', '`SLURM_JOB_NODELIST` in a batch job'],
+  ['uneven tasks', 'Tasks that do not divide by the nodes'],
+  ['a step on fewer nodes', "Starts those nodes' share"],
+  ['an unfinished line', 'has no line feed'],
   ['steps in sacct', 'A row for each step'],
   ['a cancelled job in sacct', '`CANCELLED by 0`'],
   ['afterok on an unknown job', '`afterok` on an unknown job'],
@@ -32,7 +36,7 @@ suite('xce beside a real Slurm', (test) => {
     'they print the same, and jobs see the same, but for what the manual lists',
     async (context) => {
       const real = startOnRealSlurm(context, scenario);
-      const cluster = await ProcessCluster.start(context, { size: 1, workerFlags: ['--memory', '4G'] });
+      const cluster = await ProcessCluster.start(context, { size: 1, workers: 2, workerFlags: ['--memory', '4G'] });
       await cluster.output('queues', 'create', 'main');
       const shell = await SlurmShell.open(cluster);
       const ours = sectionsOf(await shell.output(`bash ${scenario}`));
@@ -41,8 +45,12 @@ suite('xce beside a real Slurm', (test) => {
 
       assert.equal(theirs.size, readFileSync(scenario, 'utf8').match(/^section /gm)!.length);
       const alike = (sections: typeof ours) => [...sections].filter(([title]) => !differences.has(title));
-      assert.deepEqual(alike(ours), alike(theirs));
+      const printed = (sections: typeof ours) => alike(sections).flatMap(([title, lines]) => [`## ${title}`, ...lines]);
       for (const [title, lines] of alike(theirs)) assert.ok(lines.length > 2, `${title} shows too little`);
+      const [ourLines, theirLines] = [printed(ours), printed(theirs)];
+      const onlyIn = (some: string[], others: string[]) => some.filter((line) => !others.includes(line));
+      assert.deepEqual(onlyIn(ourLines, theirLines), onlyIn(theirLines, ourLines));
+      assert.deepEqual(ourLines, theirLines);
       const manual = readFileSync(join(projectRoot, 'docs/slurm.md'), 'utf8');
       for (const [title, words] of differences) {
         assert.notDeepEqual(ours.get(title), theirs.get(title), title);

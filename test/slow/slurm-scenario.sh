@@ -5,7 +5,7 @@ exec 2>/dev/null </dev/null
 
 section() { echo "## $*"; }
 code() { "$@" >/dev/null; echo "$? from $*"; }
-submit() { sbatch --parsable --mem=100 "$@"; }
+submit() { sbatch --parsable --mem=100 -w w1 "$@"; }
 # Slurm's accounting lags.
 settled() { for _ in $(seq 600); do [ "$(sacct -nP -o State -j "$1" | grep -c "^$2")" -ge "$3" ] && return; sleep 0.2; done; }
 
@@ -30,11 +30,11 @@ exit 5
 JOB
 
 section 'a script and its steps'
-code sbatch --wait --mem=1g job.sh one 'two words'
+code sbatch --wait --mem=1g -w w1 job.sh one 'two words'
 ls -- *.out *.err
 cat first*.out 001.err step-*.out
 known='CLUSTER_NAME|CPUS_|GTIDS|JOBID|JOB_(ACCOUNT|CPUS_PER_NODE|GID|ID|NAME|NODELIST|NUM_NODES|PARTITION|QOS|UID|USER)='
-known+='|LOCALID|MEM_|NNODES|NODEID|NODELIST|NODENAME|NPROCS|NTASKS|PROCID|RESTART|ARRAY|SUBMIT_|TASKS_PER_NODE|STEP_?ID|STEP_(N|T)'
+known+='|LOCALID|MEM_|NNODES|NODEID|NODELIST|NODENAME|NPROCS|NTASKS|PROCID|RESTART|ARRAY|SUBMIT_|TASKS_PER_NODE|TOPOLOGY_ADDR=|STEP_?ID|STEP_(N|T)'
 section "a job's variables"
 grep -E "^SLURMD?_($known)" variables
 section "a step's variables"
@@ -54,6 +54,7 @@ squeue -r -j "$array" -o '%i %F %K %m'
 squeue -S -i -o '%.4i|%6j|%l|%L|%m|%c|%C|%D|%T|%r|%E|%k|%u|%U|%g|%a|%q|%N|%f|%W|%y'
 squeue -j "$held,$later" -S i -O 'JobID:5,Name:.12,StateCompact:4,NumTasks,TimeLimit:12|,tres-per-node'
 squeue -h -j "$later" -o %S
+squeue -o %all | head -1
 squeue -h --me -t PD -n held,after -p main -S j -o %j
 
 section 'scontrol'
@@ -79,6 +80,7 @@ code sbatch --mem=1.5G --wrap true
 code sbatch -t soon --wrap true
 code sbatch -p none --wrap true
 code sbatch -a x --wrap true
+code sbatch --mail-type=BAD --wrap true
 code sbatch missing.sh
 code squeue -j 9999
 code squeue -j 9998,9999
@@ -101,10 +103,11 @@ sacct -X -j "1,$held,$after"
 sacct -P -j "$held" -o JobID,JobName,State,ExitCode,NCPUS,NNodes,NodeList,Timelimit,ReqMem,User,Partition
 sacct -X -j 1 -o 'jobid%-4,jobname%5,state%20,alloctres%40,timelimitraw'
 squeue -t all -j "1,$held" -S i -o '%i %t %T %R'
+sacct -P -j 9999 -o all | cut -d'|' -f1-107
 
 section 'srun and salloc alone'
-srun --mem=100 -n2 -l sh -c 'echo $SLURM_JOB_NAME $SLURM_NTASKS $SLURM_JOB_NODELIST' | sort
-salloc --mem=100 -n2 sh -c 'echo $SLURM_NTASKS $SLURM_TASKS_PER_NODE; srun printenv SLURM_PROCID | sort; exit 4'
+srun --mem=100 -w w1 -n2 -l sh -c 'echo $SLURM_JOB_NAME $SLURM_NTASKS $SLURM_JOB_NODELIST' | sort
+salloc --mem=100 -w w1 -n2 sh -c 'echo $SLURM_NTASKS $SLURM_TASKS_PER_NODE; srun printenv SLURM_PROCID | sort; exit 4'
 echo $?
 
 section 'an array'
@@ -112,6 +115,34 @@ code sbatch -W --mem=100 -a 1-5:2 -o 'task-%2a' --wrap 'env | grep ^SLURM_ARRAY_
 ls task-*
 cat task-03
 
+cat >wide.sh <<'JOB'
+#!/bin/bash
+#SBATCH -N2 --ntasks-per-node=2 -c2 --mem=200 -o wide.out -e /dev/null
+echo $SLURMD_NODENAME $HOSTNAME $SLURM_NTASKS $SLURM_TASKS_PER_NODE $SLURM_JOB_CPUS_PER_NODE $(scontrol show hostnames)
+show='echo $SLURM_PROCID $SLURMD_NODENAME $SLURM_NODEID $SLURM_LOCALID $SLURM_NNODES $SLURM_STEP_NODELIST $SLURM_GTIDS'
+for options in '' -n3 '-m cyclic' '-N1 -n1 -r1' '-N1 -n2 -x w1'; do srun $options sh -c "$show" | sort; done
+printf '0,2 echo even %%t %%o\n* echo odd %%t\n' >programs
+srun -l --multi-prog programs | sort
+read -r line && echo "$line"
+sinfo -p main -o '%T %D %C'
+echo $SLURM_JOB_NODELIST >nodes
+srun -N1 printenv SLURM_PROCID | sort >fewer
+srun -n2 printf part >parts
+JOB
+section 'two nodes'
+echo 'from a file' >input
+code sbatch -W -i input wide.sh
+cat wide.out
+
+section 'the nodes of a job'
+cat nodes
+section 'a step on fewer nodes'
+cat fewer
+section 'an unfinished line'
+wc -l <parts
+section 'uneven tasks'
+sbatch -Q -W --mem=100 -N2 -n5 -o uneven --wrap 'echo $SLURM_TASKS_PER_NODE'
+cat uneven
 section 'steps in sacct'
 sacct -nP -j 1 -o JobID
 section 'a cancelled job in sacct'

@@ -7,7 +7,7 @@ import * as view from '../report/job-view.js';
 import type { FullJob, SlurmState } from '../report/job-view.js';
 import { priorityOf } from '../report/queue-fields.js';
 import { formatMemory, parseSpan } from '../syntax/amounts.js';
-import { compressHosts, expandHosts } from '../syntax/lists.js';
+import { compare, compressHosts, expandHosts } from '../syntax/lists.js';
 import { BadOption, type Options } from '../syntax/options.js';
 import {
   fineDuration,
@@ -121,7 +121,7 @@ function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
   );
   const tres = (job: FullJob): string => view.tresOf(job, unit).sort().join();
   const cpus = ofBoth(view.cpusOf);
-  return [
+  const fields: LedgerField<Entry>[] = [
     ['Account', 10, ofBoth(view.accountOf)],
     ['AllocCPUS', 10, cpus],
     ['AllocNodes', 10, ofBoth((job) => view.hostsOf(job).length)],
@@ -161,8 +161,7 @@ function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
     ['Reserved', 10, ofJob((job) => longDuration(waitedMs(job))), 'Planned'],
     ['Start', 19, ofBoth((job) => view.momentOr(job.finishedAt ? 'None' : 'Unknown', view.startOf(job)))],
     ['State', 10, ({ state }) => state],
-    ['StdErr', 20, ofJob((job) => view.fileOf(job, 'error') ?? '')],
-    ['StdOut', 20, ofJob((job) => view.fileOf(job, 'output') ?? '')],
+
     ['Submit', 19, ofBoth((job) => formatMoment(job.submittedAt))],
     ['Suspended', 10, () => longDuration(0)],
     ['Timelimit', 10, ofJob(({ timeLimitMs }) => (timeLimitMs ? longDuration(timeLimitMs) : 'UNLIMITED'))],
@@ -173,6 +172,12 @@ function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
     ['WCKey', 10, ofJob((job) => job.labels.wckey ?? '')],
     ['WorkDir', 20, ofJob((job) => job.cwd ?? '')],
     ...[...unmeasured, ...unmeasuredUsage].map((title) => [title, Math.max(10, title.length), () => ''] as const),
+  ];
+  // Later Slurms have the last two. They must not shift the columns of `--format ALL`.
+  return [
+    ...fields.sort(([a], [b]) => compare(a.toLowerCase(), b.toLowerCase())),
+    ['StdErr', 20, ofJob((job) => view.fileOf(job, 'error') ?? '')],
+    ['StdOut', 20, ofJob((job) => view.fileOf(job, 'output') ?? '')],
   ];
 }
 
@@ -283,7 +288,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
       delimiter: parsable && (options.get('delimiter') ?? '|'),
       endsWithDelimiter: parsable === 'parsable',
     };
-    if (options.has('helpformat')) print(fields.map(([title]) => title).sort());
+    if (options.has('helpformat')) print(fields.map(([title]) => title));
     else if (options.has('batch-script')) await printScripts(options, session);
     else writeLines(ledgerLines(columns, await entriesOf(options, session), style));
     return 0;

@@ -19,8 +19,11 @@ interface Association {
   readonly account: string;
 }
 
-const unlimited =
-  'Partition Priority MaxJobs MaxSubmit MaxWall MaxTRES MaxTRESPU GrpJobs GrpTRES GrpSubmit GrpWall Flags';
+/** xce sets no limit by account, so these are empty. */
+const unlimited = `Partition Priority MaxJobs MaxSubmit MaxWall MaxTRES GrpJobs GrpTRES GrpSubmit GrpWall Flags Admin Descr Org
+  GrpTRESMins GrpTRESRunMins MaxJobsPU MaxSubmitPU MaxTRESMins MaxTRESPerJob MaxTRESPerNode MaxTRESPerUser MaxTRESPU MinTRES
+  MaxJobsPerUser MaxSubmitJobs MaxSubmitJobsPerUser MaxWallDurationPerJob AdminLevel Description Organization ParentName
+  Preempt PreemptMode UsageFactor`;
 
 const fields: readonly LedgerField<Association>[] = [
   ['Account', 10, ({ account }) => account],
@@ -31,7 +34,7 @@ const fields: readonly LedgerField<Association>[] = [
   ['QOS', 20, () => defaultQos],
   ['Share', 9, () => 1, 'Fairshare'],
   ['User', 10, ({ user }) => user],
-  ...unlimited.split(' ').map((title) => [title, 10, () => ''] as const),
+  ...unlimited.split(/\s+/).map((title) => [title, 10, () => ''] as const),
 ];
 
 const formats: Readonly<Record<string, string>> = {

@@ -5,7 +5,7 @@ import { readTextFile } from '../../cli/input/text-file.js';
 import { print } from '../../cli/terminal/output.js';
 import { XceError, type Client, type Job, type JobSpec } from '../../client/index.js';
 import { TaskIndexes } from '../../protocol/array-range.js';
-import type { Session, SlurmCommand } from '../command.js';
+import { clusterName, type Session, type SlurmCommand } from '../command.js';
 import { defaultPartition, labelNames } from '../labels.js';
 import { jobOptions, jobVariables } from '../submit/job-options.js';
 import { explainRefusal, InDoubt, sendOnce } from '../submit/sending.js';
@@ -120,11 +120,19 @@ function arrayOf(text: string): { array: JobSpec['array']; env: Variables } {
   };
 }
 
+const inputVariable = 'SLURM_JOB_INPUT';
+
+/** A job of xce reads nothing, so its script gets a line that opens the file. */
+function withInput(script: string): string {
+  const [line] = /^#!.*[ /](ba|da|k|z)?sh\b.*\n/.exec(script) ?? [];
+  if (!line) throw new BadOption('--input is supported by xce only for a script of sh, bash, ksh or zsh');
+  return `${line}exec <"$${inputVariable}" || exit\n${script.slice(line.length)}`;
+}
+
 const firstRank = { SLURM_PROCID: '0', SLURM_LOCALID: '0', SLURM_NODEID: '0', SLURM_GTIDS: '0' };
 
 async function specOf(options: Given, script: Script, session: Session): Promise<JobSpec> {
-  if (!['/dev/null', 'none'].includes(options.get('input') ?? 'none'))
-    throw new BadOption('--input is not supported by xce for a script: begin it with `exec < FILE`');
+  const input = options.read('input', (path) => (['/dev/null', 'none'].includes(path) ? '' : path));
   const { array, env } = options.read('array', arrayOf) ?? {};
   const truncate = options.read('open-mode', isTruncating) ?? true;
   const { spec, shape } = await requestOf(options, session);
@@ -135,7 +143,7 @@ async function specOf(options: Given, script: Script, session: Session): Promise
   return {
     ...spec,
     name: spec.name ?? script.name,
-    script: script.text,
+    script: input ? withInput(script.text) : script.text,
     args: options.operands.slice(1),
     labels: defined({ ...spec.labels, [labelNames.script]: script.path }),
     array,
@@ -156,6 +164,7 @@ async function specOf(options: Given, script: Script, session: Session): Promise
       ...allocationPatterns(shape),
       ...workerPatterns,
       SLURM_RESTART_COUNT: '{restarts}',
+      ...(input && { [inputVariable]: file(input) }),
       ...(shape.gpus > 0 && { SLURM_JOB_GPUS: '{gpus}' }),
       ...(array && { SLURM_ARRAY_JOB_ID: '{job}', SLURM_ARRAY_TASK_ID: '{task}' }),
     },
@@ -205,8 +214,9 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
     const options = allOptions(given, script.text, session);
     const id = await submit(options, script, session);
     if (id === undefined) return 0;
-    if (options.has('parsable')) print([id]);
-    else if (!options.has('quiet')) print([`Submitted batch job ${id}`]);
+    const isRouted = options.has('clusters');
+    if (options.has('parsable')) print([isRouted ? `${id};${clusterName}` : id]);
+    else if (!options.has('quiet')) print([`Submitted batch job ${id}${isRouted ? ` on cluster ${clusterName}` : ''}`]);
     return options.has('wait') ? exitCodeAfter(await session.client(), id) : 0;
   },
 };

@@ -181,6 +181,20 @@ function onJobs(act: (client: Client, id: string) => Promise<unknown>): Verb {
   };
 }
 
+/** Scripts hold all that squeue lists, so a job that runs is no error. */
+async function hold(client: Client, id: string): Promise<void> {
+  await client.hold(id).catch(async (error: unknown) => {
+    if (!hasCode(error, 'conflict') || hasEnded((await client.getJob(id)).state)) throw error;
+    note(`scontrol: warning: ${error.message}`);
+  });
+}
+
+async function release(client: Client, id: string): Promise<void> {
+  const [job, [array]] = [await client.release(id), id.split('_')];
+  if (job.reason === 'held' && id !== array)
+    throw new Error(`job ${id} is held with its whole array: release ${array}`);
+}
+
 async function requeue(client: Client, id: string, hold: boolean): Promise<unknown> {
   const { state } = await client.getJob(id);
   if (state !== 'failed' && state !== 'cancelled') return client.requeue(id, { hold: hold || undefined });
@@ -218,9 +232,9 @@ const writeScript: Verb = async ([kind = '', id = '', path = `slurm-${id}.sh`], 
 };
 
 const verbs: Readonly<Record<string, Verb>> = {
-  hold: onJobs((client, id) => client.hold(id)),
-  uhold: onJobs((client, id) => client.hold(id)),
-  release: onJobs((client, id) => client.release(id)),
+  hold: onJobs(hold),
+  uhold: onJobs(hold),
+  release: onJobs(release),
   requeue: onJobs((client, id) => requeue(client, id, false)),
   requeuehold: onJobs((client, id) => requeue(client, id, true)),
   update,

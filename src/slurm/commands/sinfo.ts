@@ -148,6 +148,9 @@ const unused = [
 
 const features = ofFirst(({ labels }) => labels.join() || '(null)');
 
+const stateRank = ({ workers: [first] }: Group): number =>
+  first ? -Object.keys(view.nodeStates).indexOf(view.nodeStateOf(first)) : 0;
+
 const fields: readonly Field<Group>[] = [
   ...sums,
   ...sizes,
@@ -171,8 +174,13 @@ const fields: readonly Field<Group>[] = [
   ['p PriorityTier Priority', 'PRIO_TIER', ({ queue }) => queue.priority],
   ['P Partition', 'PARTITION', ({ queue }) => queue.name + (view.isDefault(queue) ? '*' : '')],
   ['R PartitionName', 'PARTITION', ({ queue }) => queue.name],
-  ['t StateCompact', 'STATE', ofFirst((worker) => starred(view.nodeStates[view.nodeStateOf(worker)], worker))],
-  ['T StateLong StateComplete', 'STATE', ofFirst((worker) => starred(view.nodeStateOf(worker), worker))],
+  [
+    't StateCompact',
+    'STATE',
+    ofFirst((worker) => starred(view.nodeStates[view.nodeStateOf(worker)], worker)),
+    stateRank,
+  ],
+  ['T StateLong StateComplete', 'STATE', ofFirst((worker) => starred(view.nodeStateOf(worker), worker)), stateRank],
   ['AllocMem', 'ALLOCMEM', ofFirst((worker) => view.inMebibytes(worker.usedMemoryBytes))],
   ['GresUsed', 'GRES_USED', ofFirst(view.usedGresOf, '(null)')],
   ...unused.map(([names, title, value]) => [names, title, () => value] as const),
@@ -249,7 +257,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
     requireOwnCluster(options.list('clusters'));
     const order = sortOrder(
       fields,
-      options.list('sort')?.map((key) => key.replace('#', '')) ?? (options.has('Node') ? ['N'] : ['R', 't']),
+      options.list('sort')?.map((key) => key.replace('#', '')) ?? (options.has('Node') ? ['N'] : ['R', '-t']),
     );
     const hasHeader = !options.has('noheader');
     const client = await session.client();

@@ -37,7 +37,9 @@ const plainColumn = <Row>(field: Field<Row>, suffix = ''): Column<Row> => ({ fie
 /** `%[.][WIDTH]LETTER`, among any text. */
 export function columnsByLetter<Row>(fields: readonly Field<Row>[], format: string): Column<Row>[] {
   if (format === '%all') {
-    const lettered = fields.filter(([names]) => /^\w( |$)/.test(names));
+    // The small letters come first.
+    const keyOf = ([names]: Field<Row>): string => `${Number(names < 'a')}${names}`;
+    const lettered = fields.filter(([names]) => /^\w( |$)/.test(names)).sort((a, b) => compare(keyOf(a), keyOf(b)));
     return lettered.map((field, place) => plainColumn(field, place < lettered.length - 1 ? '|' : ''));
   }
   const text = (suffix: string): Column<Row> => plainColumn(['', '', () => ''], suffix);
@@ -111,7 +113,7 @@ export function ledgerColumns<Row>(fields: readonly LedgerField<Row>[], items: r
   return items.flatMap((item) => {
     const [, name = '', digits] = /^([^%]+)(?:%(-?\d{1,4}))?$/.exec(item.trim().toLowerCase()) ?? [];
     const namesOf = ([title, , , aliases = '']: LedgerField<Row>): string[] =>
-      `${title} ${aliases}`.toLowerCase().split(' ');
+      `${title.replace(' ', '')} ${aliases}`.toLowerCase().split(' ');
     const field =
       fields.find((each) => namesOf(each).includes(name)) ??
       fields.find((each) => namesOf(each).some((known) => known.startsWith(name)));

@@ -7,6 +7,7 @@ import { expandPattern } from '../../protocol/job-context.js';
 import { hasEnded } from '../../protocol/job-states.js';
 import { defaultQos, labelNames } from '../labels.js';
 import { dependencyKinds } from '../submit/spec.js';
+import { noTask } from '../submit/variables.js';
 import { formatMemory, mebibyte } from '../syntax/amounts.js';
 import { formatMoment } from '../syntax/times.js';
 
@@ -219,7 +220,7 @@ export function tresOf(job: FullJob, unit?: string): string[] {
 export function fileOf(job: FullJob, stream: 'output' | 'error'): string | undefined {
   const pattern = job[stream] ?? job.output;
   if (pattern === null) return undefined;
-  const taskIndex = Number(job.id.split('_')[1]) || 0;
+  const taskIndex = job.id.includes('[') ? noTask : Number(job.id.split('_')[1] ?? 0);
   return resolve(job.cwd ?? '/', expandPattern(pattern, { ...job, gpus: [], taskIndex }));
 }
 

@@ -3,13 +3,14 @@ import type { Queue, Worker } from '../../client/index.js';
 import { defaultPartition } from '../labels.js';
 import { mebibyte } from '../syntax/amounts.js';
 
+/** With their short names, in the order in which sinfo lists them. */
 export const nodeStates = {
-  allocated: 'alloc',
   down: 'down',
-  drained: 'drain',
   draining: 'drng',
-  idle: 'idle',
+  drained: 'drain',
   mixed: 'mix',
+  allocated: 'alloc',
+  idle: 'idle',
 } as const;
 
 export type NodeState = keyof typeof nodeStates;

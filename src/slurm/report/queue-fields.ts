@@ -55,7 +55,7 @@ const unused = [
   ['I Cores', 'CORES_PER_SOCKET', '*'],
   ['J Threads', 'THREADS_PER_CORE', '*'],
   ['O Contiguous', 'CONTIGUOUS', '0'],
-  ['s', 'SELECT_JOBINFO', ''],
+  ['s', '', ''],
   ['v Reservation', 'RESERVATION', none],
   ['X CoreSpec', 'CORE_SPEC', 'N/A'],
   ['Y SchedNodes', 'SCHEDNODES', none],

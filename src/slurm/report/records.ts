@@ -48,6 +48,7 @@ export function jobRecord(job: jobs.FullJob): string[] {
       EndTime: jobs.momentOr('Unknown', jobs.expectedEndOf(job)),
       Deadline: 'N/A',
     },
+    { SuspendTime: 'None', SecsPreSuspend: 0 },
     { Partition: job.queue },
     { ReqNodeList: compressHosts(job.on) || none, ExcNodeList: compressHosts(job.notOn) || none },
     { NodeList: compressHosts(hosts) },
@@ -59,6 +60,7 @@ export function jobRecord(job: jobs.FullJob): string[] {
       'CPUs/Task': jobs.cpusPerTaskOf(job),
     },
     { TRES: jobs.tresOf(job).join() },
+    { 'Socks/Node': '*', 'NtasksPerN:B:S:C': `${job.ranksPerNode}:0:*:*`, CoreSpec: '*' },
     { MinCPUsNode: jobs.cpusPerTaskOf(job), [memoryName]: formatMemory(jobs.leastMemoryOf(job)), MinTmpDiskNode: 0 },
     { Features: job.require.join('&') || none },
     { OverSubscribe: job.exclusive ? 'NO' : 'OK', Contiguous: 0, Licenses: jobs.licensesOf(job) || none },
@@ -72,9 +74,11 @@ export function jobRecord(job: jobs.FullJob): string[] {
   );
 }
 
-function tres(cpus: number, memoryBytes: number, gpus: number): string {
+function tres(cpus: number, memoryBytes: number, gpus: number, count = 0): string {
   const memory = memoryBytes > 0 && `mem=${formatMemory(nodes.inMebibytes(memoryBytes))}`;
-  return [cpus > 0 && `cpu=${cpus}`, memory, gpus > 0 && `gres/gpu=${gpus}`].filter(Boolean).join();
+  return [cpus > 0 && `cpu=${cpus}`, memory, count > 0 && `node=${count}`, gpus > 0 && `gres/gpu=${gpus}`]
+    .filter(Boolean)
+    .join();
 }
 
 export function nodeRecord(worker: Worker): string[] {
@@ -126,7 +130,7 @@ export function partitionRecord(queue: Queue, all: readonly Worker[]): string[] 
     { PriorityTier: queue.priority, RootOnly: 'NO', OverSubscribe: 'NO' },
     { State: nodes.partitionStateOf(queue).toUpperCase(), TotalCPUs: total('cpus'), TotalNodes: workers.length },
     { DefMemPerNode: 'UNLIMITED', MaxMemPerNode: 'UNLIMITED' },
-    { TRES: tres(total('cpus'), total('memoryBytes'), total('gpus')) },
+    { TRES: tres(total('cpus'), total('memoryBytes'), total('gpus'), workers.length) },
   );
 }
 

@@ -65,10 +65,18 @@ const mailEvents = new Map<string, MailEvent[]>([
   ['INVALID_DEPEND', ['fail']],
   ['REQUEUE', ['requeue']],
   ['TIME_LIMIT', ['fail']],
+  ...['ARRAY_TASKS', 'NONE', 'STAGE_OUT', 'TIME_LIMIT_50', 'TIME_LIMIT_80', 'TIME_LIMIT_90'].map(
+    (type): [string, MailEvent[]] => [type, []],
+  ),
 ]);
 
 function mailOf(options: JobOptions, user: string, warn: Warn): JobSpec['mail'] {
-  const on = [...new Set(options.list('mail-type')?.flatMap((type) => mailEvents.get(type.toUpperCase()) ?? []))];
+  const types = options.list('mail-type')?.map((type) => type.toUpperCase()) ?? [];
+  const unknown = types.filter((type) => !mailEvents.has(type));
+  if (unknown.length > 0 && unknown.length === types.length)
+    throw new BadOption(`Invalid --mail-type specification: ${types.join()}`);
+  for (const type of unknown) warn(`--mail-type has no ${type}`);
+  const on = [...new Set(types.flatMap((type) => mailEvents.get(type) ?? []))];
   const to = options.get('mail-user') || user;
   if (on.length === 0) return undefined;
   if (/^\w[\w.%+=@'-]*(,\w[\w.%+=@'-]*)*$/.test(to)) return { to, on };
@@ -77,9 +85,12 @@ function mailOf(options: JobOptions, user: string, warn: Warn): JobSpec['mail'] 
   return undefined;
 }
 
+const topPriority = 1_000_000;
+
 function priorityOf(options: JobOptions): number | undefined {
   const nice = options.read('nice', (text) => (/^([+-]?\d{1,10})?$/.test(text) ? Number(text || 100) : undefined));
-  return options.count('priority', 0) ?? (nice ? -Math.min(nice, 1_000_000) : undefined);
+  if (options.get('priority')?.toUpperCase() === 'TOP') return topPriority;
+  return options.count('priority', 0) ?? (nice ? -Math.min(nice, topPriority) : undefined);
 }
 
 /** Licences, and generic resources other than GPUs. */

@@ -103,6 +103,7 @@ export function allocationPatterns({ nodes }: Shape): Variables {
 
 /** Those of any process on a worker. */
 export const workerPatterns: Variables = {
+  HOSTNAME: '{worker}',
   SLURMD_NODENAME: '{worker}',
   SLURM_TOPOLOGY_ADDR: '{worker}',
   SLURM_CPUS_ON_NODE: '{cpus}',
@@ -126,7 +127,7 @@ export interface FileOwner {
 }
 
 /** What `%a` is outside an array. */
-const noTask = 4294967294;
+export const noTask = 4294967294;
 const maxPadding = 10;
 
 /** Turns `%j` and its kin into xce's fields. A backslash turns them all off. */
