@@ -123,7 +123,7 @@ int main(int count, char **words) {
   MPI_Init(&count, &words);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   FILE *runs = fopen("runs", "a");
-  fprintf(runs, "%d %s\\n", rank, getenv("SLURMD_NODENAME"));
+  fprintf(runs, "%d %s\\n", rank, words[1]);
   fclose(runs);
   while (access("go", F_OK) != 0) usleep(50000);
   MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
@@ -176,13 +176,13 @@ suite("tools that call Slurm's commands", (test) => {
     async (context) => {
       const files = {
         'sum.c': allReduce,
-        'job.sh': '#!/bin/sh\n#SBATCH -N 2 --ntasks-per-node 2 -o out\nmpiexec.mpich -localhost 127.0.0.1 ./sum\n',
+        // MPICH gives every rank the script's variables. Those of its parent say where it really is.
+        'rank.sh': 'exec ./sum $(grep -z ^SLURMD_NODENAME= /proc/$PPID/environ | tr -d "\\0" | cut -d= -f2)\n',
+        'job.sh': '#!/bin/sh\n#SBATCH -N 2 --ntasks-per-node 2 -o out\nmpiexec.mpich -localhost 127.0.0.1 sh rank.sh\n',
       };
       const command = 'mpicc.mpich sum.c -o sum && sbatch --wait job.sh || ! cat out';
       const { shell, runs } = await throughLeaderKill(context, { files, command, runsAtKill: 4 });
-      const [first, , second] = runs.map((line) => line.split(' ')[1]);
-      assert.deepEqual(runs, [`0 ${first}`, `1 ${first}`, `2 ${second}`, `3 ${second}`]);
-      assert.deepEqual([first, second].sort(), ['w1', 'w2']);
+      assert.deepEqual(runs, ['0 w1', '1 w1', '2 w2', '3 w2']);
       assert.deepEqual(
         linesOf(shell.path('out')).filter((line) => line.startsWith('sum')),
         Array(4).fill('sum 6'),
