@@ -77,7 +77,7 @@ export function deriveToken(secret: string, key: string, id: string): string {
   return `xce.${id}.${createHmac('sha256', secret).update(`${id} ${key}`).digest('base64url')}`;
 }
 
-export function idOfToken(token: string): string | undefined {
+function idOfToken(token: string): string | undefined {
   return /^xce\.([\da-f]{16})\.[\w-]{43}$/.exec(token)?.[1];
 }
 
@@ -86,6 +86,6 @@ export function hashToken(token: string): string {
 }
 
 /** Hashes are all of one length, so comparing them shows nothing of what was hashed. */
-export function matchesHash(token: string, expected: string): boolean {
+function matchesHash(token: string, expected: string): boolean {
   return timingSafeEqual(Buffer.from(hashToken(token)), Buffer.from(expected));
 }

@@ -34,7 +34,7 @@ function oneLine(text: string): string {
 }
 
 /** An array's tasks get no letters of their own. */
-export function letterAbout(state: State, event: ClusterEvent): Letter | undefined {
+function letterAbout(state: State, event: ClusterEvent): Letter | undefined {
   if (!('id' in event) || event.id.includes('_') || !occasions[event.type]) return undefined;
   const record = state.job(event.id);
   const { to, on = ['end'] } = record?.row.spec.mail ?? {};

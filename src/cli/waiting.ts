@@ -14,7 +14,7 @@ export interface Tally {
 }
 
 /** The bar counts an array's tasks, or else the jobs that are waited for. */
-export function progressLine(job: Job, place: Tally): string {
+function progressLine(job: Job, place: Tally): string {
   const { tasks, array } = job;
   const { ended, total } =
     tasks && array ? { ended: tasks.done + tasks.failed + tasks.cancelled, total: array.size } : place;

@@ -109,7 +109,7 @@ export const jobUpdateSchema = z.strictObject({
   name: nameSchema.optional(),
   /** Replaces all of them. */
   labels: labelsSchema.optional(),
-  /** The rest only while nothing of the job runs. */
+  /** The rest only while the job does not run. An array's running tasks keep what they have. */
   cpus: cpusSchema.optional(),
   memoryBytes: z.int().min(1).nullable().optional(),
   gpus: gpusSchema.optional(),

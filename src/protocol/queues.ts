@@ -15,7 +15,7 @@ export const defaultQueue = 'default';
 const positive = z.int().min(1);
 
 /** A queue's policy, all of level 2. Each part is off until it is set, and null or an empty list turns it off again. */
-export const queuePolicySchema = z.object({
+const queuePolicySchema = z.object({
   /** Its jobs run only on workers that have these labels. */
   require: listOf(requirementSchema, { max: limits.labels }),
   /** Those workers take no jobs of other queues, unless these are dedicated too. */

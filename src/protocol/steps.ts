@@ -10,7 +10,7 @@ import { signalNames } from './signals.js';
 const terminalSizeSchema = z.strictObject({ rows: countSchema.max(65_535), columns: countSchema.max(65_535) });
 
 /** The ranks of a step that run on one worker. */
-export const stepSpecSchema = z.strictObject({
+const stepSpecSchema = z.strictObject({
   command: listOf(exactTextSchema, { min: 1 }),
   cwd: absolutePathSchema.optional(),
   env: byName(variableNameSchema, exactTextSchema).optional(),
@@ -50,7 +50,7 @@ export const stepCallSchema = z.strictObject({
   waitMs: countSchema.max(limits.longPollMs).optional(),
 });
 
-export const stepEventSchema = z.union([
+const stepEventSchema = z.union([
   // The leader only passes `data` on, and checking it would cost as much as that does.
   z.object({ rank: z.int(), stream: outputStreamSchema, data: z.string().meta({ contentEncoding: 'base64' }) }),
   z.object({

@@ -8,6 +8,7 @@ import { admits, couldHost, freeOf, needOn, roomOnceGone, shareOn } from '../sta
 
 /** When a blocked job could start on a worker at the latest, and what would be left over beside it then. */
 interface Reservation {
+  readonly demand: Demand;
   /** Infinite if it waits for an attempt that has no time limit. */
   readonly startsAt: number;
   /** How many attempts must end first. It only falls as the worker drains, which keeps a reservation where it is. */
@@ -28,7 +29,7 @@ export interface Moment {
 }
 
 export type Candidate = Demand & Pick<Shape, 'timeLimitMs'>;
-export type Unwanted = (worker: string) => boolean;
+export type Unwanted = (bin: Bin) => boolean;
 
 /** One worker during one pass. Its attempts can end while the pass pauses, so its room is never copied. */
 export class Bin {
@@ -80,11 +81,22 @@ export class Bin {
     this.placed.tenants.push({ need, since: this.moment.now, endsAt: this.endOf(job) });
   }
 
-  /** For the rest of this pass. Without a demand, the claim is gone. */
-  setClaim(id: string, demand?: Demand): void {
+  /** Whether the job could have room here, once there is some, and not delay the reservation. */
+  leavesReservation(job: Candidate): boolean {
+    const spare = this.spareFor(job);
+    return !spare || fits(needOn(this.load, job), spare);
+  }
+
+  /** For the rest of this pass. */
+  claim(id: string, job: Candidate): void {
+    const spare = this.spareFor(job);
+    if (spare) addTo(spare, needOn(this.load, job), -1);
+    this.load = { ...this.load, claims: new Map(this.load.claims).set(id, job) };
+  }
+
+  dropClaim(id: string): void {
     const claims = new Map(this.load.claims);
-    if (demand) claims.set(id, demand);
-    else claims.delete(id);
+    claims.delete(id);
     this.load = { ...this.load, claims };
   }
 
@@ -102,16 +114,17 @@ export class Bin {
     }
     // With no limit to go by, any of them may be the one that ends, so only what is free now can be spare.
     return fits(need, room)
-      ? { startsAt, waitsFor, spare: addTo(startsAt < Infinity ? room : free, need, -1) }
+      ? { demand, startsAt, waitsFor, spare: addTo(startsAt < Infinity ? room : free, need, -1) }
       : undefined;
   }
 
   /** In the order in which they must end. */
   private tenants(): Tenant[] {
-    const held = [...this.load.attempts.values()].map(({ need, attempt }) => {
+    const held = [...this.load.attempts.values()].map(({ need, demand, attempt }) => {
       const { assignedAt, startedAt, timeLimitMs } = attempt;
       const steps = stepsDuring(attempt, this.moment.steppedMs);
-      return { need, since: assignedAt + steps, endsAt: (startedAt ?? assignedAt) + steps + (timeLimitMs ?? Infinity) };
+      const endsAt = (startedAt ?? assignedAt) + steps + (timeLimitMs ?? Infinity) + demand.graceMs;
+      return { need, since: assignedAt + steps, endsAt };
     });
     // Between two that have no limit, Infinity less Infinity is NaN, and the older counts as ending first.
     return [...held, ...(this.placed?.tenants ?? [])].sort((a, b) => a.endsAt - b.endsAt || a.since - b.since);
@@ -121,8 +134,8 @@ export class Bin {
     return needOfShare(demand, this.load.row, shareOn(this.load, demand, this.placed?.gpus));
   }
 
-  private endOf({ timeLimitMs }: Candidate): number {
-    return this.moment.now + (timeLimitMs ?? Infinity);
+  private endOf({ timeLimitMs, graceMs }: Candidate): number {
+    return this.moment.now + (timeLimitMs ?? Infinity) + graceMs;
   }
 
   /** What the job must fit into, if it would still be running when the reservation is due. */
@@ -166,7 +179,7 @@ export class Bins {
   hostsOf(demand: Demand, isUnwanted: Unwanted): Bin[] {
     this.mostCapacity ??= this.all.reduce<Amounts>((most, { load }) => raiseTo(most, load.capacity), new Map());
     if (!fits(demand.need, this.mostCapacity)) return [];
-    return this.all.filter((bin) => couldHost(this.index, bin.load, demand) && !isUnwanted(bin.name));
+    return this.all.filter((bin) => couldHost(this.index, bin.load, demand) && !isUnwanted(bin));
   }
 
   /** As many workers as the job needs, or none. */
@@ -174,7 +187,7 @@ export class Bins {
     if (this.mostFree && !fits(job.need, this.mostFree)) return undefined;
     const found: Bin[] = [];
     for (const bin of this.open)
-      if (bin.suits(job) && admits(this.index, bin.load, job) && !isUnwanted(bin.name) && found.push(bin) === job.nodes)
+      if (bin.suits(job) && admits(this.index, bin.load, job) && !isUnwanted(bin) && found.push(bin) === job.nodes)
         return found;
     this.mostFree ??= this.open.reduce<Amounts>((most, bin) => raiseTo(most, bin.room()), new Map());
     return undefined;

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { byNumber } from '../protocol/order.js';
 import type { Sliced } from '../protocol/sliced.js';
 import type { AttemptKey } from '../protocol/worker-messages.js';
 import { demandNow, resizeIn } from '../state/demand.js';
@@ -54,9 +55,6 @@ export function* plan(state: State, conditions: Conditions): Sliced<Decision> {
 }
 
 const loadsOf = (bins: readonly Bin[]): WorkerLoad[] => bins.map((bin) => bin.load);
-
-/** Users expect rank 0 on `n2`, and not on `n10` or on whichever joined first. */
-const byName = ({ name: a }: Bin, { name: b }: Bin): number => a.length - b.length || (a < b ? -1 : 1);
 
 class Pass {
   private readonly bins: Bins;
@@ -133,25 +131,25 @@ class Pass {
     if (!conditions.claimSpace(unit.job)) return 'job blocked';
 
     const unable = conditions.unableToLaunch(unit.job.row.id);
-    const isUnable = (worker: string): boolean => unable?.has(worker) === true;
     const isAllowed = (found: readonly Bin[]): boolean => !shape.exclusive || quotas.allows(shape, loadsOf(found));
-    const elsewhere = unit.failedOn && bins.find(shape, (worker) => worker === unit.failedOn || isUnable(worker));
-    const found = elsewhere || bins.find(shape, isUnable);
+    const isUnwanted: Unwanted = (bin) => unable?.has(bin.name) === true || !isAllowed([bin]);
+    const elsewhere = unit.failedOn && bins.find(shape, (bin) => bin.name === unit.failedOn || isUnwanted(bin));
+    const found = elsewhere || bins.find(shape, isUnwanted);
     if (found && !isAllowed(found)) return 'shape blocked';
     if (found) this.assign(unit, shape, found);
     const taken =
       found ??
-      (preemptions.mayServe(shape.queue) ? yield* preemptions.claim(unit, shape, isUnable, isAllowed) : undefined);
+      (preemptions.mayServe(shape.queue) ? yield* preemptions.claim(unit, shape, isUnwanted, isAllowed) : undefined);
     if (taken) quotas.take(shape, loadsOf(taken));
     if (taken) return 'served';
 
-    if (this.mayReserve(shape.queue)) yield* this.reserve(unit, shape, isUnable);
+    if (this.mayReserve(shape.queue)) yield* this.reserve(unit, shape, isUnwanted);
     // The other jobs of its shape may be able to launch where this one cannot.
     return unable ? 'job blocked' : 'shape blocked';
   }
 
-  private *reserve(unit: Unit, shape: Shape, isUnable: Unwanted): Sliced<void> {
-    const startsAt = yield* this.bins.reserve(shape, isUnable);
+  private *reserve(unit: Unit, shape: Shape, isUnwanted: Unwanted): Sliced<void> {
+    const startsAt = yield* this.bins.reserve(shape, isUnwanted);
     if (startsAt === undefined) return;
     this.reserved.add(this.labelsOf(shape.queue));
     this.quotas.take(shape);
@@ -178,18 +176,21 @@ class Pass {
     const claimed = workers.flatMap((name) => bins.named(name) ?? []);
     const areHeard = claimed.length === workers.length;
     const found =
-      areHeard && claimed.every((bin) => bin.hasRoomFor(candidate, true)) ? claimed : bins.find(candidate, isUnable);
+      areHeard && claimed.every((bin) => bin.hasRoomFor(candidate, true))
+        ? claimed
+        : bins.find(candidate, (bin) => isUnable(bin.name));
     const isPlaced = found && quotas.allows(candidate, loadsOf(found));
     quotas.take(candidate, isPlaced ? loadsOf(found) : loads);
     if (isPlaced) {
-      for (const bin of claimed) bin.setClaim(id);
+      for (const bin of claimed) bin.dropClaim(id);
       this.assign(unit, candidate, found);
     } else if (areHeard) yield* preemptions.pursue(unit, candidate, claimed);
     yield;
   }
 
   private assign({ id, attempt, characters }: Unit, job: Candidate, found: readonly Bin[]): void {
-    const ordered = found.length > 1 ? found.toSorted(byName) : found;
+    // Users expect rank 0 on `n2`, and not on `n10` or on whichever joined first.
+    const ordered = found.length > 1 ? found.toSorted((a, b) => byNumber(a.name, b.name)) : found;
     const [first, ...others] = ordered.map(({ load: { row } }) => ({ worker: row.name, incarnation: row.incarnation }));
     this.assignments.push({ id, attempt, ...(first as WorkerIdentity), ...(others.length > 0 && { others }) });
     this.spent.allocations += found.length;

@@ -4,7 +4,7 @@ import type { Demand } from '../state/demand.js';
 import type { Preemption } from '../state/entries.js';
 import type { Indexes } from '../state/indexes/indexes.js';
 import { mayPreempt, needOn } from '../state/room.js';
-import type { Bin, Bins, Unwanted } from './bins.js';
+import type { Bin, Bins, Candidate, Unwanted } from './bins.js';
 import { chooseVictims, type Victim } from './victims.js';
 
 /** These bound what applying a plan costs. A claim that needs more victims gets them in later passes. */
@@ -41,15 +41,18 @@ export class Preemptions {
   /** Claims the workers where the job costs least, if `isAllowed` there, and returns them. */
   *claim(
     key: AttemptKey,
-    demand: Demand,
+    demand: Candidate,
     isUnwanted: Unwanted,
     isAllowed: (bins: readonly Bin[]) => boolean,
   ): Sliced<Bin[] | undefined> {
-    const offers = yield* this.offersOf(this.bins.hostsOf(demand, isUnwanted), key.id, demand);
+    // A reservation gives way only if its job could be preempted too.
+    const isOpen = (bin: Bin): boolean =>
+      !bin.reservation || bin.leavesReservation(demand) || mayPreempt(this.index, demand, bin.reservation.demand);
+    const offers = yield* this.offersOf(this.bins.hostsOf(demand, isUnwanted).filter(isOpen), key.id, demand);
     const best = offers.sort((a, b) => a.victims.length - b.victims.length || b.since - a.since).slice(0, demand.nodes);
     const bins = best.map(({ bin }) => bin);
     if (bins.length < demand.nodes || !isAllowed(bins)) return void this.failedSearches++;
-    for (const bin of bins) bin.setClaim(key.id, demand);
+    for (const bin of bins) bin.claim(key.id, demand);
     this.plan(key, bins, best);
     return bins;
   }
@@ -76,7 +79,9 @@ export class Preemptions {
       const leaving = new Set(
         attempts.filter(({ id, held }) => !held.isWanted || this.stopped.has(id)).map(({ held }) => held),
       );
-      const candidates = attempts.filter(({ held }) => !leaving.has(held) && mayPreempt(this.index, demand, held));
+      const candidates = attempts.filter(
+        ({ held }) => !leaving.has(held) && mayPreempt(this.index, demand, held.demand),
+      );
       const victims = yield* chooseVictims(
         candidates,
         needOn(bin.load, demand),

@@ -1,3 +1,4 @@
+import { byNumber } from '../protocol/order.js';
 import type { Sliced } from '../protocol/sliced.js';
 import { addTo, type Amounts, fits } from '../state/amounts.js';
 import type { HeldAttempt } from '../state/indexes/indexes.js';
@@ -34,8 +35,7 @@ export function* chooseVictims(
   )
     return undefined;
   const youngestFirst = candidates.toSorted(
-    (a, b) =>
-      b.held.attempt.assignedAt - a.held.attempt.assignedAt || b.id.localeCompare(a.id, 'en', { numeric: true }),
+    (a, b) => b.held.attempt.assignedAt - a.held.attempt.assignedAt || byNumber(b.id, a.id),
   );
   const room = new Map(given);
   const chosen = new Set<Victim>();

@@ -17,6 +17,8 @@ export interface Demand extends Pick<StoredSpec, 'require' | 'on' | 'notOn'> {
   readonly nodes: number;
   readonly gpuType: string | null;
   readonly exclusive: boolean;
+  /** How long it has asked to keep its room past its time limit. */
+  readonly graceMs: number;
 }
 
 const resizable = ['cpus', 'memoryBytes', 'gpus', 'gpuType', 'queue'] as const satisfies (keyof Resize)[];
@@ -43,7 +45,7 @@ let latest: { readonly row: object; readonly resize: Resize | undefined; readonl
 
 export function demandOf(row: Pick<JobRow, 'spec' | 'owner'>, resize: Resize | undefined): Demand {
   if (latest?.row === row && latest.resize === resize) return latest.demand;
-  const { resources, nodes = 1, exclusive = false, require, on, notOn } = row.spec;
+  const { resources, nodes = 1, exclusive = false, graceMs = 0, require, on, notOn } = row.spec;
   const size = sizeOf(row, resize);
   const need = needOf(size, resources, workerLevelFor(row.spec));
   const demand = {
@@ -53,6 +55,7 @@ export function demandOf(row: Pick<JobRow, 'spec' | 'owner'>, resize: Resize | u
     nodes,
     gpuType: size.gpuType,
     exclusive,
+    graceMs,
     require,
     on,
     notOn,

@@ -36,11 +36,10 @@ export class Quotas {
       const most = queue?.row[limit] ?? Infinity;
       if (most === Infinity) continue;
       const held = (queue?.holders.get(owner)?.get(kind) ?? 0) + this.takenOf(`${kind} ${name} ${owner}`);
-      if (held + totalOf(demand, kind, workers) > most)
-        return {
-          reason: 'limit',
-          message: `the queue ${name} allows each owner ${most} ${things}, and ${owner} holds ${held}`,
-        };
+      const wanted = totalOf(demand, kind, workers);
+      if (held + wanted <= most) continue;
+      const cause = wanted > most ? `as an exclusive job this takes ${wanted}` : `${owner} holds ${held}`;
+      return { reason: 'limit', message: `the queue ${name} allows each owner ${most} ${things}, and ${cause}` };
     }
     return undefined;
   }

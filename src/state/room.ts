@@ -1,5 +1,5 @@
 import { limits } from '../protocol/limits.js';
-import { addTo, type Amounts, fits, namesOfGpu } from './amounts.js';
+import { addTo, type Amounts, fits, namesOfGpu, raiseTo } from './amounts.js';
 import type { Demand } from './demand.js';
 import type { HeldAttempt, Indexes, WorkerLoad } from './indexes/indexes.js';
 import type { QueueRow, Share, WorkerRow } from './rows.js';
@@ -39,11 +39,11 @@ export function couldHost(index: Indexes, load: WorkerLoad, demand: Demand): boo
   return fits(demand.need, load.capacity) && admits(index, load, demand);
 }
 
-/** What must be free for the job, before its GPUs are chosen. */
+/** What must be free for the job, before its GPUs are chosen. An exclusive job's own size is the least that it takes. */
 export function needOn({ row }: WorkerLoad, { need, exclusive }: Demand): Amounts {
   if (!exclusive) return need;
   const { cpus, gpus = 0 } = row.capacity;
-  return new Map(need).set('cpus', cpus).set('gpus', gpus);
+  return raiseTo(new Map(need), new Map(Object.entries({ cpus, gpus })));
 }
 
 /** The job's share of a worker that has room for it: the first GPUs that are of its type, free and not `alsoTaken`. */
@@ -84,6 +84,6 @@ export function roomOnceGone(load: WorkerLoad, id: string, leaves?: (held: HeldA
   return room;
 }
 
-export function mayPreempt({ queues }: Indexes, { queue }: Demand, victim: HeldAttempt): boolean {
-  return queues.get(queue)?.row.preempts?.includes(victim.demand.queue) ?? false;
+export function mayPreempt({ queues }: Indexes, { queue }: Demand, victim: Demand): boolean {
+  return queues.get(queue)?.row.preempts?.includes(victim.queue) ?? false;
 }

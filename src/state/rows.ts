@@ -139,6 +139,8 @@ export interface ProgressRow {
   readonly array?: ArrayProgress;
   /** The rest is of level 2. The job cannot start until an `upkeep` entry has cleared this time. */
   readonly beginsAt?: number;
+  /** The time limit in `updates` is its queue's, and not one that its owner named. */
+  readonly hasQueuesLimit?: true;
   /** How often `requeueOn` has sent it back. */
   readonly requeues?: number;
   /** The workers on which room is being made for it by preemption. No other job may take that room. */

@@ -29,7 +29,7 @@ suite('the command line, with no cluster', (test) => {
       ['submit --max-running 3 -- true', /needs --array/],
       ['submit --each-line /dev/null -- true', /no lines/],
       ['submit --after-ok= -- true', /Give job ids/],
-      ['submit --after-ok 3,4_1 -- true', /4_1 is a task/],
+      ['update 4_1 --priority 1', /4_1 is a task/],
       ['submit --resource a=1 --resource a=2 -- true', /given twice/],
       ['submit --output=~/x.log -- true', /write \$HOME/],
       ['submit /bin/true', /put -- before it/],

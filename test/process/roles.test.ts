@@ -10,9 +10,12 @@ import type { ProcessCluster } from '../support/process-cluster.js';
 import { clusterSuite } from './cluster-suite.js';
 
 // Written out, so that a change to the table of operations has to be made twice.
-const forViewers =
-  'status telemetry getJob listJobs listTasks usage awaitJob readOutput listQueues listWorkers listEvents'.split(' ');
-const forUsers = [...forViewers, ...'submit cancel hold release retry update'.split(' ')];
+const forViewers = `status telemetry whoAmI getJob listJobs listJobFields listTasks mapTasks usage awaitJob readOutput
+  listQueues listPools listWorkers getWorker listEvents`.split(/\s+/);
+const forUsers = [
+  ...forViewers,
+  ...'submit cancel hold release retry update signal requeue finish startStep callStep'.split(' '),
+];
 const allowed: Record<Role, string[]> = {
   worker: [],
   viewer: forViewers,

@@ -49,6 +49,55 @@ suite('where a job runs', (test) => {
     assert.deepEqual(ledger.schedule(), ids);
   });
 
+  test('an exclusive job needs a worker of at least its size', () => {
+    const ledger = Ledger.withWorkers({ small: { cpus: 2 }, large: { cpus: 64, gpus: 8 } });
+    const ids = [{ cpus: 32 }, { gpus: 4 }].map((size) => ledger.submit({ exclusive: true, ...size }));
+    ledger.apply({ type: 'jobAssign', assignments: [{ id: ids[0]!, attempt: 1, worker: 'small', incarnation: 'i' }] });
+    ledger.schedule();
+    assert.deepEqual(
+      ids.map((id) => ledger.job(id).worker),
+      ['large', null],
+    );
+  });
+
+  test("an exclusive job goes to a worker within its owner's limit, or says that there is none", () => {
+    const ledger = Ledger.withWorkers({ large: { cpus: 64 }, small: { cpus: 4 } });
+    ledger.queue('default', { maxCpusPerOwner: 8 });
+    const [tooLarge, fitting] = [6, 1].map((cpus) => ledger.submit({ exclusive: true, cpus }));
+    assert.deepEqual([ledger.schedule(), ledger.job(fitting!).worker], [[fitting], 'small']);
+    ledger.finish(fitting!);
+    assert.match(ledger.job(tooLarge!).message!, /allows each owner 8 CPUs, and as an exclusive job this takes 64/);
+  });
+
+  test('a grace counts when a job is to end before a reservation', () => {
+    const ledger = Ledger.withWorkers({ w: { cpus: 2 } });
+    ledger.submit({ timeLimitMs: hourMs / 2 });
+    ledger.run();
+    ledger.submit({ cpus: 2 });
+    const [, prompt] = [hourMs, 1000].map((graceMs) => ledger.submit({ timeLimitMs: 60_000, graceMs }));
+    assert.deepEqual(ledger.schedule(), [prompt]);
+  });
+
+  test("a job that names no time limit has that of its present queue, and a running task keeps its own queue's", () => {
+    const ledger = Ledger.withWorkers({ w: { cpus: 1 } });
+    ledger.queue('short', { maxTimeLimitMs: hourMs });
+    ledger.queue('long', { maxTimeLimitMs: 48 * hourMs });
+    const moved = ledger.submit({ queue: 'short', hold: true });
+    const limitIn = (queue: string, timeLimitMs?: number) => {
+      assert.equal(ledger.update(moved, { queue, ...(timeLimitMs && { timeLimitMs }) }).message, '');
+      return ledger.job(moved).timeLimitMs;
+    };
+    assert.deepEqual(
+      [limitIn('long'), limitIn('default'), limitIn('short'), limitIn('short', 5000), limitIn('long')],
+      [48 * hourMs, null, hourMs, 5000, 5000],
+    );
+
+    const array = ledger.submit({ queue: 'short', array: { range: '1-2' } });
+    const [task] = ledger.run();
+    ledger.update(array, { queue: 'default', timeLimitMs: null });
+    assert.equal(ledger.state.job(task!)!.progress.attempts[0]!.timeLimitMs, hourMs);
+  });
+
   test('an exclusive job waits for an empty worker, and shares it with nobody', () => {
     const ledger = Ledger.withWorkers({ w: { cpus: 4, gpus: 2 } });
     const small = ledger.submit();

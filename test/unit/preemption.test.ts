@@ -37,6 +37,16 @@ suite('preemption', (test) => {
     });
   }
 
+  test('does not take what is reserved for a job ahead, unless it could preempt that job too', () => {
+    for (const queue of ['safe', 'default']) {
+      const { ledger } = busy({ a: { cpus: 2 }, b: { cpus: 1 } }, [{ queue: 'safe' }, { on: ['b'] }]);
+      ledger.queue(queue, { priority: 2 });
+      ledger.submit({ queue, cpus: 2 });
+      const small = ledger.submit({ queue: 'urgent', on: ['a'] });
+      assert.deepEqual([...ledger.schedule(), ...ledger.schedule()], queue === 'safe' ? [] : [small]);
+    }
+  });
+
   test('chooses the worker where it costs least', () => {
     const { ledger, victims } = busy({ a: { cpus: 2 }, b: { cpus: 2 } }, ofCpus(2, 1, 1));
     ledger.submit({ queue: 'urgent', cpus: 2 });

@@ -22,6 +22,20 @@ suite('stopping a job', (test) => {
     assert.deepEqual(ledger.schedule(), [id]);
   });
 
+  test('a second requeue can add a hold', () => {
+    const { ledger, id, own } = running();
+    for (const hold of [undefined, true]) ledger.request({ type: 'jobRequeue', ...own, hold });
+    ledger.stopped(id);
+    assert.equal(ledger.job(id).reason, 'held');
+  });
+
+  test('tasks are counted by how they are being stopped', () => {
+    const { ledger, id } = running({ array: { range: '1-2' } });
+    const { attemptsByStop } = ledger.state.index;
+    ledger.change('jobCancel', id);
+    assert.deepEqual([attemptsByStop.wanted, attemptsByStop.cancelling], [0, 2]);
+  });
+
   test('requeueOn sends a job back for its causes alone, so a real bug fails once', () => {
     const { ledger, id } = running({ requeueOn: ['time-limit', 75] });
     const usage = { cpuMs: 1, maxRssBytes: 1 };

@@ -41,7 +41,12 @@ const controls = {
     states: live,
     suits: (job) => (job.tasks?.pending ?? Number(job.state === 'pending')) > 0,
   },
-  release: { summary: 'Let held jobs or tasks start', states: live, suits: (job) => job.reason === 'held' },
+  release: {
+    summary: 'Let held jobs or tasks start',
+    states: live,
+    // An array's reason says nothing of tasks that are held singly.
+    suits: (job) => job.reason === 'held' || (job.tasks?.pending ?? 0) > 0,
+  },
   retry: {
     summary: "Run failed or cancelled jobs or tasks again, or an array's failed tasks",
     states: ['failed'],

@@ -113,10 +113,10 @@ export function objectionToUpdate(state: State, job: JobRecord, updates: JobUpda
 
 export function applyUpdate(change: Change, job: JobRecord, given: JobUpdate | undefined): void {
   const { row, progress } = job;
-  const { updates } = updated(change.state, job, given).progress;
+  const { updates, hasQueuesLimit } = updated(change.state, job, given).progress;
   if (updates === progress.updates) return;
   const beginsAt = given?.beginAt === undefined ? progress.beginsAt : beginAfter(change.at, given.beginAt);
-  change.amend(job, { updates, beginsAt }, 'job.updated');
+  change.amend(job, { updates, hasQueuesLimit, beginsAt }, 'job.updated');
   if (given?.timeLimitMs === undefined) return;
   if (progress.array) change.addCascade('limitTasks', row.id);
   else renewTimeLimit(change, change.state.job(row.id) ?? job);

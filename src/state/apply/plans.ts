@@ -86,7 +86,7 @@ function preempt(change: Change, quotas: Quotas, preemption: Preemption): void {
     loads.every((load) =>
       fits(
         needOn(load, demand),
-        roomOnceGone(load, id, (held) => !held.isWanted || mayPreempt(state.index, demand, held)),
+        roomOnceGone(load, id, (held) => !held.isWanted || mayPreempt(state.index, demand, held.demand)),
       ),
     );
   if (!placement || !wouldFit(placement)) {
@@ -97,7 +97,8 @@ function preempt(change: Change, quotas: Quotas, preemption: Preemption): void {
   change.amend(job, { claim: { workers, resize: resizeIn(updatesOf(job)) } });
   for (const key of victims) {
     const held = loads.find((load) => load.attempts.has(key.id))?.attempts.get(key.id);
-    const victim = held?.attempt.number === key.attempt && mayPreempt(state.index, demand, held) && state.job(key.id);
+    const victim =
+      held?.attempt.number === key.attempt && mayPreempt(state.index, demand, held.demand) && state.job(key.id);
     if (victim) stopAttempt(change, victim, 'preempt', change.ending('preempted', `job ${id} needed its room`));
   }
 }

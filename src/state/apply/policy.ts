@@ -17,15 +17,19 @@ export function objectionToQueue(state: State, name: string): Refusal | undefine
     : undefined;
 }
 
-/** The job as it would be after these updates. One that names no time limit gets its queue's. */
+/** The job as it would be after these updates. One that names no time limit gets that of the queue that it is in. */
 export function updated(state: State, job: JobRecord, given?: JobUpdate): JobRecord {
   const { row, progress } = job;
   const updates = given ? { ...progress.updates, ...given } : progress.updates;
-  const queue = state.index.queues.get(sizeOf(row, updates).queue)?.row;
-  const timeLimitMs = queue?.defaultTimeLimitMs ?? queue?.maxTimeLimitMs;
-  if (timeLimitMs && row.spec.timeLimitMs === undefined && updates?.timeLimitMs === undefined && !isLive(progress))
-    return { row, progress: { ...progress, updates: { ...updates, timeLimitMs } } };
-  return given ? { row, progress: { ...progress, updates } } : job;
+  const hasQueuesLimit = given?.timeLimitMs === undefined ? progress.hasQueuesLimit : undefined;
+  const lacksLimit = row.spec.timeLimitMs === undefined && updates?.timeLimitMs === undefined;
+  if (!isLive(progress) && (lacksLimit || (hasQueuesLimit && given?.queue !== undefined))) {
+    const queue = state.index.queues.get(sizeOf(row, updates).queue)?.row;
+    const timeLimitMs = queue?.defaultTimeLimitMs ?? queue?.maxTimeLimitMs ?? undefined;
+    if (timeLimitMs || hasQueuesLimit)
+      return { row, progress: { ...progress, updates: { ...updates, timeLimitMs }, hasQueuesLimit: true } };
+  }
+  return given ? { row, progress: { ...progress, updates, hasQueuesLimit } } : job;
 }
 
 export function objectionToPolicy(state: State, job: JobRecord): Refusal | undefined {

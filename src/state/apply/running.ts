@@ -1,6 +1,7 @@
 import { type Refusal, refuse } from '../../protocol/result.js';
 import type { Signal } from '../../protocol/signals.js';
-import { isLive, type JobRecord, liveAttempt, settingsOf } from '../job.js';
+import { sizeOf } from '../demand.js';
+import { isLive, type JobRecord, liveAttempt, queueOf, settingsOf } from '../job.js';
 import type { Attempt, CascadeRow } from '../rows.js';
 import { cascadeKey, type State } from '../state.js';
 import type { Change } from './change.js';
@@ -60,7 +61,10 @@ export function requeue(hold: boolean | undefined): JobChange {
     if (row.spec.noRequeue) return refuse('conflict', `job ${progress.id} was submitted never to be requeued`);
     if (progress.array) return orderTasks(change, job, 'requeueTasks', { hold });
     if (stopAttempt(change, job, 'requeue', change.ending('requeued'), hold)) return undefined;
-    return !progress.end && liveAttempt(progress)?.stop?.state === 'requeueing' ? undefined : notRunning(job);
+    const attempt = liveAttempt(progress);
+    if (progress.end || attempt?.stop?.state !== 'requeueing') return notRunning(job);
+    if (hold) change.amend(job, withAttempt(job, { ...attempt, stop: { ...attempt.stop, hold } }));
+    return undefined;
   };
 }
 
@@ -91,9 +95,10 @@ export const numberStep: JobChange = (change, job) => {
   return `${attempt.number}.${steps}`;
 };
 
-/** Brings an attempt that is under way into line with an update of its job. */
+/** Brings an attempt that is under way into line with an update of its job, unless that is in another queue by now. */
 export function renewTimeLimit(change: Change, job: JobRecord): void {
   const attempt = liveAttempt(job.progress);
   const { timeLimitMs } = settingsOf(job);
-  if (attempt) change.amend(job, withAttempt(job, { ...attempt, timeLimitMs }), job.parent && 'job.updated');
+  if (attempt && sizeOf(job.row, attempt.resize).queue === queueOf(job))
+    change.amend(job, withAttempt(job, { ...attempt, timeLimitMs }), job.parent && 'job.updated');
 }

@@ -250,12 +250,13 @@ export class Indexes {
   private maybeRenewHeld(before: ProgressRow, after: ProgressRow): boolean {
     const [was, attempt] = [liveAttempt(before), liveAttempt(after)];
     if (!attempt || attempt.allocations || was?.number !== attempt.number) return false;
+    if (stopStateOf(before, was) !== stopStateOf(after, attempt)) return false;
     const attempts = this.workers.get(attempt.worker)?.attempts;
     const held = attempts?.get(after.id);
     const [allocation] = allocationsOf(attempt);
     if (!held || !allocation) return false;
-    const isWanted = stopStateOf(after, attempt) === 'wanted';
-    attempts?.set(after.id, { attempt, allocation, nodeRank: 0, demand: held.demand, need: held.need, isWanted });
+    const { demand, need, isWanted } = held;
+    attempts?.set(after.id, { attempt, allocation, nodeRank: 0, demand, need, isWanted });
     return true;
   }
 

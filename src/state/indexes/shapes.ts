@@ -69,14 +69,14 @@ export function shapeKeyOf(job: JobRecord): string {
   const { id, owner, spec } = job.row;
   const { priority, timeLimitMs } = settingsOf(job);
   const { cpus, memoryBytes, gpus, gpuType, queue } = sizeOf(job.row, updatesOf(job));
-  const { resources, nodes, exclusive, require, on, notOn } = spec;
+  const { resources, nodes, exclusive, graceMs, require, on, notOn } = spec;
   const names = (on?.length ?? 0) + (notOn?.length ?? 0);
-  const isPlain = (resources ?? nodes ?? exclusive ?? require ?? on ?? notOn) === undefined;
+  const isPlain = (resources ?? nodes ?? exclusive ?? graceMs ?? require ?? on ?? notOn) === undefined;
   const rest = isPlain
     ? ''
     : names > maxNamesInKey
       ? id
-      : JSON.stringify([resources, nodes, exclusive, require, on, notOn]);
+      : JSON.stringify([resources, nodes, exclusive, graceMs, require, on, notOn]);
   return `${queue} ${owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${gpuType} ${workerLevelFor(spec)} ${rest}`;
 }
 

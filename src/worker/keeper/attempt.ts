@@ -136,7 +136,7 @@ export abstract class Attempt implements StepHost {
   protected sendStop(signal: StopSignal): void {
     const { warning } = this.terms;
     if (signal === 'SIGTERM' && this.warnsInPlaceOfTerm && warning) return this.deliver(warning);
-    if (signal === 'SIGKILL') this.cgroup?.kill();
+    if (signal === 'SIGKILL') this.tolerate('kill the cgroup of', () => this.cgroup?.kill());
     signalGroups(this.processes(), signal);
   }
 

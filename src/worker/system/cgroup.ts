@@ -3,7 +3,17 @@
 //
 // The tree is flat on purpose. Before systemd 254, a service can restart only once the tree's controllers are off, which
 // the kernel refuses if a group below uses them for children of its own. The keeper sets the limits again later.
-import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from 'node:fs';
+import {
+  closeSync,
+  constants,
+  existsSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  rmdirSync,
+  writeFileSync,
+} from 'node:fs';
 import { basename, dirname, join, relative, resolve } from 'node:path';
 import { unless } from './files.js';
 import { readAttribute } from './libc.js';
@@ -17,7 +27,15 @@ const read = (folder: string, file: string): string =>
 
 /** False if the kernel has no such file, as when it is old or the controller is off. */
 function write(folder: string, file: string, value: string | number): boolean {
-  return unless(['ENOENT'], () => writeFileSync(`${folder}/${file}`, `${value}`, { flag: 'r+' }) ?? true) ?? false;
+  // Only root could also open `cgroup.kill` for reading.
+  const descriptor = unless(['ENOENT'], () => openSync(`${folder}/${file}`, constants.O_WRONLY));
+  if (descriptor === undefined) return false;
+  try {
+    writeFileSync(descriptor, `${value}`);
+    return true;
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 /** Where cgroup v2 is mounted, and this process's group as a path from there. */
