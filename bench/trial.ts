@@ -36,7 +36,7 @@ export class Trial {
   skips(peer: Peer): string | undefined {
     const obstacle = this.plan.peers ? obstacleTo(peer) : 'left out by --no-peers';
     if (obstacle !== undefined) return `${peer.name}: ${obstacle}`;
-    this.versions[peer.name] = /\d+(\.\d+)+/.exec(peer.version())?.[0] ?? 'of unknown version';
+    this.versions[peer.name] = /\d{8}|\d+(\.\d+)+/.exec(peer.version())?.[0] ?? 'of unknown version';
     return undefined;
   }
 

@@ -1,9 +1,11 @@
 import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
 import { expectSucceeded, untilIdle } from '../load/backlog.js';
 import { writeMany } from '../load/closed-loop.js';
 import { secondsTaken } from '../load/stopwatch.js';
-import { atLeast } from '../report/result.js';
+import { atLeast, type Row, type Target } from '../report/result.js';
 import { rounded } from '../report/statistics.js';
+import type { Peer } from '../systems/peer.js';
 import { slurm, SlurmCluster } from '../systems/slurm.js';
 import { XceCluster } from '../systems/xce.js';
 import type { Measure, Trial } from '../trial.js';
@@ -13,6 +15,19 @@ const cpus = 8;
 
 /** V8 has compiled all of a job's path only after some 6,000 jobs, and the rate rises by a third until then. */
 const xceWarmUpBatches = 4;
+
+const parallel: Peer = {
+  name: 'GNU parallel',
+  programs: ['parallel'],
+  version: () => execFileSync('parallel', ['--version'], { encoding: 'utf8' }),
+};
+
+interface Side {
+  readonly label: string;
+  turn(trial: Trial): Promise<number>;
+  readonly skipped: string | undefined;
+  readonly samples: number[];
+}
 
 /** From the first submit to the last end, after a warm-up. */
 async function jobsPerSecond(count: number, run: (count: number) => unknown, warmUpBatches = 1): Promise<number> {
@@ -40,30 +55,50 @@ async function slurmTurn(trial: Trial): Promise<number> {
   return await jobsPerSecond(trial.size(80, 40), (count) => cluster.runJobs(count));
 }
 
-function xargsTurn(trial: Trial): Promise<number> {
-  return jobsPerSecond(trial.size(2000, 100), (count) =>
-    execFileSync('xargs', [`-P${cpus}`, '-n1', '/bin/true'], { input: 'x\n'.repeat(count) }),
-  );
+function bareTurn(trial: Trial, command: string[], count: number): Promise<number> {
+  const [program = '', ...args] = command;
+  return jobsPerSecond(trial.size(count, 100), (some) => execFileSync(program, args, { input: 'x\n'.repeat(some) }));
 }
+
+const xargsTurn = (trial: Trial): Promise<number> => bareTurn(trial, ['xargs', `-P${cpus}`, '-n1', '/bin/true'], 2000);
+
+const parallelTurn = (trial: Trial): Promise<number> =>
+  bareTurn(trial, ['parallel', `-j${cpus}`, '--joblog', join(trial.plan.scratch, 'joblog'), '/bin/true'], 1000);
 
 export const jobs: Measure = {
   name: 'jobs',
   async run(trial) {
-    const skipped = trial.skips(slurm);
-    const ours = { label: 'xce', turn: xceTurn, samples: [] as number[] };
-    const slurms = { label: slurm.name, turn: slurmTurn, samples: [] as number[] };
-    const bare = { label: `xargs -P${cpus}`, turn: xargsTurn, samples: [] as number[] };
+    const side = (label: string, turn: typeof xceTurn, skipped?: string): Side => ({
+      label,
+      turn,
+      skipped,
+      samples: [],
+    });
+    const ours = side('xce', xceTurn);
+    const slurms = side(slurm.name, slurmTurn, trial.skips(slurm));
+    const bare = side(`xargs -P${cpus}`, xargsTurn);
+    const logging = side(parallel.name, parallelTurn, trial.skips(parallel));
     for (const round of trial.rounds()) {
-      for (const { label, turn, samples } of skipped === undefined ? [ours, slurms, bare] : [ours, bare]) {
+      for (const { label, turn, samples } of [ours, slurms, bare, logging].filter(
+        ({ skipped }) => skipped === undefined,
+      )) {
         const rate = await turn(trial);
         samples.push(rate);
         trial.progress(`round ${round}, ${label}: ${rounded(rate)}/s`);
       }
     }
-    const [title, unit, samples] = [`/bin/true jobs on ${cpus} CPUs`, '/s', ours.samples];
+    const beside = (name: string, { label, samples, skipped }: Side, target: Target): Row => ({
+      title: `/bin/true jobs on ${cpus} CPUs, beside ${name}`,
+      unit: '/s',
+      samples: ours.samples,
+      against: { label, samples },
+      skipped,
+      target,
+    });
     return [
-      { title: `${title}, beside Slurm`, unit, samples, against: slurms, skipped, target: atLeast(25) },
-      { title: `${title}, beside xargs`, unit, samples, against: bare, target: atLeast(0.25) },
+      beside('Slurm', slurms, atLeast(25)),
+      beside('xargs', bare, atLeast(0.4)),
+      beside('GNU parallel', logging, atLeast(1)),
     ];
   },
 };

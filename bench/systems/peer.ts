@@ -8,7 +8,7 @@ export interface Peer {
   /** It may look for other hosts by itself. */
   readonly needsIsolation?: true;
   readonly needsRoot?: true;
-  /** Any text whose first dotted number is the version. */
+  /** Any text whose first dotted number, or date, is the version. */
   version(): string;
 }
 

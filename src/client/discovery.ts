@@ -47,7 +47,9 @@ export function savedLoginPath(): string {
 function readLogin(): Login | undefined {
   const path = process.env.XCE_LOGIN || savedLoginPath();
   try {
-    const { version, controllers, token, ca } = JSON.parse(readFileSync(path, 'utf8')) as Record<string, unknown>;
+    // This decoder drops a byte order mark, which an editor may add.
+    const text = new TextDecoder().decode(readFileSync(path));
+    const { version, controllers, token, ca } = JSON.parse(text) as Record<string, unknown>;
     if (version !== loginVersion) throw new Error(`it is not of version ${loginVersion}`);
     if (!Array.isArray(controllers) || typeof token !== 'string') throw new Error('a field is missing');
     return { controllers: controllers.map(String), token, ca: typeof ca === 'string' ? ca : undefined };

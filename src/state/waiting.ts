@@ -68,12 +68,19 @@ export class Waits {
     const [level] = admitted.flatMap(({ capacity }) => missingLevel(demand.need, capacity) ?? []);
     const release = level === undefined ? '' : `, and a release that knows ${level}`;
     const enough = demand.nodes === 1 ? `no worker${those} has` : `fewer than ${demand.nodes} workers${those} have`;
-    return wait(
-      'unsatisfiable',
+    const lack =
       admitted.length > 0
         ? `${enough} ${describeAmounts(demand.need)}${release}`
-        : `no worker ${describeChoice(index, demand)}`,
-    );
+        : `no worker${workers.length < index.workers.size ? ' that is up' : ''} ${describeChoice(index, demand)}`;
+    const other = those ? this.queueWithWorkersFor(demand) : undefined;
+    return wait('unsatisfiable', other === undefined ? lack : `${lack}; try the queue ${other}`);
+  }
+
+  private queueWithWorkersFor(demand: Demand): string | undefined {
+    const { index } = this.state;
+    const others = index.dedicatedQueues.slice(0, maxNamed);
+    this.workersScanned += others.length * index.workers.size;
+    return others.find(({ name: queue }) => index.isSatisfiable({ ...demand, queue }))?.name;
   }
 
   private leaderWait(job: JobRecord): Wait | undefined {

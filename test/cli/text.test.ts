@@ -1,6 +1,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
-import { formatDuration, parseDuration } from '../../src/cli/input/duration.js';
+import { parseDuration } from '../../src/cli/input/duration.js';
+import { formatDuration } from '../../src/protocol/time.js';
 import { moment } from '../../src/cli/input/moment.js';
 import { formatSize, parseSize } from '../../src/cli/input/size.js';
 import { printable, quoted } from '../../src/cli/terminal/output.js';

@@ -81,6 +81,8 @@ suite("a job's context", (test) => {
     write('echo.sh', 'echo "[$*]"');
     assert.equal(await output('xce submit echo.sh -fq --name late'), '[]\n');
     assert.equal(await output('xce submit echo.sh -fq -- --name mine'), '[--name mine]\n');
+    assert.match((await bash('xce submit echo.sh --name late')).stderr, /^--name goes to xce\./);
+    assert.match((await bash('xce submit echo.sh --lr 1 --cpus=2')).stderr, /^--cpus goes to the script\./);
     assert.equal(await output('xce submit -fq - a < echo.sh'), '[a]\n');
     assert.match((await bash('xce submit python train.py')).stderr, /there is no script python\. To run a command/);
   });

@@ -30,7 +30,7 @@ clusterSuite('a shared cluster', { workerFlags: words('--gpus a100:2 --label nvm
     assert.match(await refusal(cluster, 'submit --queue short -- true'), /not open to admin/);
     const id = (await cluster.xce(words('submit -q --queue short --hold -- true'), { XCE_TOKEN })).stdout.trim();
     assert.equal((await shown(cluster, id)).timeLimitMs, 3_600_000);
-    assert.match(await refusal(cluster, `update ${id} --time-limit none`, { XCE_TOKEN }), /at most 3600 s/);
+    assert.match(await refusal(cluster, `update ${id} --time-limit none`, { XCE_TOKEN }), /at most 1h/);
     await cluster.output('cancel', id);
     assert.match(await cluster.output('show', id), /cancelled by +admin/);
     assert.match(await refusal(cluster, `retry ${id} --priority 6`, { XCE_TOKEN }), /priority of at most 5/);

@@ -1,7 +1,8 @@
 import assert from 'node:assert/strict';
 import { InvalidArgumentError } from 'commander';
 import fc from 'fast-check';
-import { formatDuration, parseDuration } from '../../src/cli/input/duration.js';
+import { parseDuration } from '../../src/cli/input/duration.js';
+import { formatDuration } from '../../src/protocol/time.js';
 import { arrayRange } from '../../src/cli/input/job-values.js';
 import { formatSize } from '../../src/cli/input/size.js';
 import { addresses, duration, endpoint, peers, size } from '../../src/cli/input/values.js';

@@ -49,6 +49,13 @@ suite('where a job runs', (test) => {
     assert.deepEqual(ledger.schedule(), ids);
   });
 
+  test('a job that only a dedicated queue could run is pointed to it', () => {
+    const ledger = lab();
+    ledger.queue('gpu', { require: ['gpu'], dedicated: true });
+    assert.match(ledger.job(ledger.submit({ gpus: 1 })).message!, /; try the queue gpu$/);
+    assert.doesNotMatch(ledger.job(ledger.submit({ gpus: 3 })).message!, /try/);
+  });
+
   test('an exclusive job needs a worker of at least its size', () => {
     const ledger = Ledger.withWorkers({ small: { cpus: 2 }, large: { cpus: 64, gpus: 8 } });
     const ids = [{ cpus: 32 }, { gpus: 4 }].map((size) => ledger.submit({ exclusive: true, ...size }));

@@ -47,6 +47,13 @@ suite('preemption', (test) => {
     }
   });
 
+  test('a queue that is deleted is no longer preempted', () => {
+    const { ledger } = busy({}, []);
+    ledger.queue('urgent', { preempts: ['default', 'safe'] });
+    ledger.request({ type: 'queueDelete', name: 'safe' });
+    assert.deepEqual(ledger.state.queues.get('urgent')!.preempts, ['default']);
+  });
+
   test('chooses the worker where it costs least', () => {
     const { ledger, victims } = busy({ a: { cpus: 2 }, b: { cpus: 2 } }, ofCpus(2, 1, 1));
     ledger.submit({ queue: 'urgent', cpus: 2 });

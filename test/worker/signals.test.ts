@@ -83,6 +83,21 @@ suite("a worker's signals", (test) => {
       assert.deepEqual([signal, wasStopped], [null, true]);
   });
 
+  test('a preempted job has the notice of its warning as its grace, and TERM if that would reach nobody', async (context) => {
+    const { join, folder } = workerBench(context);
+    const { leader } = await join({ killGraceMs: 1 });
+    const warning = { signal: 'SIGUSR1', beforeMs: 600_000 } as const;
+    leader.launch(1, { command: shell(listener('a', ['USR1', 'TERM'])), cwd: folder, warning });
+    const forRanks = { graceMs: 600_000, warning: { ...warning, to: 'ranks' } } as const;
+    leader.launch(2, { command: shell(listener('b', ['USR1', 'TERM'])), cwd: folder, ...forRanks });
+    for (const name of ['a', 'b']) await pidIn(`${folder}/${name}.pid`);
+    for (const id of ['1', '2']) leader.send({ type: 'kill', id, attempt: 1, warns: true });
+    await heard(`${folder}/a`, 'USR1\n');
+    await heard(`${folder}/b`, 'TERM\n');
+    writeFileSync(`${folder}/end`, '');
+    assert.equal((await leader.end(1)).signal, null);
+  });
+
   test('the warning and the time limit come while the worker is down, and the next one tells', async (context) => {
     const { join, folder } = workerBench(context);
     const first = await join();

@@ -1,9 +1,9 @@
 import type { Command } from 'commander';
 import type { Queue, QueueSettings } from '../../protocol/queues.js';
+import { formatDuration } from '../../protocol/time.js';
 import { type ClientFlags, readCommand, writeCommand } from '../client-command.js';
 import { withCluster } from '../context.js';
 import { UsageError } from '../failure.js';
-import { formatDuration } from '../input/duration.js';
 import { integer, lifted, names, orNone, positiveDuration, priority } from '../input/values.js';
 import { table } from '../terminal/table.js';
 

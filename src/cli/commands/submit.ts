@@ -108,7 +108,8 @@ export function register(program: Command): void {
     .option('--after-start <ids>', 'start once all of these have started or ended', jobIds)
     .option('--singleton', 'start once your earlier jobs of this name have ended')
     .action(async (operands: string[], flags: Flags) => {
-      const spec = specOf(operands, scriptArguments, flags);
+      const spec = specOf(operands, scriptArguments?.words ?? [], flags);
+      if (scriptArguments?.doubt && !flags.quiet) note(scriptArguments.doubt);
       slurmHabitsIn(spec).forEach(note);
       const waits = flags.wait || flags.follow;
       await withCluster(
@@ -122,5 +123,5 @@ export function register(program: Command): void {
         { waits },
       );
     });
-  const scriptArguments = process.argv[2] === 'submit' ? takeScriptArguments(submit, process.argv) : [];
+  const scriptArguments = process.argv[2] === 'submit' ? takeScriptArguments(submit, process.argv) : undefined;
 }

@@ -5,7 +5,7 @@ import type { Worker } from '../../protocol/workers.js';
 import { type ClientFlags, readCommand, writeCommand } from '../client-command.js';
 import { withCluster } from '../context.js';
 import { formatSize } from '../input/size.js';
-import { shownTime } from '../terminal/output.js';
+import { note, shownTime } from '../terminal/output.js';
 import { table } from '../terminal/table.js';
 import { outlasting } from '../waiting.js';
 
@@ -71,7 +71,7 @@ export function register(program: Command): void {
             QUEUE: (held) => held.queue,
             CPUS: (held) => held.cpus,
             MEMORY: (held) => (held.memoryBytes > 0 ? formatSize(held.memoryBytes) : null),
-            GPUS: (held) => held.gpuIndexes.join() || null,
+            'GPU-IDS': (held) => held.gpuIndexes.join() || null,
             'ENDS-BY': (held) => shownTime(held.endsBy),
           }),
         ]);
@@ -85,6 +85,8 @@ export function register(program: Command): void {
       withCluster(flags, async (context) => {
         const worker = await context.change((key) => context.client.drainWorker(name, { key, reason: flags.reason }));
         context.parting = `Stopped waiting; the drain goes on. To end it: xce workers resume ${name}`;
+        if (flags.wait && worker.running > 0)
+          note(`waiting for ${worker.running} to end; \`xce workers show ${name}\` lists them`);
         context.show(flags.wait ? await whenDrained(context.client, name) : worker, workerTable);
       }),
     );

@@ -1,4 +1,5 @@
-const unitsMs = { w: 604_800_000, d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
+import { unitsMs } from '../../protocol/time.js';
+
 const part =
   /(\d+(?:\.\d+)?|\.\d+) ?(ms|w(?:eeks?)?|d(?:ays?)?|h(?:ours?|rs?)?|m(?:inutes?|ins?)?|s(?:econds?|ecs?)?) ?/gy;
 /** Without days it needs all three fields, since 01:30 is 90 minutes to some and 90 seconds to others. */
@@ -31,18 +32,4 @@ export function durationAdvice(given: string): string {
   return large === undefined
     ? 'Give a duration such as 90s, 1h30m, 01:30:00 or 2-00:00:00.'
     : `It could be hours or minutes: give ${large}h${small}m or ${large}m${small}s.`;
-}
-
-/** The two largest units, which is as much as a reader wants. */
-export function formatDuration(durationMs: number): string {
-  if (durationMs < unitsMs.s) return `${Math.max(0, Math.round(durationMs))}ms`;
-  if (durationMs < unitsMs.m) return `${Math.floor(durationMs / 100) / 10}s`;
-  const [large, small] =
-    durationMs < unitsMs.h
-      ? (['m', 's'] as const)
-      : durationMs < unitsMs.d
-        ? (['h', 'm'] as const)
-        : (['d', 'h'] as const);
-  const rest = Math.floor((durationMs % unitsMs[large]) / unitsMs[small]);
-  return `${Math.floor(durationMs / unitsMs[large])}${large}${rest > 0 ? `${rest}${small}` : ''}`;
 }

@@ -15,14 +15,27 @@ function skipOptions(command: Command, words: readonly string[], from: number): 
   return at;
 }
 
+interface ScriptArguments {
+  readonly words: string[];
+  /** Says who got an option that could have been meant for the other. */
+  readonly doubt?: string;
+}
+
 /**
- * Takes the script's arguments out of a command line of `xce submit`, and returns them. They are all that follows the
- * script, unless that is only options of xce, which release 1.0.0 took there. Then they are what follows a `--`.
+ * Takes the script's arguments out of a command line of `xce submit`. They are all that follows the script, unless that
+ * is only options of xce, which release 1.0.0 took there. Then they are what follows a `--`.
  */
-export function takeScriptArguments(command: Command, argv: string[]): string[] {
+export function takeScriptArguments(command: Command, argv: string[]): ScriptArguments {
   const scriptAt = skipOptions(command, argv, 3);
-  if (/^-./.test(argv[scriptAt] ?? '--')) return [];
+  if (/^-./.test(argv[scriptAt] ?? '--')) return { words: [] };
   const optionsEnd = skipOptions(command, argv, scriptAt + 1);
-  if (optionsEnd >= argv.length) return [];
-  return argv[optionsEnd] === '--' ? argv.splice(optionsEnd).slice(1) : argv.splice(scriptAt + 1);
+  if (argv[optionsEnd] === '--') return { words: argv.splice(optionsEnd).slice(1) };
+  const [option] =
+    argv
+      .slice(scriptAt + 1)
+      .find((word) => word.startsWith('--') && lengthOfOption(command, word) > 0)
+      ?.split('=') ?? [];
+  const isForXce = optionsEnd >= argv.length;
+  const doubt = `${option} goes to ${isForXce ? 'xce' : 'the script'}. Put xce's options before the script, and -- before its own.`;
+  return { words: isForXce ? [] : argv.splice(scriptAt + 1), doubt: option && doubt };
 }

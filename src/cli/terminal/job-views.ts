@@ -1,6 +1,6 @@
 import { jobStates } from '../../protocol/job-states.js';
 import type { Job, JobUpdate } from '../../protocol/jobs.js';
-import { formatDuration } from '../input/duration.js';
+import { formatDuration } from '../../protocol/time.js';
 import { formatSize } from '../input/size.js';
 import { quoted, shownTime } from './output.js';
 import { fields, table } from './table.js';

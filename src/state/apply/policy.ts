@@ -1,5 +1,6 @@
 import type { JobUpdate } from '../../protocol/jobs.js';
 import { type Refusal, refuse } from '../../protocol/result.js';
+import { formatDuration } from '../../protocol/time.js';
 import { sizeOf } from '../demand.js';
 import { isLive, type JobRecord, queueOf, settingsOf, updatesOf } from '../job.js';
 import { noSuchQueue } from '../missing.js';
@@ -45,7 +46,7 @@ function breachOf(queue: QueueRow, job: JobRecord): string | undefined {
   const size = sizeOf(job.row, updatesOf(job));
   if (owners?.length && !owners.includes(owner)) return `is not open to ${owner}`;
   if (maxTimeLimitMs && (timeLimitMs ?? Infinity) > maxTimeLimitMs)
-    return `allows a time limit of at most ${maxTimeLimitMs / 1000} s`;
+    return `allows a time limit of at most ${formatDuration(maxTimeLimitMs)}`;
   if (priority > (maxPriority ?? Infinity)) return `allows a priority of at most ${maxPriority}`;
   if (size.gpus < (minGpus ?? 0)) return `takes only jobs that ask for GPUs: at least ${minGpus}`;
   for (const [limit, kind, things] of ownerLimits)

@@ -1,9 +1,8 @@
-import { limits } from '../../protocol/limits.js';
 import { defaultQueue, type QueueSettings } from '../../protocol/queues.js';
 import { type Refusal, refuse } from '../../protocol/result.js';
 import type { Request } from '../entries.js';
-import { noSuchPool, noSuchQueue } from '../missing.js';
-import type { PoolRow, QueueRow } from '../rows.js';
+import { noSuchQueue } from '../missing.js';
+import type { QueueRow } from '../rows.js';
 import { newQueue } from '../state.js';
 import type { Change } from './change.js';
 
@@ -56,23 +55,10 @@ export function deleteQueue(change: Change, name: string): Refusal | undefined {
     return refuse('conflict', `the queue ${name} has unfinished jobs; wait for them or cancel them first`);
   }
   change.state.queues.delete(name);
+  // A later queue of that name must not inherit them.
+  const above = [...change.state.queues.values()].filter(({ preempts }) => preempts?.includes(name));
+  for (const row of above)
+    change.state.queues.put({ ...row, preempts: row.preempts?.filter((lower) => lower !== name) });
   change.announce('queue.deleted', name);
-  return undefined;
-}
-
-/** A count below what is in use stops nothing. */
-export function setPool(change: Change, { name, count }: PoolRow): Refusal | undefined {
-  const { pools } = change.state;
-  if (!pools.has(name) && pools.size >= limits.pools)
-    return refuse('conflict', `a cluster has at most ${limits.pools} pools`);
-  pools.put({ name, count });
-  change.announce('pool.updated', name);
-  return undefined;
-}
-
-export function deletePool(change: Change, name: string): Refusal | undefined {
-  if (!change.state.pools.has(name)) return noSuchPool(name);
-  change.state.pools.delete(name);
-  change.announce('pool.deleted', name);
   return undefined;
 }

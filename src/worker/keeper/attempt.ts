@@ -1,6 +1,7 @@
 import { existsSync } from 'node:fs';
 import type { Cancel, Clock } from '../../ports/clock.js';
 import { messageOf } from '../../protocol/errors.js';
+import { limits } from '../../protocol/limits.js';
 import type { Signal, SignalTarget } from '../../protocol/signals.js';
 import type { StepSpec } from '../../protocol/steps.js';
 import type { AttemptKey, Launch } from '../../protocol/worker-messages.js';
@@ -90,8 +91,15 @@ export abstract class Attempt implements StepHost {
 
   stop(warns = false): void {
     if (this.isEnding || this.stopping.sent) return;
-    this.warnsInPlaceOfTerm = warns && this.terms.warning !== undefined;
-    this.stopping.terminate(this.graceMs);
+    const warning = warns ? this.terms.warning : undefined;
+    // A warning for ranks reaches nobody between steps.
+    this.tolerate(
+      'look into',
+      () => (this.warnsInPlaceOfTerm = !!warning && this.targets(warning.to ?? 'job').length > 0),
+    );
+    // It may need all the notice that it asked for, unless it named a grace.
+    const noticeMs = this.warnsInPlaceOfTerm && this.terms.graceMs === undefined ? (warning?.beforeMs ?? 0) : 0;
+    this.stopping.terminate(Math.max(this.graceMs, Math.min(noticeMs, limits.graceMs)));
   }
 
   /** Each number counts once. */
