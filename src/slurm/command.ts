@@ -18,12 +18,20 @@ export interface SlurmCommand<Name extends string = string> {
   readonly options: OptionTable<Name>;
   /** The exit code for a bad option; 1 by default. */
   readonly usageCode?: number;
+  /** A variable that can hold the exit code for its other errors. */
+  readonly errorCodeVariable?: string;
   /** Resolves to the exit code. */
   run(options: Options<Name>, session: Session): Promise<number>;
 }
 
 /** A failure whose words programs look for, so it is printed with nothing before it. */
 export class PlainError extends Error {}
+
+/** Scripts choose such a code to tell the command's failures from their program's. */
+export function exitCodeIn(variable: string | undefined): number | undefined {
+  const code = Number(variable && process.env[variable]);
+  return Number.isInteger(code) && code > 0 && code < 256 ? code : undefined;
+}
 
 export function hasCode(error: unknown, ...codes: XceError['code'][]): error is XceError {
   return error instanceof XceError && codes.includes(error.code);

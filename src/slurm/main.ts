@@ -4,7 +4,7 @@ import type { Command } from 'commander';
 import { refuseGarbledArguments } from '../cli/input/own-process.js';
 import { exitIfFlushed, exitWhenOutputFails, note, print } from '../cli/terminal/output.js';
 import { messageOf } from '../protocol/errors.js';
-import { PlainError, Session, versionLine, type SlurmCommand } from './command.js';
+import { exitCodeIn, PlainError, Session, versionLine, type SlurmCommand } from './command.js';
 import { install } from './install.js';
 import { BadOption, formsOf, parseOptions } from './syntax/options.js';
 
@@ -57,7 +57,7 @@ async function runCommand(command: SlurmCommand, words: readonly string[], sessi
   } catch (error) {
     if (error instanceof PlainError) note(error.message);
     else session.say(`error: ${messageOf(error)}`);
-    return error instanceof BadOption ? (command.usageCode ?? 1) : 1;
+    return error instanceof BadOption ? (command.usageCode ?? 1) : (exitCodeIn(command.errorCodeVariable) ?? 1);
   } finally {
     await session.close();
   }

@@ -166,6 +166,91 @@ srun -n9 true`,
     ]);
   });
 
+  test('an exclusive job has all the CPUs and GPUs of its workers', async (cluster) => {
+    const shell = await SlurmShell.open(cluster);
+    shell.write('show', 'echo $SLURM_CPUS_ON_NODE ${SLURM_GPUS_ON_NODE-no} $CUDA_VISIBLE_DEVICES');
+    const steps = ['--gres=gpu:1', '--exact --gres=none', '-c1'].map((words) => `srun ${words} sh show`).join('; ');
+    const id = await shell.output(
+      `sbatch --parsable -W -o out --exclusive -c2 --mem-per-cpu=200 --wrap 'echo $SLURM_TASKS_PER_NODE; sh show; ${steps}'`,
+    );
+    assert.deepEqual(linesOf(shell.path('out')), ['2', '4 2 0,1', '4 1 0', '2 no', '1 2 0,1']);
+    assert.equal(
+      await shell.output(`sacct -nPX -j ${id} -o AllocCPUS,ReqCPUS,AllocTRES`),
+      '4|2|billing=4,cpu=4,gres/gpu=2,mem=800M,node=1',
+    );
+    assert.match(await shell.output(`scontrol -o show job ${id}`), /NumCPUs=4 .*gres\/gpu=2 /);
+    assert.deepEqual(
+      await shell.lines(`salloc --exclusive sh -c 'echo $SLURM_JOB_CPUS_PER_NODE; srun -n4 echo task | wc -l'`),
+      ['4', '4'],
+    );
+  });
+
+  test('variables stand for options, and each task can read a file of its own', async (cluster) => {
+    const shell = await SlurmShell.open(cluster);
+    for (const rank of [0, 1]) shell.write(`in${rank}`, `for ${rank}\n`);
+    const script = `cat; umask; srun printenv CUDA_VISIBLE_DEVICES; srun -l -i in%t --send-libs=no cat | sort`;
+    await shell.output(`sbatch -W -o out -n2 --gpus-per-task=1 --wrap '${script}'`, {
+      SBATCH_INPUT: 'in1',
+      SBATCH_GPU_BIND: 'none',
+      SLURM_UMASK: '027',
+    });
+    assert.deepEqual(linesOf(shell.path('out')), ['for 1', '0027', '0,1', '0,1', '0: for 0', '1: for 1']);
+    const alone = await shell.lines('srun printenv SLURMD_NODENAME | sort', {
+      SLURM_NNODES: '2',
+      SLURM_NTASKS_PER_NODE: '2',
+    });
+    assert.deepEqual(alone, ['w1', 'w1', 'w2', 'w2']);
+  });
+
+  test('srun says that its job ran out of memory', async (cluster) => {
+    const shell = await SlurmShell.open(cluster);
+    const program = 'held = Buffer.alloc(2e8, 1); setInterval(() => {}, 1000)';
+    const { stderr } = await shell.run(`srun --mem=50M ${process.execPath} -e '${program}'`);
+    assert.match(stderr, /srun: error: job \d+ ran out of memory/);
+  });
+
+  test('a priority of 0 holds, and sacct finds the states that a job has been through', async (cluster) => {
+    const shell = await SlurmShell.open(cluster);
+    const id = await shell.output(`sbatch --parsable --begin=now+1hour --wrap '${gate}'`);
+    await shell.output(`scontrol update JobId=${id} Priority=0 StartTime=now`);
+    assert.match(await shell.output(`scontrol -o show job ${id}`), /Reason=JobHeldUser .*Requeue=0 /);
+    const found = (...filters: string[]) =>
+      shell.lines(filters.map((filter) => `sacct -nPX -o State -j ${id} ${filter} | wc -l`).join('\n'));
+    const past = '-S now-1hour -E now';
+    assert.deepEqual(await found(`-s PD ${past}`, `-s R ${past}`), ['1', '0']);
+    await shell.output(`scontrol update JobId=${id} Priority=5`);
+    await shell.until(`squeue -hj ${id} -o %t; sinfo -h -t alloc -o '%t %D'`, 'R\nmix 1');
+    shell.write('go', '');
+    await shell.until(`sacct -nPX -o State -j ${id}`, 'COMPLETED');
+    assert.deepEqual(await found(`-s PD ${past}`, `-s R ${past}`, `-s F ${past}`, '-s R -S now+60'), [
+      '1',
+      '1',
+      '0',
+      '0',
+    ]);
+    const step = await shell.run(`sacct -n -j ${id}.0`);
+    assert.deepEqual([step.code, step.stdout], [0, '']);
+    assert.match(step.stderr, /no row for a step/);
+    assert.equal(await shell.output(`sacct -nP -o JobID -j ${id}.batch,${id}.0`), `${id}.batch`);
+
+    const array = await shell.output('sbatch --parsable --requeue -H -a 1-3 --wrap true');
+    assert.equal(await shell.output(`squeue -hj ${array} -O Requeue:1`), '1');
+    for (const task of [`${array}_3`, Number(array) + 1])
+      assert.match((await shell.run(`scontrol update JobId=${task} Comment=x`)).stderr, /only its whole array/);
+    await shell.output(`scancel ${array}`);
+  });
+
+  test("no time limit means the queue's longest, and never its default", async (cluster) => {
+    const shell = await SlurmShell.open(cluster);
+    await cluster.output('queues', 'create', 'bounded', '--default-time-limit', '5m', '--max-time-limit', '1h');
+    await cluster.output('queues', 'create', 'open', '--default-time-limit', '5m');
+    const limits = await shell.lines(`for words in '-p bounded -t UNLIMITED' '-p open -t 0' '-t 0'; do
+      id=$(sbatch --parsable -H $words --wrap true); squeue -hj $id -o %l; scancel $id
+    done`);
+    assert.deepEqual(limits, ['1:00:00', '365-00:00:00', 'UNLIMITED']);
+    for (const name of ['bounded', 'open']) await cluster.output('queues', 'delete', name);
+  });
+
   test('a signal reaches the steps or the script, and a requeue keeps the id', async (cluster) => {
     const shell = await SlurmShell.open(cluster);
     shell.write(
@@ -211,6 +296,7 @@ while :; do sleep 0.05; done`,
     assert.match(await shell.output('scontrol show node w2'), /CPUTot=4 [^]*RealMemory=4096 [^]*State=IDLE /);
     assert.match((await shell.run('sbatch -p short -t 61 --wrap true')).stderr, /Requested time limit is invalid/);
     await cluster.output('queues', 'delete', 'short');
+    assert.equal(await shell.output('sacctmgr -nP show cluster format=controlhost,maxnodes,maxcpus'), '127.0.0.1||');
   });
 
   test('what cannot be done is refused by name, with the exit code that Slurm gives', async (cluster) => {
@@ -223,6 +309,12 @@ while :; do sleep 0.05; done`,
       ['sbatch -d afterok:99999999 --wrap true', 1, /Job dependency problem/],
       ['echo true | sbatch', 1, /does not look like a batch script/],
       ['sbatch --test-only -p none --wrap true', 1, /Invalid partition name specified/],
+      ['sbatch --test-only --gres=gpu:99 --wrap true', 1, /Requested node configuration is not available/],
+      ['sbatch --test-only --gres=gpu:v100:1 --wrap true', 1, /Requested node configuration is not available/],
+      ['SBATCH_RESERVATION=a sbatch --wrap true', 255, /SBATCH_RESERVATION stands for --reservation/],
+      ['SLURM_TASK_PROLOG=a srun true', 255, /SLURM_TASK_PROLOG stands for --task-prolog/],
+      ['SLURM_CLUSTERS=other scancel 1', 1, /No cluster 'other'/],
+      ['SLURM_EXIT_ERROR=9 srun -i missing true', 9, /Could not open stdin file missing/],
       ['srun --mpi=pmi2 true', 255, /mpirun/],
       ['squeue -j 99999999', 1, /Invalid job id specified/],
       ['sacct -o Bad', 1, /Invalid field requested/],

@@ -3,14 +3,16 @@ import fc from 'fast-check';
 import { expandText, hasUnknownField } from '../../src/protocol/job-context.js';
 import { columnsByLetter, ledgerLines, tableLines, type Field } from '../../src/slurm/report/columns.js';
 import { jobOptions } from '../../src/slurm/submit/job-options.js';
+import { demandOf, firstShares, layOut } from '../../src/slurm/submit/placement.js';
 import { chooseShape } from '../../src/slurm/submit/shape.js';
 import { parseConstraint } from '../../src/slurm/submit/spec.js';
-import { filePattern } from '../../src/slurm/submit/variables.js';
+import { filePattern, requestVariables } from '../../src/slurm/submit/variables.js';
 import { formatMemory, parseCounted, parseMemory } from '../../src/slurm/syntax/amounts.js';
 import { directivesOf, splitWords } from '../../src/slurm/syntax/directives.js';
 import * as lists from '../../src/slurm/syntax/lists.js';
 import { BadOption, parseOptions } from '../../src/slurm/syntax/options.js';
 import * as times from '../../src/slurm/syntax/times.js';
+import type { Job } from '../../src/protocol/jobs.js';
 import type { Worker } from '../../src/protocol/workers.js';
 import { holds } from '../support/properties.js';
 import { suite } from '../support/suite.js';
@@ -207,5 +209,70 @@ suite("Slurm's syntax", (test) => {
       assert.equal(shape.nodes, fewest <= count ? fewest : 1);
       assert.ok(Math.floor(shape.cpus / perTask) * shape.nodes >= tasks);
     }
+  });
+});
+
+const optionsOf = (line: string) => parseOptions(jobOptions, line.split(' ').filter(Boolean));
+
+suite("Slurm's sizes", (test) => {
+  const workerOf = (cpus: number, mebibytes: number, gpus: number) =>
+    ({ cpus, gpus, gpuTypes: Array(gpus).fill('a100'), memoryBytes: mebibytes * 2 ** 20 }) as Worker;
+  const workers = [workerOf(16, 16_000, 4), workerOf(8, 4000, 4), workerOf(2, 4000, 0)];
+  const shapeOf = (line: string, warn: (text: string) => void = assert.fail) =>
+    chooseShape(optionsOf(line), async () => workers, warn);
+
+  test('an exclusive job counts all of the smallest worker that is large enough', async () => {
+    const cases = [
+      ['--mem-per-cpu=100', 200, '2', undefined],
+      ['-c4 --mem-per-cpu=100', 800, '2', '4'],
+      ['-c4 --mem-per-cpu=900', 4000, '2', '4'],
+      ['-c4 --mem-per-cpu=1500', 16_000, '4', '4'],
+      ['-N2 -G2 --mem-per-gpu=100', 400, '8(x2)', '4'],
+      ['-n3 --mem=50', 50, '3', '4'],
+    ] as const;
+    for (const [line, ...expected] of cases) {
+      const shape = await shapeOf(`--exclusive ${line}`);
+      const { SLURM_TASKS_PER_NODE, SLURM_GPUS_ON_NODE } = requestVariables(optionsOf(line), shape, 'kim');
+      assert.deepEqual([shape.memoryBytes! / 2 ** 20, SLURM_TASKS_PER_NODE, SLURM_GPUS_ON_NODE], expected, line);
+    }
+  });
+
+  test('GPUs follow from tasks, have one type, and are not rounded up in silence', async () => {
+    assert.equal((await shapeOf('-n5 --ntasks-per-gpu=2')).gpus, 3);
+    assert.equal((await shapeOf('-G2 --ntasks-per-gpu=2')).tasks, 4);
+    for (const line of ['--gres=gpu:a100:1,gpu:v100:1', '--gres=gpu:a100:1 -G v100:1'])
+      await assert.rejects(shapeOf(line), /several types .* a100, v100/);
+    const warnings: string[] = [];
+    await shapeOf('--gpus=5', (text) => warnings.push(text));
+    assert.deepEqual(warnings, ['each of the 2 nodes gets 3 GPUs, so the job holds 6 and not 5']);
+  });
+
+  /** Each task's worker and GPUs, in a job of four tasks on `a` and `b`. */
+  function tasksOf(line: string, env: NodeJS.ProcessEnv) {
+    const job = { workers: ['a', 'b'], nodes: 2, ranksPerNode: 2, labels: {} } as Job;
+    const demand = demandOf(optionsOf(line), job, env, () => ({ cpus: 8, gpus: 4 }));
+    return layOut(firstShares(demand), demand).map(({ worker, gpus }) => worker + gpus.join(''));
+  }
+
+  test("a task sees the GPUs that it is bound to, and a step takes its defaults from the job's variables", () => {
+    const cases = [
+      ['', { SLURM_GPUS_PER_TASK: '1' }, 'a0 a1 b0 b1'],
+      ['--gpu-bind=none', { SLURM_GPUS_PER_TASK: '1' }, 'a01 a01 b01 b01'],
+      ['-N1 -n4', { SLURM_NTASKS_PER_GPU: '2' }, 'a0 a0 a1 a1'],
+      ['-N1 -n4 --gpu-bind=none', { SLURM_NTASKS_PER_GPU: '2' }, 'a01 a01 a01 a01'],
+      ['-N1 --gres=gpu:2 --ntasks-per-gpu=2', {}, 'a0 a0 a1 a1'],
+      ['-N1 -n5 --gres=gpu:2 --gpu-bind=verbose,single:2', {}, 'a0 a0 a1 a1 a0'],
+      ['-N1 --gpu-bind=per_task:2', {}, 'a01 a23'],
+      ['-N1 -n4 --gpu-bind=map_gpu:3*2,1', {}, 'a3 a3 a1 a3'],
+      ['-N1 --gpu-bind=mask_gpu:0x3,c', {}, 'a01 a23'],
+      ['-G0', { SLURM_NNODES: '1', SLURM_JOB_NUM_NODES: '2' }, 'a a'],
+      ['-G0 -n3', { SLURM_NNODES: '2', SLURM_JOB_NUM_NODES: '1' }, 'a a a'],
+      ['-G0 -N2', { SLURM_NNODES: '1' }, 'a a b b'],
+      ['-G0', { SLURM_NTASKS: '4', SLURM_NTASKS_PER_NODE: '1' }, 'a b'],
+      ['-G0', { SLURM_NTASKS_PER_NODE: '3' }, 'a a a b b b'],
+      ['-G0 -n2', { SLURM_NTASKS_PER_NODE: '2' }, 'a b'],
+    ] as const;
+    for (const [line, env, expected] of cases) assert.equal(tasksOf(line, env).join(' '), expected, line);
+    assert.throws(() => tasksOf('--gpu-bind=single:0', {}), /Invalid --gpu-bind/);
   });
 });

@@ -134,6 +134,14 @@ echo 'from a file' >input
 code sbatch -W -i input wide.sh
 cat wide.out
 
+section 'a whole node'
+whole=$(submit -W --exclusive -c2 -o whole --wrap 'echo $SLURM_TASKS_PER_NODE
+  for options in -n1 "-n1 -c3"; do srun $options printenv SLURM_CPUS_ON_NODE; done')
+cat whole
+salloc --exclusive --mem=100 -w w1 sh -c 'echo $SLURM_JOB_CPUS_PER_NODE $SLURM_TASKS_PER_NODE; srun -n4 echo task'
+settled "$whole" COMPLETED 2
+sacct -nPX -j "$whole" -s R -S now-1hour -E now -o AllocCPUS,ReqCPUS,State
+
 section 'the nodes of a job'
 cat nodes
 section 'a step on fewer nodes'

@@ -154,14 +154,13 @@ function fieldsIn(unit: string | undefined): LedgerField<Entry>[] {
     ['Priority', 10, ofJob(priorityOf)],
     ['QOS', 10, ofJob(view.qosOf)],
     ['Reason', 22, ofJob((job) => (job.startedAt && !view.isWaiting(job) ? 'None' : view.reasonOf(job)))],
-    ['ReqCPUS', 8, cpus],
+    ['ReqCPUS', 8, ofBoth((job) => view.cpusOf(view.asRequested(job)))],
     ['ReqMem', 10, ofJob((job) => formatMemory(view.mebibytesOf(job) * job.nodes, 'M', unit))],
     ['ReqNodes', 8, ofBoth((job) => job.nodes)],
-    ['ReqTRES', 10, ofJob(tres)],
+    ['ReqTRES', 10, ofJob((job) => tres(view.asRequested(job)))],
     ['Reserved', 10, ofJob((job) => longDuration(waitedMs(job))), 'Planned'],
     ['Start', 19, ofBoth((job) => view.momentOr(job.finishedAt ? 'None' : 'Unknown', view.startOf(job)))],
     ['State', 10, ({ state }) => state],
-
     ['Submit', 19, ofBoth((job) => formatMoment(job.submittedAt))],
     ['Suspended', 10, () => longDuration(0)],
     ['Timelimit', 10, ofJob(({ timeLimitMs }) => (timeLimitMs ? longDuration(timeLimitMs) : 'UNLIMITED'))],
@@ -211,9 +210,33 @@ function cutTo(job: FullJob, from: number, to: number): FullJob {
   return { ...job, startedAt: cut(job.startedAt), finishedAt: cut(end) };
 }
 
+type Period = readonly [from: number, to: number];
+
+/** Whether the run was in that state at some time of the period. An end counts at its own moment. */
+function wasIn(wanted: SlurmState, { job, state }: Entry, [from, to]: Period): boolean {
+  const timeOf = (time: string | null): number => (time === null ? Infinity : Date.parse(time));
+  const [start, end] = [timeOf(view.startOf(job)), timeOf(job.finishedAt)];
+  const overlaps = (first: number, last: number): boolean => first < Infinity && first < to + secondMs && last >= from;
+  if (wanted === 'PENDING') return overlaps(Date.parse(job.submittedAt), Math.min(start, end));
+  if (wanted === 'RUNNING') return overlaps(start, end);
+  return state === wanted && overlaps(end, end);
+}
+
+const isPassing = (state: SlurmState): boolean => state === 'PENDING' || state === 'RUNNING';
+
+/** The ids of `--jobs`, by the step that follows them. */
+function namedIds(options: Given): Record<'none' | 'batch' | 'other', string[]> {
+  const items = options.given.flatMap(([name, text]) => (name === 'jobs' ? text.split(/,(?![^[]*\])/) : []));
+  const named = (form: RegExp): string[] =>
+    parseJobIds(items.filter((item) => form.test(item)).map((item) => item.replace(/\.\w+$/, '')));
+  return { none: named(/^[^.]+$/), batch: named(/\.batch$/), other: named(/\.(?!batch$)/) };
+}
+
 async function entriesOf(options: Given, session: Session): Promise<Entry[]> {
-  const idTexts = options.given.filter(([name]) => name === 'jobs').map(([, text]) => text);
-  const ids = parseJobIds(idTexts.map((text) => text.replace(/\.\w+/g, '')));
+  const named = namedIds(options);
+  const ids = [...new Set([...named.none, ...named.batch])];
+  if (named.other.length > 0) session.warn(`xce keeps no row for a step: ${named.other[0]}.batch has its job's usage`);
+  if (named.other.length > 0 && ids.length === 0) return [];
   const moment = (name: 'starttime' | 'endtime'): number | undefined =>
     options.read(name, (text) => parseMoment(text, 'past'));
   const from = moment('starttime') ?? (ids.length > 0 ? 0 : new Date().setHours(0, 0, 0, 0));
@@ -244,23 +267,32 @@ async function entriesOf(options: Given, session: Session): Promise<Entry[]> {
     among(options.list('qos'), view.qosOf),
     among(options.list('constraints'), (job) => job.require),
     among(options.list('wckeys'), (job) => job.labels.wckey ?? ''),
-    (job) => within(cpus, view.cpusOf(job)) && within(nodes, job.nodes),
+    (job) => within(nodes, job.nodes),
     (job) => !shortest || within([shortest, longest ?? shortest], job.timeLimitMs ?? Infinity),
   ];
-  const unfolding = { states: wanted ? view.statesBehind(wanted) : jobStates, isCompact: !options.has('array') };
+  // As in Slurm, a start with no end asks who waited or ran at that moment.
+  const passing: Period = [from, options.has('starttime') && !options.has('endtime') ? from : to];
+  const looksBack = ids.length > 0 || options.lastOf('starttime', 'endtime') !== undefined;
+  const matches = (run: Entry, state: SlurmState): boolean =>
+    looksBack ? wasIn(state, run, isPassing(state) ? passing : [from, to]) : run.state === state;
+  const isAnyState = !wanted || (looksBack && wanted.some(isPassing));
+  const unfolding = { states: isAnyState ? jobStates : view.statesBehind(wanted), isCompact: !options.has('array') };
   const chosen = jobs
     .filter((job) => filters.every((passes) => passes(job)))
     .sort((a, b) => parseInt(a.id) - parseInt(b.id));
   const runs = (await unfold(session, chosen, unfolding))
-    .filter(isInPeriod)
+    .filter((job) => isInPeriod(job) && within(cpus, view.cpusOf(job)))
     .filter(among(options.list('accounts'), view.accountOf))
     .filter(among(options.list('reason'), view.reasonOf))
     .filter(among(options.read('nodelist', expandHosts), view.hostsOf))
-    .flatMap((job) => runsOf(options.has('truncate') ? cutTo(job, from, to) : job, options.has('duplicates')))
-    .filter(({ state }) => wanted?.includes(state) ?? true);
+    .flatMap((job) => runsOf(job, options.has('duplicates')))
+    .filter((run) => wanted?.some((state) => matches(run, state)) ?? true)
+    .map((run) => (options.has('truncate') ? { ...run, job: cutTo(run.job, from, to) } : run));
   if (options.has('allocations')) return runs;
-  const isScriptAlone = idTexts.length > 0 && idTexts.every((text) => text.endsWith('.batch'));
-  return runs.flatMap(withScript).filter(({ isBatch }) => isBatch || !isScriptAlone);
+  const whole = new Set(named.none);
+  const isWhole = (job: FullJob): boolean =>
+    named.batch.length === 0 || [job.id, String(job.number), view.arrayPartsOf(job)[0]].some((id) => whole.has(id));
+  return runs.flatMap(withScript).filter(({ job, isBatch }) => isBatch || isWhole(job));
 }
 
 async function printScripts(options: Given, session: Session): Promise<void> {

@@ -17,17 +17,25 @@ const searchedJobs = 1000;
 interface Association {
   readonly user: string;
   readonly account: string;
+  /** The leader's `HOST:PORT`. */
+  readonly address: string;
 }
 
 /** xce sets no limit by account, so these are empty. */
 const unlimited = `Partition Priority MaxJobs MaxSubmit MaxWall MaxTRES GrpJobs GrpTRES GrpSubmit GrpWall Flags Admin Descr Org
   GrpTRESMins GrpTRESRunMins MaxJobsPU MaxSubmitPU MaxTRESMins MaxTRESPerJob MaxTRESPerNode MaxTRESPerUser MaxTRESPU MinTRES
   MaxJobsPerUser MaxSubmitJobs MaxSubmitJobsPerUser MaxWallDurationPerJob AdminLevel Description Organization ParentName
-  Preempt PreemptMode UsageFactor`;
+  Preempt PreemptMode UsageFactor MaxNodes MaxCPUs MaxCPUMins MaxCPUsPerJob MaxCPUsPerUser MaxCPUsPU MaxNodesPerJob
+  MaxNodesPerUser MaxNodesPU MaxJobsAccrue MaxJobsPA MaxJobsPerAccount MaxSubmitPA MaxSubmitJobsPerAccount MaxTRESPA
+  MaxTRESPerAccount MaxTRESMinsPerJob MinCPUs MinTRESPerJob MinPrioThreshold GrpCPUs GrpCPUMins GrpCPURunMins GrpJobsAccrue
+  GrpMemory GrpNodes GrpSubmitJobs GraceTime LimitFactor UsageThreshold PreemptExemptTime Classification Coordinators
+  DefaultWCKey Features Federation ID LFT RGT ParentID QosRaw RPC TRES NodeCount NodeNames`;
 
 const fields: readonly LedgerField<Association>[] = [
   ['Account', 10, ({ account }) => account],
   ['Cluster', 10, () => clusterName],
+  ['ControlHost', 15, ({ address }) => address.replace(/:\d+$/, '')],
+  ['ControlPort', 12, ({ address }) => /\d+$/.exec(address)?.[0] ?? ''],
   ['Def Acct', 10, ({ user }) => user, 'DefaultAccount'],
   ['Def QOS', 9, () => defaultQos, 'DefaultQOS'],
   ['Name', 10, () => defaultQos],
@@ -68,10 +76,16 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
       return items.length > 0 ? items.join().split(',').filter(Boolean) : undefined;
     }
     const columns = ledgerColumns(fields, listOf('format') ?? formats[entity]?.split(',') ?? []);
+    const { leader, members } = await (await session.client()).status();
+    const address = members.find(({ id }) => id === leader)?.address ?? '';
     const rows = new Map<string, Association>();
     for (const user of listOf('users') ?? [(await session.caller()).name])
       for (const account of listOf('accounts') ?? (await accountsOf(user, session)))
-        rows.set(JSON.stringify(columns.map(([, , value]) => value({ user, account }))), { user, account });
+        rows.set(JSON.stringify(columns.map(([, , value]) => value({ user, account, address }))), {
+          user,
+          account,
+          address,
+        });
     const parsable = options.lastOf('parsable', 'parsable2');
     const style = {
       hasHeader: !options.has('noheader'),

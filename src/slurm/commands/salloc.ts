@@ -4,7 +4,7 @@ import { codeOfSignal } from '../../cli/waiting.js';
 import { parseSignal } from '../../protocol/signals.js';
 import type { Session, SlurmCommand } from '../command.js';
 import { withAllocation, type Allocation } from '../submit/allocation.js';
-import { jobOptions, jobVariables } from '../submit/job-options.js';
+import { jobOptions, jobVariables, refusedJobVariables } from '../submit/job-options.js';
 import { sendOnce } from '../submit/sending.js';
 import { requestOf } from '../submit/spec.js';
 import { withoutJob } from '../submit/variables.js';
@@ -16,6 +16,7 @@ const table = {
   hints: { ...jobOptions.hints, bell: '', 'no-bell': '' },
   refused: { ...jobOptions.refused, x11: ['?', 'forward the display with ssh'] },
   variables: { ...jobVariables('SALLOC'), SALLOC_IMMEDIATE: 'immediate', SALLOC_KILL_CMD: 'kill-command' },
+  refusedVariables: refusedJobVariables('SALLOC'),
 } as const;
 
 type Given = Options<keyof typeof table.honoured>;
@@ -77,6 +78,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: '[COMMAND [ARG...]]',
   options: table,
   usageCode: 255,
+  errorCodeVariable: 'SLURM_EXIT_ERROR',
   run(given, session) {
     const options = given.over(optionsInVariables(table));
     if (options.has('no-shell')) return allocateAndLeave(options, session);

@@ -6,11 +6,11 @@ import { print } from '../../cli/terminal/output.js';
 import { XceError, type Client, type Job, type JobSpec } from '../../client/index.js';
 import { TaskIndexes } from '../../protocol/array-range.js';
 import { clusterName, type Session, type SlurmCommand } from '../command.js';
-import { defaultPartition, labelNames } from '../labels.js';
-import { jobOptions, jobVariables } from '../submit/job-options.js';
+import { labelNames } from '../labels.js';
+import { jobOptions, jobVariables, refusedJobVariables } from '../submit/job-options.js';
 import { explainRefusal, InDoubt, sendOnce } from '../submit/sending.js';
-import { memoryOptions } from '../submit/shape.js';
-import { contextOf, requestOf } from '../submit/spec.js';
+import { memoryOptions, type Shape } from '../submit/shape.js';
+import { contextOf, requestOf, requireRunnable } from '../submit/spec.js';
 import {
   allocationPatterns,
   defined,
@@ -58,12 +58,14 @@ const table = {
     SBATCH_ERROR: 'error',
     SBATCH_EXPORT: 'export',
     SBATCH_IGNORE_PBS: 'ignore-pbs',
+    SBATCH_INPUT: 'input',
     SBATCH_NO_REQUEUE: 'no-requeue',
     SBATCH_OPEN_MODE: 'open-mode',
     SBATCH_OUTPUT: 'output',
     SBATCH_REQUEUE: 'requeue',
     SBATCH_WAIT: 'wait',
   },
+  refusedVariables: { ...refusedJobVariables('SBATCH'), SBATCH_BATCH: 'batch' },
 } as const;
 
 type Given = Options<keyof typeof table.honoured>;
@@ -131,7 +133,7 @@ function withInput(script: string): string {
 
 const firstRank = { SLURM_PROCID: '0', SLURM_LOCALID: '0', SLURM_NODEID: '0', SLURM_GTIDS: '0' };
 
-async function specOf(options: Given, script: Script, session: Session): Promise<JobSpec> {
+async function specOf(options: Given, script: Script, session: Session): Promise<[JobSpec, Shape]> {
   const input = options.read('input', (path) => (['/dev/null', 'none'].includes(path) ? '' : path));
   const { array, env } = options.read('array', arrayOf) ?? {};
   const truncate = options.read('open-mode', isTruncating) ?? true;
@@ -140,7 +142,7 @@ async function specOf(options: Given, script: Script, session: Session): Promise
   const [output, error] = [options.get('output') || (array ? 'slurm-%A_%a.out' : 'slurm-%j.out'), options.get('error')];
   const file = (text: string): string => filePattern(text, { user, isArray: array !== undefined });
   const requeue = options.lastOf('requeue', 'no-requeue');
-  return {
+  const job: JobSpec = {
     ...spec,
     name: spec.name ?? script.name,
     script: input ? withInput(script.text) : script.text,
@@ -165,10 +167,11 @@ async function specOf(options: Given, script: Script, session: Session): Promise
       ...workerPatterns,
       SLURM_RESTART_COUNT: '{restarts}',
       ...(input && { [inputVariable]: file(input) }),
-      ...(shape.gpus > 0 && { SLURM_JOB_GPUS: '{gpus}' }),
+      ...((shape.gpus > 0 || spec.exclusive) && { SLURM_JOB_GPUS: '{gpus}' }),
       ...(array && { SLURM_ARRAY_JOB_ID: '{job}', SLURM_ARRAY_TASK_ID: '{task}' }),
     },
   };
+  return [job, shape];
 }
 
 /** The job's code, 1 for any other bad end, and the highest of an array's. */
@@ -187,11 +190,10 @@ async function exitCodeAfter(client: Client, id: string): Promise<number> {
 async function submit(options: Given, script: Script, session: Session): Promise<string | undefined> {
   const key = options.get('key') ?? randomUUID();
   try {
-    const [spec, client] = [await specOf(options, script, session), await session.client()];
+    const [[spec, shape], client] = [await specOf(options, script, session), await session.client()];
     if (options.has('test-only')) {
-      const { nodes = 1, cpus = 1, queue = defaultPartition } = spec;
-      if (!(await client.listQueues()).queues.some(({ name }) => name === queue))
-        throw new Error(`Invalid partition name specified: ${queue}`);
+      await requireRunnable(spec, shape, session);
+      const [{ nodes }, { cpus }] = [shape, shape.whole ?? shape];
       return void session.say(`Job would use ${nodes * cpus} processors on ${nodes} nodes; nothing was submitted`);
     }
     const { id, notice } = await sendOnce(session, () => client.submit(spec, { key }));
@@ -209,6 +211,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: '[SCRIPT [ARG...]]',
   options: table,
   usageCode: 255,
+  errorCodeVariable: 'SLURM_EXIT_ERROR',
   async run(given, session) {
     const script = scriptOf(given);
     const options = allOptions(given, script.text, session);

@@ -44,7 +44,9 @@ const table = {
     SCANCEL_USER: 'user',
     SCANCEL_VERBOSE: 'verbose',
     SCANCEL_WCKEY: 'wckey',
+    SLURM_CLUSTERS: 'clusters',
   },
+  refusedVariables: { SCANCEL_INTERACTIVE: 'interactive' },
 } as const;
 
 type Given = Options<keyof typeof table.honoured>;

@@ -21,8 +21,9 @@ import {
 import { getJobs, listFields, parseJobIds, unfold } from '../report/job-rows.js';
 import { allFields, type FullJob } from '../report/job-view.js';
 import { jobRecord, licenseRecord, nodeRecord, partitionRecord } from '../report/records.js';
-import { nameAmong, updateJob, updateNode, updatePartition, type Pair } from '../submit/updates.js';
+import { hold, nameAmong, updateJob, updateNode, updatePartition, type Pair } from '../submit/updates.js';
 import { compressHosts, expandHosts, sortHosts } from '../syntax/lists.js';
+import { optionsInVariables } from '../syntax/options.js';
 import { formatMoment, secondMs } from '../syntax/times.js';
 
 const table = {
@@ -39,6 +40,7 @@ const table = {
     verbose: 'v',
   },
   refused: { json: noJson, uid: ['u=', "a command acts as its token's owner"], yaml: noJson },
+  variables: { SLURM_CLUSTERS: 'clusters' },
 } as const;
 
 /** Gives records, each of some lines. */
@@ -181,24 +183,16 @@ function onJobs(act: (client: Client, id: string) => Promise<unknown>): Verb {
   };
 }
 
-/** Scripts hold all that squeue lists, so a job that runs is no error. */
-async function hold(client: Client, id: string): Promise<void> {
-  await client.hold(id).catch(async (error: unknown) => {
-    if (!hasCode(error, 'conflict') || hasEnded((await client.getJob(id)).state)) throw error;
-    note(`scontrol: warning: ${error.message}`);
-  });
-}
-
 async function release(client: Client, id: string): Promise<void> {
   const [job, [array]] = [await client.release(id), id.split('_')];
   if (job.reason === 'held' && id !== array)
     throw new Error(`job ${id} is held with its whole array: release ${array}`);
 }
 
-async function requeue(client: Client, id: string, hold: boolean): Promise<unknown> {
+async function requeue(client: Client, id: string, isHeld: boolean): Promise<unknown> {
   const { state } = await client.getJob(id);
-  if (state !== 'failed' && state !== 'cancelled') return client.requeue(id, { hold: hold || undefined });
-  if (hold) throw new Error(`job ${id} has ended, so it can be requeued only without a hold`);
+  if (state !== 'failed' && state !== 'cancelled') return client.requeue(id, { hold: isHeld || undefined });
+  if (isHeld) throw new Error(`job ${id} has ended, so it can be requeued only without a hold`);
   return client.retry(id);
 }
 
@@ -251,7 +245,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: `show|${Object.keys(verbs).join('|')} ...`,
   options: table,
   run(options, session) {
-    requireOwnCluster(options.list('clusters'));
+    requireOwnCluster(options.over(optionsInVariables(table)).list('clusters'));
     const [typed = '', ...words] = options.operands;
     const name = nameAmong(['show', ...Object.keys(verbs)], typed) ?? '';
     if (name === 'show') return show(words, session, options.has('oneliner'));

@@ -37,7 +37,7 @@ const table = {
   },
   hints: { all: 'a', federation: '', hide: '', local: '', noconvert: '', verbose: 'v' },
   refused: { json: noJson, yaml: noJson },
-  variables: { SINFO_FORMAT: 'format', SINFO_PARTITION: 'partition', SINFO_SORT: 'sort' },
+  variables: { SINFO_FORMAT: 'format', SINFO_PARTITION: 'partition', SINFO_SORT: 'sort', SLURM_CLUSTERS: 'clusters' },
 } as const;
 
 type Given = Options<keyof typeof table.honoured>;
@@ -196,7 +196,8 @@ function hasState(word: string): (worker: Worker) => boolean {
   if (name === 'no_respond') return (worker) => !view.isResponding(worker);
   const [state] = Object.entries(view.nodeStates).find((names) => names.includes(name)) ?? [];
   if (!state && !otherStates.test(name)) throw new Error(`Invalid node state specified: ${word}`);
-  return (worker) => view.nodeStateOf(worker) === state;
+  const states = state === 'allocated' ? [state, 'mixed'] : [state];
+  return (worker) => states.includes(view.nodeStateOf(worker));
 }
 
 function chosenWorkers(options: Given, workers: readonly Worker[]): Worker[] {

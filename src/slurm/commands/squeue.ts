@@ -65,6 +65,7 @@ const table = {
   refused: { json: noJson, reservation: ['R=', 'there are no reservations'], yaml: noJson },
   aliases: { accounts: 'account', nodes: 'nodelist', partitions: 'partition', users: 'user' },
   variables: {
+    SLURM_CLUSTERS: 'clusters',
     SQUEUE_ACCOUNT: 'account',
     SQUEUE_ARRAY: 'array',
     SQUEUE_FORMAT: 'format',

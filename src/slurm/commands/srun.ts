@@ -6,14 +6,32 @@ import { print } from '../../cli/terminal/output.js';
 import type { Job, RankExit } from '../../client/index.js';
 import { hasCode, type Session, type SlurmCommand } from '../command.js';
 import { withAllocation } from '../submit/allocation.js';
-import { jobOptions, jobVariables } from '../submit/job-options.js';
+import { holdingsOf } from '../submit/holdings.js';
+import { jobOptions, jobVariables, refusedJobVariables } from '../submit/job-options.js';
 import { claimShares, demandOf, firstShares, layOut, type Demand, type Share } from '../submit/placement.js';
 import { contextOf } from '../submit/spec.js';
-import { inputOf, isWrittenByWorkers, openShared, patternsOf } from '../submit/step-files.js';
-import { defined, exported, isTruncating, withoutJob, workerPatterns, type Variables } from '../submit/variables.js';
+import {
+  inputOf,
+  inputVariable,
+  isInputPattern,
+  isWrittenByWorkers,
+  openShared,
+  patternsOf,
+  readingOwnInput,
+} from '../submit/step-files.js';
+import {
+  defined,
+  exported,
+  filePattern,
+  isTruncating,
+  withoutJob,
+  workerPatterns,
+  type Variables,
+} from '../submit/variables.js';
+import { unbound } from '../syntax/gpu-bind.js';
 import { compressCounts, compressHosts, compressIndexes } from '../syntax/lists.js';
 import { commandOfPrograms } from '../syntax/multi-prog.js';
-import { BadOption, optionsInVariables, type Options } from '../syntax/options.js';
+import { BadOption, optionsInVariables, type Options, type OptionTable } from '../syntax/options.js';
 import { parseTimeLimit, secondMs } from '../syntax/times.js';
 
 const inScript = 'run it in a script that the tasks start with';
@@ -45,6 +63,7 @@ const table = {
   hints: {
     ...jobOptions.hints,
     'accel-bind': '=',
+    'bcast-exclude': '=',
     compress: '?',
     'cpu-bind': '=',
     cpu_bind: '=',
@@ -53,6 +72,7 @@ const table = {
     'msg-timeout': '=',
     'quit-on-interrupt': '',
     'resv-ports': '?',
+    'send-libs': '?',
     'slurmd-debug': '=',
     threads: 'T=',
     whole: '',
@@ -62,7 +82,6 @@ const table = {
     bcast: ['?', 'keep the program on a shared file system'],
     epilog: ['=', 'run it after srun'],
     'het-group': ['=', 'submit each part as a job'],
-
     'no-allocate': ['Z', 'every process belongs to a job'],
     prolog: ['=', 'run it before srun'],
     'task-epilog': ['=', inScript],
@@ -72,21 +91,48 @@ const table = {
   },
   variables: {
     SLURM_DISTRIBUTION: 'distribution',
+    SLURM_EXACT: 'exact',
     SLURM_EXPORT_ENV: 'export',
+    SLURM_GPU_BIND: 'gpu-bind',
+    SLURM_GRES: 'gres',
     SLURM_IMMEDIATE: 'immediate',
     SLURM_KILL_BAD_EXIT: 'kill-on-bad-exit',
     SLURM_LABELIO: 'label',
     SLURM_MPI_TYPE: 'mpi',
     SLURM_OPEN_MODE: 'open-mode',
     SLURM_OVERLAP: 'overlap',
+    SLURM_REMOTE_CWD: 'chdir',
     SLURM_STDERRMODE: 'error',
     SLURM_STDINMODE: 'input',
     SLURM_STDOUTMODE: 'output',
+    SLURM_TIMELIMIT: 'time',
     SLURM_UNBUFFEREDIO: 'unbuffered',
     SLURM_WAIT: 'wait',
+    SLURM_WORKING_DIR: 'chdir',
     SRUN_CPUS_PER_TASK: 'cpus-per-task',
     SRUN_EXPORT_ENV: 'export',
   },
+  refusedVariables: {
+    ...refusedJobVariables('SLURM'),
+    SLURM_BCAST: 'bcast',
+    SLURM_EPILOG: 'epilog',
+    SLURM_PROLOG: 'prolog',
+    SLURM_TASK_EPILOG: 'task-epilog',
+    SLURM_TASK_PROLOG: 'task-prolog',
+    SRUN_CONTAINER: 'container',
+  },
+} as const;
+
+/** Read only outside a job. Inside one, they describe that job. */
+const requestVariables = {
+  ...jobVariables('SLURM'),
+  SLURM_DEPENDENCY: 'dependency',
+  SLURM_JOB_NUM_NODES: 'nodes',
+  SLURM_NNODES: 'nodes',
+  SLURM_NPROCS: 'ntasks',
+  SLURM_NTASKS: 'ntasks',
+  SLURM_NTASKS_PER_GPU: 'ntasks-per-gpu',
+  SLURM_NTASKS_PER_NODE: 'ntasks-per-node',
 } as const;
 
 type Given = Options<keyof typeof table.honoured>;
@@ -140,6 +186,17 @@ function stepVariables(options: Given, shares: readonly Share[], size: number): 
   });
 }
 
+/** As in Slurm, a step is told of all the job's CPUs unless it asked for an exact share. */
+function shareVariables(options: Given, { worker, tasks, gpus }: Share, demand: Demand, isInJob: boolean): Variables {
+  const size = demand.sizeOn(worker);
+  const isExact = options.has('exact') || options.has('cpus-per-task') || (isInJob && options.has('exclusive'));
+  return defined({
+    SLURM_CPUS_ON_NODE: isExact ? Math.min(tasks * demand.cpusPerTask, size.cpus) : size.cpus,
+    SLURM_GPUS_ON_NODE: (gpus?.length ?? size.gpus) || undefined,
+    SLURM_STEP_GPUS: '{gpus}',
+  });
+}
+
 function codeOf(exit: RankExit): number {
   return execFailures.find(([cause]) => cause.test(exit.problem ?? ''))?.[1] ?? exitCodeOfRank(exit);
 }
@@ -162,29 +219,41 @@ function describeFailures(exits: readonly RankExit[]): string[] {
 async function runStep(options: Given, job: Job, session: Session, own?: Variables): Promise<number> {
   const exports = exported(options.get('export'), session);
   const env = own ? { ...withoutJob(exports), ...own } : exports;
+  // The step may have none.
+  delete env.SLURM_GPUS_ON_NODE;
+  delete env.SLURM_STEP_GPUS;
   const timeLimitMs = own ? null : options.read('time', parseTimeLimit);
   const lingerSeconds = options.count('wait', 0);
-  const input = inputOf(options.get('input'));
-  const demand = demandOf(options, job, own ?? process.env, options.count('relative', 0));
+  const [client, inputName] = [await session.client(), options.get('input')];
+  const input = inputOf(inputName);
+  const sizeOn = await holdingsOf(client, [job]);
+  const demand = demandOf(
+    options,
+    job,
+    own ?? process.env,
+    (worker) => sizeOn(job, worker),
+    options.count('relative', 0),
+  );
   const shares = await sharesOf(options, job, demand);
   const tasks = layOut(shares, demand);
+  const words = commandOf(options, tasks.length);
 
   const cwd = resolve(options.get('chdir') ?? '.');
-
   const truncate = options.read('open-mode', isTruncating) ?? (job.truncate || job.command !== null);
   const files = { output: options.get('output'), error: options.get('error'), truncate };
   const owner = { user: env.SLURM_JOB_USER ?? job.owner, isArray: job.id.includes('_') };
   const byWorkers = isWrittenByWorkers(files);
   const labelWidth = String(tasks.length - 1).length;
-  let stopAfter = (_delayMs: number): unknown => undefined;
+  let hasExit = false;
+  let stopAfter = (_delayMs: number, _why: string): unknown => undefined;
 
-  const exits = await runAttached(await session.client(), job.id, {
+  const exits = await runAttached(client, job.id, {
     ...input,
-    command: commandOf(options, tasks.length),
+    command: isInputPattern(inputName) ? readingOwnInput(words) : words,
     cwd,
     env: { ...env, ...stepVariables(options, shares, tasks.length) },
     placement: tasks.map(({ worker }) => worker),
-    gpus: shares[0]?.gpus && tasks.map(({ gpus }) => gpus),
+    gpus: shares[0]?.gpus || demand.binding !== unbound ? tasks.map(({ gpus }) => gpus) : undefined,
     pty: options.has('pty'),
     unbuffered: options.has('unbuffered'),
     stopsOnFailure: options.has('kill-on-bad-exit') && options.get('kill-on-bad-exit') !== '0',
@@ -194,23 +263,32 @@ async function runStep(options: Given, job: Job, session: Session, own?: Variabl
     forWorker(worker, number) {
       // Slurm counts steps from 0, and nodes within the step.
       const step = { id: number - 1, node: shares.findIndex((share) => share.worker === worker) };
+      const share = shares[step.node];
       const envPatterns = defined({
         ...workerPatterns,
+        ...(share && shareVariables(options, share, demand, !own)),
         SLURM_PROCID: '{rank}',
         SLURM_LOCALID: '{localRank}',
         SLURM_NODEID: step.node,
         SLURM_STEP_ID: step.id,
         SLURM_STEPID: step.id,
         SLURM_GTIDS: [...tasks.keys()].filter((rank) => tasks[rank]?.worker === worker).join(),
-        SLURM_STEP_GPUS: job.gpus > 0 && '{gpus}',
+        [inputVariable]: isInputPattern(inputName) && filePattern(inputName, { ...owner, step }),
       });
       return { envPatterns, ...(byWorkers && patternsOf(files, { ...owner, step })) };
     },
     onStart(step) {
-      stopAfter = (delayMs) => setTimeout(() => step.stop(), Math.min(delayMs, longestTimerMs)).unref();
-      if (timeLimitMs) stopAfter(timeLimitMs);
+      function stop(why: string): void {
+        session.say(`error: step ${job.number}.${step.number - 1} ${why}`);
+        step.stop();
+      }
+      stopAfter = (delayMs, why) => setTimeout(stop, Math.min(delayMs, longestTimerMs), why).unref();
+      if (timeLimitMs) stopAfter(timeLimitMs, 'reached its time limit');
     },
-    onExit: () => lingerSeconds && stopAfter(lingerSeconds * secondMs),
+    onExit() {
+      if (lingerSeconds && !hasExit) stopAfter(lingerSeconds * secondMs, 'is stopped, since --wait has run out');
+      hasExit = true;
+    },
   });
   for (const line of describeFailures(exits)) session.say(`error: ${line}`);
   return exits.reduce((highest, exit) => Math.max(highest, codeOf(exit)), 0);
@@ -231,6 +309,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: 'COMMAND [ARG...]',
   options: table,
   usageCode: 255,
+  errorCodeVariable: 'SLURM_EXIT_ERROR',
   async run(given, session) {
     // A job's signal must neither end srun nor open Node's inspector.
     for (const signal of ['SIGUSR1', 'SIGUSR2']) process.on(signal, () => {});
@@ -243,8 +322,11 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
 
     const { SLURM_JOB_ID, SLURM_JOBID, XCE_JOB_ID } = process.env;
     const id = options.get('jobid') ?? (SLURM_JOB_ID || SLURM_JOBID || XCE_JOB_ID);
-    if (id) return runStep(options, await runningJob(id, session), session);
-    const request = options.over(optionsInVariables({ ...table, variables: jobVariables('SLURM') }));
+    const over = (variables: OptionTable<keyof typeof table.honoured>['variables']): Given =>
+      given.over(optionsInVariables({ ...table, variables }));
+    if (id)
+      return runStep(over({ ...table.variables, SLURM_STEP_GRES: 'gres' }), await runningJob(id, session), session);
+    const request = over({ ...requestVariables, ...table.variables });
     const work = {
       name: basename(program),
       command: [...options.operands],

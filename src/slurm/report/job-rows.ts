@@ -2,8 +2,9 @@
 import type { Client, InputOf, Job, JobState } from '../../client/index.js';
 import { limits } from '../../protocol/limits.js';
 import { hasCode, type Session } from '../command.js';
+import { holdingsOf } from '../submit/holdings.js';
 import { compressIndexes, expandIndexes, expandJobIds } from '../syntax/lists.js';
-import type { BriefJob } from './job-view.js';
+import { hostsOf, type BriefJob } from './job-view.js';
 
 type Query = Omit<InputOf<'listJobFields'>, 'fields' | 'after'>;
 
@@ -99,7 +100,19 @@ async function rowsOfArray(client: Client, array: BriefJob, { states, isCompact 
   return [...shared, ...rows];
 }
 
-/** Puts each array's tasks in its place, and names owners as Slurm would. No row comes twice. */
+const isExclusive = (row: BriefJob & Partial<Job>): row is Job => row.exclusive === true && hostsOf(row).length > 0;
+
+async function addHoldings(client: Client, rows: readonly BriefJob[]): Promise<void> {
+  const jobs = rows.filter(isExclusive);
+  const sizeOn = await holdingsOf(client, jobs);
+  for (const job of jobs) {
+    const total = (kind: 'cpus' | 'gpus'): number =>
+      job.workers.reduce((sum, name) => sum + sizeOn(job, name)[kind], 0);
+    Object.assign(job, { held: { cpus: total('cpus'), gpus: total('gpus') } });
+  }
+}
+
+/** Puts each array's tasks in its place, adds what exclusive jobs hold, and names owners as Slurm would. No row comes twice. */
 export async function unfold<Row extends BriefJob>(
   session: Session,
   jobs: readonly Row[],
@@ -118,6 +131,7 @@ export async function unfold<Row extends BriefJob>(
   const tasksOf = new Map(arrays.map(({ id }, place) => [id, tasks[place]]));
   const rows = new Map<string, Row | Job>();
   for (const job of jobs) for (const row of tasksOf.get(job.id) ?? [job]) rows.set(row.id, row);
+  await addHoldings(client, [...rows.values()]);
   return [...rows.values()].map((row) =>
     row.owner === caller.owner ? Object.assign(row, { owner: caller.name }) : row,
   );

@@ -6,6 +6,7 @@ import type { Job, JobState } from '../../client/index.js';
 import { expandPattern } from '../../protocol/job-context.js';
 import { hasEnded } from '../../protocol/job-states.js';
 import { defaultQos, labelNames } from '../labels.js';
+import type { Size } from '../submit/holdings.js';
 import { dependencyKinds } from '../submit/spec.js';
 import { noTask } from '../submit/variables.js';
 import { formatMemory, mebibyte } from '../syntax/amounts.js';
@@ -34,11 +35,14 @@ export const allFields = [
   ...(['submittedAt', 'beginAt', 'expectedStartAt', 'timeLimitMs', 'exitCode', 'signal', 'usage', 'attempt'] as const),
   ...(['cpus', 'memoryBytes', 'gpus', 'gpuType', 'resources', 'ranksPerNode', 'exclusive', 'require', 'on'] as const),
   ...(['notOn', 'afterOk', 'afterFail', 'afterAny', 'afterStart', 'singleton', 'labels', 'command', 'cwd'] as const),
-  ...(['output', 'error', 'attached', 'noRequeue', 'attempts'] as const),
+  ...(['output', 'error', 'attached', 'requeueOn', 'attempts'] as const),
 ] as const satisfies (keyof Job)[];
 
 export type BriefJob = Pick<Job, (typeof briefFields)[number]>;
-export type FullJob = Pick<Job, (typeof allFields)[number]>;
+export type FullJob = Pick<Job, (typeof allFields)[number]> & {
+  /** On all its workers, for an exclusive job that has had some. */
+  readonly held?: Size;
+};
 
 /** Each state's code, and the states of xce that it can be. Those with none can be asked for, and never occur. */
 const states = {
@@ -171,7 +175,9 @@ export function arrayPartsOf({ id }: BriefJob): [array: string, tasks: string | 
 
 export const accountOf = (job: FullJob): string => job.labels.account ?? job.owner;
 export const qosOf = (job: FullJob): string => job.labels.qos ?? defaultQos;
-export const cpusOf = (job: FullJob): number => job.cpus * job.nodes;
+export const cpusOf = (job: FullJob): number => job.held?.cpus ?? job.cpus * job.nodes;
+export const asRequested = (job: FullJob): FullJob => ({ ...job, held: undefined });
+export const requeueFlagOf = (job: FullJob): number => Number(job.requeueOn.includes('worker-lost'));
 export const tasksOf = (job: FullJob): number => Number(job.labels[labelNames.tasks] ?? job.nodes * job.ranksPerNode);
 export const cpusPerTaskOf = (job: FullJob): number => Number(job.labels[labelNames.cpusPerTask] ?? 1);
 export const commandOf = (job: FullJob): string | undefined => job.labels[labelNames.script] ?? job.command?.[0];
@@ -211,9 +217,10 @@ export function licensesOf({ resources }: FullJob): string {
 
 /** All that it holds, as `cpu=4` and so on, in scontrol's order. */
 export function tresOf(job: FullJob, unit?: string): string[] {
-  const { nodes, gpus } = job;
+  const { nodes } = job;
+  const gpus = job.held?.gpus ?? job.gpus * nodes;
   const memory = job.memoryBytes === null ? [] : [`mem=${formatMemory(mebibytesOf(job) * nodes, 'M', unit)}`];
-  const gres = gpus > 0 ? [`gres/gpu=${gpus * nodes}`] : [];
+  const gres = gpus > 0 ? [`gres/gpu=${gpus}`] : [];
   return [`cpu=${cpusOf(job)}`, ...memory, `node=${nodes}`, `billing=${cpusOf(job)}`, ...gres];
 }
 

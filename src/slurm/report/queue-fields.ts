@@ -116,7 +116,7 @@ export const queueColumns: readonly Field<FullJob>[] = [
   ['NTPerNode', 'NTASKS_PER_NODE', (job) => job.ranksPerNode],
   ['NumTasks', 'TASKS', view.tasksOf],
   ['PendingTime', 'PENDING_TIME', pendingSecondsOf],
-  ['Requeue', 'REQUEUE', (job) => Number(!job.noRequeue)],
+  ['Requeue', 'REQUEUE', view.requeueFlagOf],
   ['RestartCnt', 'RESTART_COUNT', (job) => job.attempt - 1],
   ['STDERR', 'STDERR', (job) => view.fileOf(job, 'error') ?? 'N/A'],
   ['STDOUT', 'STDOUT', (job) => view.fileOf(job, 'output') ?? 'N/A'],

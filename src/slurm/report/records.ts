@@ -31,7 +31,7 @@ export function jobRecord(job: jobs.FullJob): string[] {
     { Priority: priorityOf(job), Nice: -job.priority, Account: jobs.accountOf(job), QOS: jobs.qosOf(job) },
     { JobState: jobs.queueStateOf(job), Reason: jobs.reasonOf(job), Dependency: jobs.dependencyOf(job) || none },
     {
-      Requeue: Number(!job.noRequeue),
+      Requeue: jobs.requeueFlagOf(job),
       Restarts: job.attempt - 1,
       BatchFlag: Number(!job.attached),
       Reboot: 0,

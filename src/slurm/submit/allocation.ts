@@ -3,9 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { XceError, type Job, type JobSpec } from '../../client/index.js';
 import { codeOfSignal } from '../../cli/waiting.js';
 import { expandText } from '../../protocol/job-context.js';
-import type { Session } from '../command.js';
-import { compressHosts } from '../syntax/lists.js';
+import { exitCodeIn, type Session } from '../command.js';
+import { compressCounts, compressHosts } from '../syntax/lists.js';
 import { secondMs } from '../syntax/times.js';
+import { holdingsOf, leastOf, type Size } from './holdings.js';
 import type { JobOptions } from './job-options.js';
 import { explainRefusal, sendOnce } from './sending.js';
 import type { Shape } from './shape.js';
@@ -28,13 +29,22 @@ export interface AllocationRequest {
   readonly immediate: string | undefined;
 }
 
-export function variablesOf(job: Job, options: JobOptions, shape: Shape, user: string): Variables {
+/** The ends that the cluster brings about. The job's processes see only a signal. */
+const causesOfStop = new Map<string | null, string>([
+  ['memory-limit', 'ran out of memory'],
+  ['time-limit', 'reached its time limit'],
+  ['preempted', 'was preempted'],
+  ['worker-lost', 'lost a node'],
+]);
+
+function variablesOf(job: Job, sizes: readonly Size[], options: JobOptions, shape: Shape, user: string): Variables {
   const values = { ...job, gpus: [] };
   const patterns = Object.entries(allocationPatterns(shape));
   const hosts = compressHosts(job.workers);
   return {
-    ...requestVariables(options, shape, user),
+    ...requestVariables(options, { ...shape, whole: job.exclusive ? leastOf(sizes) : undefined }, user),
     ...Object.fromEntries(patterns.map(([name, pattern]) => [name, expandText(pattern, values)])),
+    SLURM_JOB_CPUS_PER_NODE: compressCounts(sizes.map(({ cpus }) => cpus)),
     SLURM_JOB_NODELIST: hosts,
     SLURM_NODELIST: hosts,
   };
@@ -76,13 +86,16 @@ export async function withAllocation(
   if (job.state !== 'running') {
     const cause = isLate ? 'Requested nodes are busy' : (job.message ?? `job ${job.id} was ${job.state}`);
     session.say(`error: Unable to allocate resources: ${cause}`);
-    return exitCode;
+    return (isLate ? exitCodeIn('SLURM_EXIT_IMMEDIATE') : undefined) ?? exitCode;
   }
   if (hasWaited) say(`job ${job.id} has been allocated resources`);
   try {
-    exitCode = await use({ job, variables: variablesOf(job, options, shape, (await session.caller()).name) });
+    const sizeOn = await holdingsOf(client, [job]);
+    const sizes = job.workers.map((worker) => sizeOn(job, worker));
+    exitCode = await use({ job, variables: variablesOf(job, sizes, options, shape, (await session.caller()).name) });
     return exitCode;
   } finally {
-    await held.finish(exitCode);
+    const cause = causesOfStop.get((await held.finish(exitCode)).reason);
+    if (cause) session.say(`error: job ${job.id} ${cause}`);
   }
 }

@@ -14,6 +14,7 @@ const honoured = {
   distribution: 'm=',
   exclude: 'x=',
   exclusive: '?',
+  'gpu-bind': '=',
   gpus: 'G=',
   'gpus-per-node': '=',
   'gpus-per-socket': '=',
@@ -55,7 +56,6 @@ const hints = {
   'delay-boot': '=',
   'extra-node-info': 'B=',
   'get-user-env': '?',
-  'gpu-bind': '=',
   'gpu-freq': '=',
   'gres-flags': '=',
   hint: '=',
@@ -102,10 +102,12 @@ export type JobOptions = Pick<Options<JobOption>, 'given' | 'has' | 'get' | 'lis
 
 const variableEndings: Readonly<Record<string, JobOption>> = {
   ACCOUNT: 'account',
+  CLUSTERS: 'clusters',
   CONSTRAINT: 'constraint',
   CPUS_PER_GPU: 'cpus-per-gpu',
   DISTRIBUTION: 'distribution',
   EXCLUSIVE: 'exclusive',
+  GPU_BIND: 'gpu-bind',
   GPUS: 'gpus',
   GPUS_PER_NODE: 'gpus-per-node',
   GPUS_PER_TASK: 'gpus-per-task',
@@ -122,7 +124,15 @@ const variableEndings: Readonly<Record<string, JobOption>> = {
   WCKEY: 'wckey',
 };
 
+function prefixed<Name>(prefix: string, endings: Readonly<Record<string, Name>>): Record<string, Name> {
+  return Object.fromEntries(Object.entries(endings).map(([ending, name]) => [`${prefix}_${ending}`, name]));
+}
+
 /** Each command reads the same variables under a prefix of its own, as in SBATCH_PARTITION. */
 export function jobVariables(prefix: string): Record<string, JobOption> {
-  return Object.fromEntries(Object.entries(variableEndings).map(([ending, name]) => [`${prefix}_${ending}`, name]));
+  return { SLURM_CLUSTERS: 'clusters', ...prefixed(prefix, variableEndings) };
+}
+
+export function refusedJobVariables(prefix: string): Record<string, keyof typeof refused> {
+  return prefixed(prefix, { BURST_BUFFER: 'bb', CONTAINER: 'container', RESERVATION: 'reservation' } as const);
 }

@@ -4,7 +4,9 @@ import { createServer, type Server } from 'node:net';
 import type { Job } from '../../client/index.js';
 import { labelNames } from '../labels.js';
 import { parseGpus, parseSpan } from '../syntax/amounts.js';
+import { inBlocks, parseBinding, unbound, type Binding } from '../syntax/gpu-bind.js';
 import { BadOption } from '../syntax/options.js';
+import { leastOf, type Size } from './holdings.js';
 import type { JobOptions } from './job-options.js';
 import { gpusOf, hostsOf, spread } from './shape.js';
 
@@ -19,11 +21,12 @@ export interface Demand {
   /** How many tasks go on each worker that it does use. */
   readonly counts: readonly number[];
   readonly cpusPerTask: number;
-  readonly cpusPerWorker: number;
+  /** What the job holds there. */
+  sizeOn(worker: string): Size;
   readonly isOvercommitted: boolean;
   /** Undefined gives every task all the job's GPUs. */
   gpusFor(tasks: number): number | undefined;
-  readonly gpusPerTask: number | undefined;
+  readonly binding: Binding;
   /** How many tasks in a row a worker gets before the next has its turn. */
   readonly tasksPerTurn: number;
 }
@@ -50,42 +53,88 @@ function parseDistribution(text: string): number | undefined {
   return method === 'cyclic' ? 1 : Number(/^plane=(\d+)$/.exec(method)?.[1]) || undefined;
 }
 
+function inherited(env: NodeJS.ProcessEnv, name: string): number | undefined {
+  return /^[1-9]\d{0,8}$/.test(env[name] ?? '') ? Number(env[name]) : undefined;
+}
+
+/** For a step on `nodes` workers that has no `--ntasks`. */
+function usualTasks(options: JobOptions, job: Job, env: NodeJS.ProcessEnv, nodes: number, { gpus }: Size): number {
+  const perNode = options.count('ntasks-per-node', 0);
+  if (perNode) return perNode * nodes;
+  const jobTasks = Number(job.labels[labelNames.tasks] ?? job.nodes * job.ranksPerNode);
+  const counted = inherited(env, 'SLURM_NTASKS') ?? inherited(env, 'SLURM_NPROCS');
+  const perGpu = options.count('ntasks-per-gpu');
+  const stepGpus = gpusOf(options, nodes, 1)?.count ?? (counted ? 0 : gpus);
+  if (perGpu && stepGpus) return perGpu * stepGpus * nodes;
+  if (counted && counted !== jobTasks) return counted;
+  const share = Math.min(jobTasks, nodes * job.ranksPerNode);
+  const allowed = inherited(env, 'SLURM_NTASKS_PER_NODE');
+  return allowed ? Math.min(allowed * nodes, counted ? share : Infinity) : share;
+}
+
+/** The job's GPUs for each task, or tasks for each GPU, hold for a step that says nothing of GPUs and has room. */
+function gpuDemandOf(
+  options: JobOptions,
+  env: NodeJS.ProcessEnv,
+  counts: readonly number[],
+  { gpus }: Size,
+): Pick<Demand, 'gpusFor' | 'binding'> {
+  const [fullest = 1] = counts;
+  const wantsNone = /^none$/i.test(options.get('gres') ?? '');
+  const asked = (tasks: number): number | undefined => (wantsNone ? 0 : gpusOf(options, counts.length, tasks)?.count);
+  const isSilent = asked(1) === undefined && !options.has('ntasks-per-gpu');
+  const [jobPerTask, jobPerGpu] = [
+    parseGpus(env.SLURM_GPUS_PER_TASK ?? '')?.count,
+    inherited(env, 'SLURM_NTASKS_PER_GPU'),
+  ];
+  const perTask =
+    options.read('gpus-per-task', parseGpus)?.count ??
+    (isSilent && jobPerTask && jobPerTask * fullest <= gpus ? jobPerTask : undefined);
+  const perGpu = options.count('ntasks-per-gpu') ?? jobPerGpu;
+  const fitsPerGpu = perGpu && (!isSilent || fullest <= perGpu * gpus);
+  const implied = perTask ? inBlocks(1, perTask) : perGpu ? inBlocks(perGpu, 1) : unbound;
+  return {
+    gpusFor: (tasks) =>
+      perTask ? perTask * tasks : (asked(tasks) ?? (fitsPerGpu ? Math.ceil(tasks / perGpu) : undefined)),
+    binding: options.read('gpu-bind', parseBinding) ?? implied,
+  };
+}
+
 /** What the command line leaves open comes from the job's variables, which a script may have changed, and then from the job. */
-export function demandOf(options: JobOptions, job: Job, env: NodeJS.ProcessEnv, firstWorker = 0): Demand {
+export function demandOf(
+  options: JobOptions,
+  job: Job,
+  env: NodeJS.ProcessEnv,
+  sizeOn: Demand['sizeOn'],
+  firstWorker = 0,
+): Demand {
   const refuse = (why: string): never => {
     throw new Error(`Unable to create step for job ${job.number}: ${why}`);
   };
-  const inherited = (name: string): number | undefined => Number(env[name]) || undefined;
   const candidates = candidatesOf(options, job, firstWorker);
-  const [least = 1, most = candidates.length] = options.read('nodes', parseSpan) ?? [];
+  const usualNodes = options.lastOf('nodelist', 'nodefile')
+    ? Infinity
+    : Math.min(...['SLURM_NNODES', 'SLURM_JOB_NUM_NODES'].map((name) => inherited(env, name) ?? Infinity));
+  const [least = 1, most = usualNodes] = options.read('nodes', parseSpan) ?? [];
   if (least > candidates.length) throw new Error(`Only allocated ${candidates.length} nodes asked for ${least}`);
   const widest = Math.min(most, candidates.length);
-  const cpusPerWorker = (job.exclusive && inherited('SLURM_CPUS_ON_NODE')) || job.cpus;
+  const size = leastOf(candidates.map(sizeOn));
 
   const perNode = options.count('ntasks-per-node', 0) || undefined;
-  const jobTasks = inherited('SLURM_NTASKS') ?? Number(job.labels[labelNames.tasks] ?? job.nodes * job.ranksPerNode);
-  const ownShare = widest === job.nodes ? jobTasks : Math.min(jobTasks, widest * job.ranksPerNode);
-  const tasks = options.count('ntasks') ?? (perNode ? perNode * widest : ownShare);
+  const tasks = options.count('ntasks') ?? usualTasks(options, job, env, widest, size);
   const nodes = Math.min(widest, tasks, Math.max(least, perNode ? Math.ceil(tasks / perNode) : widest));
   const counts = spread(tasks, nodes);
   const [fullest = 1] = counts;
 
   const isOvercommitted = options.has('overcommit') || env.SLURM_OVERCOMMIT === '1';
   const jobCpusPerTask = Number(job.labels[labelNames.cpusPerTask] ?? 1);
-  const cpusPerTask =
-    options.count('cpus-per-task') ?? (fullest * jobCpusPerTask <= cpusPerWorker ? jobCpusPerTask : 1);
-  if (!isOvercommitted && fullest * cpusPerTask > cpusPerWorker) refuse('More processors requested than permitted');
+  const cpusPerTask = options.count('cpus-per-task') ?? (fullest * jobCpusPerTask <= size.cpus ? jobCpusPerTask : 1);
+  if (!isOvercommitted && fullest * cpusPerTask > size.cpus) refuse('More processors requested than permitted');
 
-  const wantsNone = /^none$/i.test(options.get('gres') ?? '');
-  const asked = (some: number): number | undefined => (wantsNone ? 0 : gpusOf(options, nodes, some)?.count);
-  const jobGpusPerTask = asked(1) === undefined ? parseGpus(env.SLURM_GPUS_PER_TASK ?? '')?.count : undefined;
-  const gpusPerTask =
-    options.read('gpus-per-task', parseGpus)?.count ??
-    (jobGpusPerTask && jobGpusPerTask * fullest <= job.gpus ? jobGpusPerTask : undefined);
-  const gpusFor = (some: number): number | undefined => (gpusPerTask ? gpusPerTask * some : asked(some));
-  if ((gpusFor(fullest) ?? 0) > job.gpus) refuse('Invalid generic resource (gres) specification');
+  const { gpusFor, binding } = gpuDemandOf(options, env, counts, size);
+  if ((gpusFor(fullest) ?? 0) > size.gpus) refuse('Invalid generic resource (gres) specification');
   const tasksPerTurn = options.read('distribution', parseDistribution) ?? Infinity;
-  return { candidates, counts, cpusPerTask, cpusPerWorker, isOvercommitted, gpusFor, gpusPerTask, tasksPerTurn };
+  return { candidates, counts, cpusPerTask, sizeOn, isOvercommitted, gpusFor, binding, tasksPerTurn };
 }
 
 const upTo = (length: number): number[] => Array.from({ length }, (_, index) => index);
@@ -140,8 +189,9 @@ async function tryShares(demand: Demand, job: Job, claims: Claims): Promise<Shar
     const tasks = demand.counts[shares.length];
     if (tasks === undefined) break;
     const [before, place, wanted] = [claims.count, job.workers.indexOf(worker), demand.gpusFor(tasks)];
-    const cpus = await claims.take(`${place}/cpu`, tasks * demand.cpusPerTask, demand.cpusPerWorker);
-    const gpus = cpus && (await claims.take(`${place}/gpu`, wanted ?? 0, job.gpus));
+    const size = demand.sizeOn(worker);
+    const cpus = await claims.take(`${place}/cpu`, tasks * demand.cpusPerTask, size.cpus);
+    const gpus = cpus && (await claims.take(`${place}/gpu`, wanted ?? 0, size.gpus));
     if (gpus) shares.push({ worker, tasks, gpus: wanted === undefined ? undefined : gpus });
     else claims.releaseFrom(before);
   }
@@ -168,13 +218,13 @@ export async function claimShares(demand: Demand, job: Job, onWait: () => unknow
 /** The tasks, in the order of their numbers. */
 export function layOut(
   shares: readonly Share[],
-  { gpusPerTask, tasksPerTurn }: Demand,
+  { sizeOn, binding, tasksPerTurn }: Demand,
 ): { worker: string; gpus: readonly number[] }[] {
-  const tasks = shares.flatMap(({ worker, tasks, gpus = [] }) =>
+  const tasks = shares.flatMap(({ worker, tasks, gpus = upTo(sizeOn(worker).gpus) }) =>
     upTo(tasks).map((place) => ({
       worker,
       place,
-      gpus: gpusPerTask ? gpus.slice(place * gpusPerTask, (place + 1) * gpusPerTask) : gpus,
+      gpus: binding(gpus, place),
     })),
   );
   return tasks.sort((a, b) => Math.floor(a.place / tasksPerTurn) - Math.floor(b.place / tasksPerTurn));

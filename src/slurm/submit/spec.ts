@@ -1,16 +1,17 @@
 // From Slurm's options to a job.
 import { resolve } from 'node:path';
 import { ownSoftLimits, ownUmask, refuseGarbledDirectory } from '../../cli/input/own-process.js';
-import type { JobSpec, Worker } from '../../client/index.js';
+import type { JobSpec, Queue, Worker } from '../../client/index.js';
 import type { JobContext, Warning } from '../../protocol/jobs.js';
 import { parseSignal } from '../../protocol/signals.js';
 import { requireOwnCluster, type Session } from '../command.js';
 import { defaultPartition, labelNames, noteOptions } from '../labels.js';
 import { parseCounted, parseMemory } from '../syntax/amounts.js';
+import { parseBinding } from '../syntax/gpu-bind.js';
 import { BadOption } from '../syntax/options.js';
-import { parseMoment, parseTimeLimit, secondMs } from '../syntax/times.js';
+import { minuteMs, parseMoment, parseTimeLimit, secondMs } from '../syntax/times.js';
 import type { JobOptions } from './job-options.js';
-import { chooseShape, hostsOf, memoryOptions, type Shape } from './shape.js';
+import { chooseShape, fits, hostsOf, memoryOptions, type Shape } from './shape.js';
 
 type Warn = (text: string) => void;
 type Dependencies = Pick<JobSpec, 'afterOk' | 'afterFail' | 'afterAny' | 'afterStart' | 'singleton'>;
@@ -118,7 +119,9 @@ export function contextOf(propagate: readonly string[] = ['ALL']): JobContext {
   const limits = Object.entries(ownSoftLimits() ?? {}).filter(
     ([name]) => wanted.includes('all') || wanted.includes(name),
   );
-  return { umask: ownUmask(), limits: Object.fromEntries(limits) };
+  const { SLURM_UMASK: umask } = process.env;
+  if (umask && !/^0*[0-7]{1,3}$/.test(umask)) throw new BadOption(`SLURM_UMASK must be octal, such as 022: ${umask}`);
+  return { umask: umask ? parseInt(umask, 8) : ownUmask(), limits: Object.fromEntries(limits) };
 }
 
 function queueOf(options: JobOptions, warn: Warn): string | undefined {
@@ -127,20 +130,74 @@ function queueOf(options: JobOptions, warn: Warn): string | undefined {
   return queue || undefined;
 }
 
+async function findQueue(name = defaultPartition, session: Session): Promise<Queue | undefined> {
+  return (await (await session.client()).listQueues()).queues.find((queue) => queue.name === name);
+}
+
+/** A job that names no limit gets its queue's default, so where there is one, this stands for none. */
+const yearMs = 365 * 24 * 60 * minuteMs;
+
+async function timeLimitOf(
+  options: JobOptions,
+  name: string | undefined,
+  session: Session,
+): Promise<number | undefined> {
+  const limitMs = options.read('time', parseTimeLimit);
+  if (limitMs !== null) return limitMs;
+  const queue = await findQueue(name, session);
+  return queue?.maxTimeLimitMs ?? (queue?.defaultTimeLimitMs ? Math.max(yearMs, queue.defaultTimeLimitMs) : undefined);
+}
+
+async function eligibleWorkers(
+  { queue = defaultPartition, on, notOn, require = [] }: JobSpec,
+  session: Session,
+): Promise<Worker[]> {
+  return (await (await session.client()).listWorkers()).workers.filter(
+    ({ name, state, queues, labels }) =>
+      state !== 'lost' &&
+      queues.includes(queue) &&
+      (on?.includes(name) ?? true) &&
+      !notOn?.includes(name) &&
+      require.every((either) => either.split('|').some((label) => labels.includes(label))),
+  );
+}
+
+/** Throws if the cluster, as it is now, could never start the job. */
+export async function requireRunnable(spec: JobSpec, shape: Shape, session: Session): Promise<void> {
+  const queue = await findQueue(spec.queue, session);
+  if (!queue) throw new Error(`Invalid partition name specified: ${spec.queue}`);
+  if (queue.closed) throw new Error(`Required partition not available (inactive or drain): ${queue.name}`);
+  if ((spec.timeLimitMs ?? 0) > (queue.maxTimeLimitMs ?? Infinity))
+    throw new Error('Requested time limit is invalid (missing or exceeds some limit)');
+  const { pools } = await (await session.client()).listPools();
+  const hasResources = ({ resources }: Worker): boolean =>
+    Object.entries(spec.resources ?? {}).every(
+      ([name, count]) => count <= (pools.find((pool) => pool.name === name)?.count ?? resources[name] ?? 0),
+    );
+  const hosts = (await eligibleWorkers(spec, session)).filter((worker) => fits(shape, worker) && hasResources(worker));
+  if (hosts.length < shape.nodes)
+    throw new Error(
+      `Requested node configuration is not available: it needs ${shape.nodes} of the nodes, and ${hosts.length} could run it`,
+    );
+}
+
 /** All of a job but what it runs, its files and its variables. */
 export async function requestOf(options: JobOptions, session: Session): Promise<{ spec: JobSpec; shape: Shape }> {
   requireOwnCluster(options.list('clusters'));
   refuseGarbledDirectory();
   const beginAt = options.read('begin', (text) => parseMoment(text, 'future'));
+  const queue = queueOf(options, session.warn);
+  // Only steps bind, but a mistake is better found now.
+  options.read('gpu-bind', parseBinding);
   const spec: JobSpec = {
     name: options.get('job-name') || undefined,
-    queue: queueOf(options, session.warn),
+    queue,
     cwd: resolve(options.get('chdir') ?? '.'),
     hold: options.has('hold') || undefined,
     exclusive: options.has('exclusive') || undefined,
     resources: resourcesOf(options),
     priority: priorityOf(options),
-    timeLimitMs: options.read('time', parseTimeLimit) ?? undefined,
+    timeLimitMs: await timeLimitOf(options, queue, session),
     beginAt: beginAt === undefined ? undefined : new Date(beginAt).toISOString(),
     require: options.read('constraint', parseConstraint),
     on: hostsOf(options, 'nodelist'),
@@ -148,14 +205,7 @@ export async function requestOf(options: JobOptions, session: Session): Promise<
     warning: options.read('signal', parseWarning),
     ...parseDependencies(options.get('dependency') ?? '', session.warn),
   };
-  const isEligible = ({ name, state, queues, labels }: Worker): boolean =>
-    state !== 'lost' &&
-    queues.includes(spec.queue ?? defaultPartition) &&
-    !spec.notOn?.includes(name) &&
-    (spec.require ?? []).every((either) => either.split('|').some((label) => labels.includes(label)));
-  const listWorkers = async (): Promise<Worker[]> =>
-    (await (await session.client()).listWorkers()).workers.filter(isEligible);
-  const shape = await chooseShape(options, listWorkers, session.warn);
+  const shape = await chooseShape(options, () => eligibleWorkers(spec, session), session.warn);
   const { nodes, tasks, cpus, gpus, gpuType, memoryBytes } = shape;
   const mail = mailOf(options, (await session.caller()).name, session.warn);
   const size = { nodes, ranksPerNode: Math.ceil(tasks / nodes), cpus, gpus: gpus || undefined, gpuType, memoryBytes };

@@ -4,6 +4,7 @@ import { dirname, resolve } from 'node:path';
 import type { AttachOptions } from '../../cli/attached-step.js';
 import type { Job } from '../../client/index.js';
 import { chosenFile, expandPattern } from '../../protocol/job-context.js';
+import { messageOf } from '../../protocol/errors.js';
 import { filePattern, type FileOwner } from './variables.js';
 
 export interface StepFiles {
@@ -12,12 +13,27 @@ export interface StepFiles {
   readonly truncate: boolean;
 }
 
-/** `all`, `none`, the number of a task, or a file for all. */
+export const inputVariable = 'SLURM_STEP_INPUT';
+
+/** A name with a field, such as `in%t`, is opened by each task. */
+export function isInputPattern(choice: string | undefined): choice is string {
+  return choice?.includes('%') ?? false;
+}
+
+export function readingOwnInput(command: readonly string[]): string[] {
+  return ['/bin/sh', '-c', `exec "$@" <"$${inputVariable}"`, 'srun', ...command];
+}
+
+/** `all`, `none`, the number of a task, or a file. */
 export function inputOf(choice: string | undefined): Pick<AttachOptions, 'input' | 'inputTo'> {
   if (choice === undefined || /^all$/i.test(choice)) return {};
-  if (/^none$/i.test(choice)) return { inputTo: [] };
+  if (/^none$/i.test(choice) || isInputPattern(choice)) return { inputTo: [] };
   if (/^\d+$/.test(choice)) return { inputTo: [Number(choice)] };
-  return { input: createReadStream('', { fd: openSync(choice, 'r') }) };
+  try {
+    return { input: createReadStream('', { fd: openSync(choice, 'r') }) };
+  } catch (cause) {
+    throw new Error(`Could not open stdin file ${choice}: ${messageOf(cause)}`, { cause });
+  }
 }
 
 /** Such files are opened by the workers. One that all tasks share is written by srun, so that lines stay whole. */

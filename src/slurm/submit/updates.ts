@@ -1,6 +1,8 @@
 // `scontrol update`, from `Name=value` pairs to calls.
 import type { Client, Job, JobUpdate, QueueSettings } from '../../client/index.js';
-import { PlainError } from '../command.js';
+import { note } from '../../cli/terminal/output.js';
+import { hasEnded } from '../../protocol/job-states.js';
+import { hasCode, PlainError } from '../command.js';
 import { labelNames, noteOptions } from '../labels.js';
 import { mebibyte, parseCounted, parseMemory } from '../syntax/amounts.js';
 import { parseMoment, parseTimeLimit } from '../syntax/times.js';
@@ -85,12 +87,32 @@ const jobReaders: Readers<Job, JobUpdate> = {
   ...Object.fromEntries(noteOptions.map((name) => [name, (value: string, job: Job) => relabelled(job, name, value)])),
 };
 
-/** All the pairs are one change, which happens whole or not at all. */
+/** Scripts hold all that squeue lists, so a job that runs is no error. */
+export async function hold(client: Client, id: string): Promise<void> {
+  await client.hold(id).catch(async (error: unknown) => {
+    if (!hasCode(error, 'conflict') || hasEnded((await client.getJob(id)).state)) throw error;
+    note(`scontrol: warning: ${error.message}`);
+  });
+}
+
+/** The pairs are one change, which happens whole or not at all. `Priority=0` holds, and another priority releases. */
 export async function updateJob(client: Client, id: string, pairs: readonly Pair[]): Promise<void> {
   const job = await client.getJob(id);
   const changes: JobUpdate = {};
-  for (const pair of pairs) Object.assign(changes, changeOf(jobReaders, pair, { ...job, ...changes } as Job));
-  await client.update(job.id, changes);
+  let isHeld: boolean | undefined;
+  for (const pair of pairs) {
+    const change = changeOf(jobReaders, pair, { ...job, ...changes } as Job);
+    const isPriority = nameAmong(Object.keys(jobReaders), pair[0]) === 'priority';
+    if (isPriority) isHeld = change.priority === 0;
+    if (!isPriority || !isHeld) Object.assign(changes, change);
+  }
+  const [hasChanges, [array]] = [Object.keys(changes).length > 0, job.id.split('_')];
+  if (hasChanges && array !== job.id)
+    throw new Error(`job ${job.id} is a task, and xce updates only its whole array: JobId=${array}`);
+  // First, since a change may let the job start.
+  if (isHeld) await hold(client, job.id);
+  if (hasChanges) await client.update(job.id, changes);
+  if (isHeld === false && job.reason === 'held') await client.release(job.id);
 }
 
 const nodeReaders: Readers<undefined, { state?: string; reason?: string }> = {

@@ -6,7 +6,7 @@ import { defaultQos } from '../labels.js';
 import { parseMemory } from '../syntax/amounts.js';
 import { compressCounts } from '../syntax/lists.js';
 import type { JobOptions } from './job-options.js';
-import { memoryOptions, spread, type Shape } from './shape.js';
+import { countsTasks, memoryOptions, spread, type Shape } from './shape.js';
 
 export type Variables = Record<string, string>;
 
@@ -52,8 +52,12 @@ function variableOf([name, value]: readonly [string, string]): [string, string] 
 }
 
 /** Those that are known at the submit. */
-export function requestVariables(options: JobOptions, { tasks, nodes, gpus }: Shape, user: string): Variables {
-  const isCounted = options.has('ntasks') || options.has('ntasks-per-node') || tasks > nodes;
+export function requestVariables(options: JobOptions, shape: Shape, user: string): Variables {
+  const { tasks, nodes, whole } = shape;
+  const { gpus } = whole ?? shape;
+  const isCounted = countsTasks(options) || tasks > nodes;
+  // With no count of tasks, whole workers have as many as they have room for.
+  const room = whole && !isCounted ? nodes * Math.floor(whole.cpus / (options.count('cpus-per-task') ?? 1)) : 0;
   const memory = options.lastOf(...memoryOptions);
   const mebibytes = memory && options.read(memory, parseMemory);
   return defined({
@@ -73,12 +77,13 @@ export function requestVariables(options: JobOptions, { tasks, nodes, gpus }: Sh
     SLURM_NTASKS_PER_NODE: options.get('ntasks-per-node'),
     SLURM_NTASKS_PER_GPU: options.get('ntasks-per-gpu'),
     ...Object.fromEntries(options.given.filter(([name]) => passedHints.includes(name)).map(variableOf)),
-    SLURM_TASKS_PER_NODE: compressCounts(spread(tasks, nodes)),
+    SLURM_TASKS_PER_NODE: compressCounts(spread(Math.max(tasks, room), nodes)),
     SLURM_CPUS_PER_TASK: options.get('cpus-per-task'),
     SLURM_CPUS_PER_GPU: options.get('cpus-per-gpu'),
     SLURM_MEM_PER_NODE: memory === 'mem' && mebibytes,
     SLURM_MEM_PER_CPU: memory === 'mem-per-cpu' && mebibytes,
     SLURM_MEM_PER_GPU: memory === 'mem-per-gpu' && mebibytes,
+    SLURM_GPU_BIND: options.get('gpu-bind'),
     SLURM_GPUS: options.get('gpus'),
     SLURM_GPUS_PER_NODE: options.get('gpus-per-node'),
     SLURM_GPUS_PER_TASK: options.get('gpus-per-task'),

@@ -17,6 +17,8 @@ export interface OptionTable<Name extends string = string> {
   readonly aliases?: Readonly<Record<string, NoInfer<Name>>>;
   /** Variables that stand for options. */
   readonly variables?: Readonly<Record<string, NoInfer<Name>>>;
+  /** Variables that stand for refused options. */
+  readonly refusedVariables?: Readonly<Record<string, string>>;
   /** The first operand begins another program's command line. */
   readonly stopsAtOperand?: boolean;
 }
@@ -116,13 +118,16 @@ export function parseOptions<Name extends string>(table: OptionTable<Name>, word
   return new Options(given, [...operands, ...rest.reverse()]);
 }
 
-export function optionsInVariables<Name extends string>({
-  honoured,
-  variables = {},
-}: OptionTable<Name>): Options<Name> {
+export function optionsInVariables<Name extends string>(
+  { honoured, refused, variables = {}, refusedVariables = {} }: OptionTable<Name>,
+  env = process.env,
+): Options<Name> {
+  for (const [variable, name] of Object.entries(refusedVariables))
+    if (env[variable])
+      throw new BadOption(`${variable} stands for --${name}, which is not supported by xce: ${refused[name]?.[1]}`);
   return new Options(
     Object.entries(variables).flatMap(([variable, name]) => {
-      const value = process.env[variable];
+      const value = env[variable];
       const isOff = !takesValue(honoured[name]) && /^(0|no)$/i.test(value ?? '');
       return value && !isOff ? [[name, value] as const] : [];
     }),
