@@ -106,7 +106,7 @@ function columnsOf(options: Given): Column<FullJob>[] {
 }
 
 interface Listing {
-  readonly fields: readonly (keyof FullJob)[];
+  readonly fields: readonly (typeof view.allFields)[number][];
   readonly wanted: readonly SlurmState[];
   readonly filter: { readonly owner?: string; readonly queue?: string; readonly name?: string };
 }
