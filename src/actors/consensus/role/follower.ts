@@ -10,6 +10,9 @@ import type { Scope } from '../scope.js';
 import type { Snapshots } from '../snapshots/snapshots.js';
 import type { SnapshotReceiver } from '../snapshots/stream.js';
 
+/** Fewer committed entries than this wait for more, or for the next heartbeat. */
+const leastApplyBatch = 256;
+
 /** Takes in entries that follow a matching prefix: skips those held, and overwrites from the first conflict. */
 export function mergeEntries(store: LogStore, commits: CommitEngine, entries: readonly LogEntry[]): void {
   for (const entry of entries) {
@@ -56,7 +59,7 @@ export class Follower {
         return this.showLife(0);
       case 'append':
         this.append(message);
-        return this.commitThrough(message.committedLsn);
+        return this.isWorthApplying(message.committedLsn) ? this.commitThrough(message.committedLsn) : undefined;
       case 'snapshotBegin':
         this.receiver?.abort();
         this.receiver = this.snapshots.receive(message, leader);
@@ -98,6 +101,11 @@ export class Follower {
   /** Echoing a heartbeat's `round` confirms the reads that the leader had waiting when it sent that heartbeat. */
   private showLife(round: number): void {
     this.leader.send({ type: 'alive', term: this.term, round, wantsSnapshot: !this.pump.isTrusted });
+  }
+
+  /** Applying is cheaper in batches, and only a leader's first append can answer the callers of the one that it deposed. */
+  private isWorthApplying(committedLsn: number): boolean {
+    return this.leaderCommittedLsn === undefined || committedLsn - this.commits.committedLsn >= leastApplyBatch;
   }
 
   /** Beyond the matched prefix our log may hold entries that the leader's does not. */
