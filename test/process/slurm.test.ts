@@ -202,11 +202,15 @@ srun -n9 true`,
     assert.deepEqual(alone, ['w1', 'w1', 'w2', 'w2']);
   });
 
-  test('srun says that its job ran out of memory', async (cluster) => {
+  test('srun names the limit that ended its job', async (cluster) => {
     const shell = await SlurmShell.open(cluster);
     const program = 'held = Buffer.alloc(2e8, 1); setInterval(() => {}, 1000)';
     const { stderr } = await shell.run(`srun --mem=50M ${process.execPath} -e '${program}'`);
     assert.match(stderr, /srun: error: job \d+ ran out of memory/);
+    const slow = shell.start(`srun sh -c 'echo $SLURM_JOB_ID; ${gate}'`);
+    const [, id] = await slow.printed(/^(\d+)\n/);
+    await cluster.output('update', id!, '--time-limit', '1s');
+    assert.match((await slow.ended).stderr, /srun: error: job \d+ reached its time limit/);
   });
 
   test('a priority of 0 holds, and sacct finds the states that a job has been through', async (cluster) => {
@@ -295,6 +299,7 @@ while :; do sleep 0.05; done`,
     await shell.output('scontrol update nodename=w[1-2] state=resume');
     assert.match(await shell.output('scontrol show node w2'), /CPUTot=4 [^]*RealMemory=4096 [^]*State=IDLE /);
     assert.match((await shell.run('sbatch -p short -t 61 --wrap true')).stderr, /Requested time limit is invalid/);
+    assert.equal(await shell.output('sinfo -h -p short -o %R', { SINFO_PARTITION: 'default' }), 'short');
     await cluster.output('queues', 'delete', 'short');
     assert.equal(await shell.output('sacctmgr -nP show cluster format=controlhost,maxnodes,maxcpus'), '127.0.0.1||');
   });

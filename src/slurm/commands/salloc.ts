@@ -8,7 +8,7 @@ import { jobOptions, jobVariables, refusedJobVariables } from '../submit/job-opt
 import { sendOnce } from '../submit/sending.js';
 import { requestOf } from '../submit/spec.js';
 import { withoutJob } from '../submit/variables.js';
-import { optionsInVariables, type Options } from '../syntax/options.js';
+import { withVariables, type Options } from '../syntax/options.js';
 
 const table = {
   ...jobOptions,
@@ -80,7 +80,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usageCode: 255,
   errorCodeVariable: 'SLURM_EXIT_ERROR',
   run(given, session) {
-    const options = given.over(optionsInVariables(table));
+    const options = withVariables(given, table);
     if (options.has('no-shell')) return allocateAndLeave(options, session);
     const words = options.operands.length > 0 ? [...options.operands] : [process.env.SHELL || '/bin/sh'];
     return withAllocation(

@@ -24,7 +24,7 @@ import {
 } from '../submit/variables.js';
 import { directivesOf, pbsOptionsOf } from '../syntax/directives.js';
 import { compressIndexes, expandIndexes } from '../syntax/lists.js';
-import { BadOption, optionsInVariables, parseOptions, type Options } from '../syntax/options.js';
+import { BadOption, parseOptions, withVariables, type Options } from '../syntax/options.js';
 
 const table = {
   ...jobOptions,
@@ -96,7 +96,7 @@ function allOptions(given: Given, script: string, session: Session): Given {
   if (stray !== undefined) throw new BadOption(`Invalid directive found in batch script: ${stray}`);
   if ([given, directives].some((layer) => memoryOptions.filter(layer.has).length > 1))
     throw new Error('--mem, --mem-per-cpu, and --mem-per-gpu are mutually exclusive.');
-  const options = given.over(optionsInVariables(table)).over(directives);
+  const options = withVariables(given, table).over(directives);
   if (options.has('ignore-pbs') || !script.includes('#PBS')) return options;
   return options.over(parseOptions(table, pbsOptionsOf(script, session.warn)));
 }

@@ -6,7 +6,7 @@ import { among, getJobs, listFields, only, parseJobIds, unfold } from '../report
 import * as view from '../report/job-view.js';
 import type { FullJob } from '../report/job-view.js';
 import { expandHosts } from '../syntax/lists.js';
-import { optionsInVariables, type Options } from '../syntax/options.js';
+import { withVariables, type Options } from '../syntax/options.js';
 
 const table = {
   honoured: {
@@ -105,7 +105,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: '[JOB[_TASK]...]',
   options: table,
   async run(given, session) {
-    const options = given.over(optionsInVariables(table));
+    const options = withVariables(given, table);
     requireOwnCluster(options.list('clusters'));
     const step = options.operands.find((word) => /^\d[\d_]*\.(?!batch$)\w+$/.test(word));
     if (step) throw new Error(`${step} is a step, which xce cannot cancel by its id: end its srun`);

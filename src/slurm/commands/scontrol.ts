@@ -23,7 +23,7 @@ import { allFields, type FullJob } from '../report/job-view.js';
 import { jobRecord, licenseRecord, nodeRecord, partitionRecord } from '../report/records.js';
 import { hold, nameAmong, updateJob, updateNode, updatePartition, type Pair } from '../submit/updates.js';
 import { compressHosts, expandHosts, sortHosts } from '../syntax/lists.js';
-import { optionsInVariables } from '../syntax/options.js';
+import { withVariables } from '../syntax/options.js';
 import { formatMoment, secondMs } from '../syntax/times.js';
 
 const table = {
@@ -245,7 +245,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: `show|${Object.keys(verbs).join('|')} ...`,
   options: table,
   run(options, session) {
-    requireOwnCluster(options.over(optionsInVariables(table)).list('clusters'));
+    requireOwnCluster(withVariables(options, table).list('clusters'));
     const [typed = '', ...words] = options.operands;
     const name = nameAmong(['show', ...Object.keys(verbs)], typed) ?? '';
     if (name === 'show') return show(words, session, options.has('oneliner'));

@@ -12,7 +12,7 @@ import {
 import { among } from '../report/job-rows.js';
 import * as view from '../report/node-view.js';
 import { compressHosts, expandHosts, sortHosts } from '../syntax/lists.js';
-import { optionsInVariables, type Options } from '../syntax/options.js';
+import { withVariables, type Options } from '../syntax/options.js';
 import { dateLine, shortDuration } from '../syntax/times.js';
 
 const table = {
@@ -254,7 +254,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: '',
   options: table,
   async run(given, session) {
-    const options = given.over(optionsInVariables(table));
+    const options = withVariables(given, table);
     requireOwnCluster(options.list('clusters'));
     const order = sortOrder(
       fields,

@@ -24,7 +24,7 @@ import * as view from '../report/job-view.js';
 import type { FullJob, SlurmState } from '../report/job-view.js';
 import { briefColumns, queueColumns } from '../report/queue-fields.js';
 import { expandHosts } from '../syntax/lists.js';
-import { optionsInVariables, Options } from '../syntax/options.js';
+import { withVariables, type Options } from '../syntax/options.js';
 import { dateLine } from '../syntax/times.js';
 
 const table = {
@@ -181,9 +181,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   usage: '',
   options: table,
   run(given, session) {
-    // A list on the command line replaces the variable's.
-    const preset = optionsInVariables(table).given.filter(([name]) => !given.has(name as never));
-    const options = given.over(new Options(preset));
+    const options = withVariables(given, table);
     requireOwnCluster(options.list('clusters'));
     const [stray] = options.lastOf('jobs', 'steps') ? [] : options.operands;
     if (stray !== undefined) throw new Error(`Unrecognized option: ${stray}`);

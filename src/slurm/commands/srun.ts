@@ -31,7 +31,7 @@ import {
 import { unbound } from '../syntax/gpu-bind.js';
 import { compressCounts, compressHosts, compressIndexes } from '../syntax/lists.js';
 import { commandOfPrograms } from '../syntax/multi-prog.js';
-import { BadOption, optionsInVariables, type Options, type OptionTable } from '../syntax/options.js';
+import { BadOption, withVariables, type Options, type OptionTable } from '../syntax/options.js';
 import { parseTimeLimit, secondMs } from '../syntax/times.js';
 
 const inScript = 'run it in a script that the tasks start with';
@@ -313,7 +313,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
   async run(given, session) {
     // A job's signal must neither end srun nor open Node's inspector.
     for (const signal of ['SIGUSR1', 'SIGUSR2']) process.on(signal, () => {});
-    const options = given.over(optionsInVariables(table));
+    const options = withVariables(given, table);
     const mpi = options.get('mpi') ?? 'none';
     if (mpi === 'list') return (print(['MPI plugin types are...', '  none']), 0);
     if (mpi !== 'none') throw new BadOption(`--mpi=${mpi} is not supported by xce: start the program with mpirun`);
@@ -323,7 +323,7 @@ export const command: SlurmCommand<keyof typeof table.honoured> = {
     const { SLURM_JOB_ID, SLURM_JOBID, XCE_JOB_ID } = process.env;
     const id = options.get('jobid') ?? (SLURM_JOB_ID || SLURM_JOBID || XCE_JOB_ID);
     const over = (variables: OptionTable<keyof typeof table.honoured>['variables']): Given =>
-      given.over(optionsInVariables({ ...table, variables }));
+      withVariables(given, { ...table, variables });
     if (id)
       return runStep(over({ ...table.variables, SLURM_STEP_GRES: 'gres' }), await runningJob(id, session), session);
     const request = over({ ...requestVariables, ...table.variables });

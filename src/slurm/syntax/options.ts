@@ -118,18 +118,29 @@ export function parseOptions<Name extends string>(table: OptionTable<Name>, word
   return new Options(given, [...operands, ...rest.reverse()]);
 }
 
-export function optionsInVariables<Name extends string>(
-  { honoured, refused, variables = {}, refusedVariables = {} }: OptionTable<Name>,
-  env = process.env,
-): Options<Name> {
+function optionsInVariables<Name extends string>({
+  honoured,
+  refused,
+  variables = {},
+  refusedVariables = {},
+}: OptionTable<Name>): Options<Name> {
   for (const [variable, name] of Object.entries(refusedVariables))
-    if (env[variable])
+    if (process.env[variable])
       throw new BadOption(`${variable} stands for --${name}, which is not supported by xce: ${refused[name]?.[1]}`);
   return new Options(
     Object.entries(variables).flatMap(([variable, name]) => {
-      const value = env[variable];
+      const value = process.env[variable];
       const isOff = !takesValue(honoured[name]) && /^(0|no)$/i.test(value ?? '');
       return value && !isOff ? [[name, value] as const] : [];
     }),
   );
+}
+
+/** An option replaces its variable, even where repeats add up. */
+export function withVariables<Name extends string>(
+  given: Options<Name>,
+  table: OptionTable<NoInfer<Name>>,
+): Options<Name> {
+  const defaults = optionsInVariables<Name>(table).given.filter(([name]) => !given.has(name as Name));
+  return given.over(new Options<Name>(defaults));
 }
