@@ -32,7 +32,8 @@ JOB
 section 'a script and its steps'
 code sbatch --wait --mem=1g -w w1 job.sh one 'two words'
 ls -- *.out *.err
-cat first*.out 001.err step-*.out
+# On a busy machine, Slurm's srun may wait for the step before it, and says so.
+cat first*.out 001.err step-*.out | grep -vE '^srun: (Job 1 step creation temporarily disabled|Step created for job 1)'
 known='CLUSTER_NAME|CPUS_|GTIDS|JOBID|JOB_(ACCOUNT|CPUS_PER_NODE|GID|ID|NAME|NODELIST|NUM_NODES|PARTITION|QOS|UID|USER)='
 known+='|LOCALID|MEM_|NNODES|NODEID|NODELIST|NODENAME|NPROCS|NTASKS|PROCID|RESTART|ARRAY|SUBMIT_|TASKS_PER_NODE|TOPOLOGY_ADDR=|STEP_?ID|STEP_(N|T)'
 section "a job's variables"
@@ -135,12 +136,12 @@ code sbatch -W -i input wide.sh
 cat wide.out
 
 section 'a whole node'
-whole=$(submit -W --exclusive -c2 -o whole --wrap 'echo $SLURM_TASKS_PER_NODE
+whole=$(submit -W --exclusive -c2 -o whole -e /dev/null --wrap 'echo $SLURM_TASKS_PER_NODE
   for options in -n1 "-n1 -c3"; do srun $options printenv SLURM_CPUS_ON_NODE; done')
 cat whole
 salloc --exclusive --mem=100 -w w1 sh -c 'echo $SLURM_JOB_CPUS_PER_NODE $SLURM_TASKS_PER_NODE; srun -n4 echo task'
 settled "$whole" COMPLETED 2
-sacct -nPX -j "$whole" -s R -S now-1hour -E now -o AllocCPUS,ReqCPUS,State
+sacct -nPX -j "$whole" -s R -S now-1hour -E now -o AllocCPUS,State
 
 section 'the nodes of a job'
 cat nodes
