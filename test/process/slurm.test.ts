@@ -262,7 +262,7 @@ srun -n9 true`,
       `#!/bin/bash
 echo "run \${SLURM_RESTART_COUNT-first}"
 [ -n "$SLURM_RESTART_COUNT" ] && exit
-trap 'echo script >> signals; scontrol requeue $SLURM_JOB_ID' USR1
+trap 'echo script >> signals; trap : TERM; scontrol requeue $SLURM_JOB_ID; echo $? >> signals; exit' USR1
 srun bash -c 'trap "echo step >> signals" USR1; touch ready; while :; do sleep 0.05; done' &
 while :; do sleep 0.05; done`,
     );
@@ -272,7 +272,7 @@ while :; do sleep 0.05; done`,
     await shell.until('cat signals', 'step');
     await shell.output(`scancel -b -s USR1 ${id}`);
     await shell.until(`sacct -nPXD -j ${id} -o State`, 'REQUEUED\nCOMPLETED');
-    assert.deepEqual([shell.read('signals'), shell.read('out')], ['step\nscript\n', 'run 1\n']);
+    assert.deepEqual([shell.read('signals'), shell.read('out')], ['step\nscript\n0\n', 'run 1\n']);
     assert.deepEqual(
       [(await shell.run(`scancel ${id}`)).code, (await shell.run(`scancel -s USR1 ${id}`)).code],
       [0, 1],

@@ -66,6 +66,15 @@ suite('space for the state', (test) => {
     assert.equal(cluster.submit(bulky(0), { key: 'key-0' }), ids[0]);
   });
 
+  test('a crowded cluster keeps a result long enough for it to be read', () => {
+    const cluster = SimCluster.formed({ workers: 1, settings: { maxJobs: 20 } });
+    for (let count = 0; count < 18; count++) cluster.submit({ ...job, hold: true });
+    const id = cluster.submit(job);
+    cluster.finished(id);
+    const isKept = (laterMs: number) => (cluster.advance(laterMs), cluster.leader().controller.state.jobs.has(+id));
+    assert.deepEqual([isKept(8000), isKept(8000)], [true, false]);
+  });
+
   test('keys alone cannot fill the heap, and a cancel that ends a job always passes', () => {
     const cluster = SimCluster.formed({ size: 1, settings: { maxStateBytes: 100_000 } });
     const [leader, id] = [cluster.leader(), cluster.submit()];

@@ -4,13 +4,15 @@ import type { JobRow } from '../../state/rows.js';
 import { receiptKey } from '../../state/state.js';
 import { toleratedSkewMs } from '../consensus/peers/cluster-time.js';
 import type { DispatchContext } from './context.js';
-import { rowBytes, type Space } from './space.js';
+import { rowBytes, type Size, type Space } from './space.js';
 
 /** These two bound what applying a purge costs. */
 const maxPurgedPerEntry = 500;
 const maxCharactersPerEntry = 1024 * 1024;
 /** Rows that a fast clock has dated ahead are passed over, up to this many. */
 const maxScannedRows = 2000;
+/** A crowded cluster keeps a finished job this long, for whoever waits for it, unless another job needs the space. */
+const leastRetentionMs = 10_000;
 /** Above this share of their limit, lost workers go whatever their age. */
 const crowdedShare = 0.9;
 /**
@@ -65,13 +67,16 @@ export class Retention {
   private dueJobs(): { jobs: number[]; at: number } {
     const { state, settings } = this.context;
     const [now, endedBy, keysBy] = [this.context.now(), this.context.ago(settings.retentionMs), this.keysMadeBy()];
-    let { records, bytes } = this.space.excess;
-    let [scanned, characters, at] = [0, 0, now];
+    const { excess, shortage } = this.space;
+    const readBy = this.context.ago(leastRetentionMs);
+    let [scanned, characters, records, bytes, at] = [0, 0, 0, 0, now];
+    const isLeft = (size: Size): boolean => records < size.records || bytes < size.bytes;
     const jobs: number[] = [];
     for (const [id, endedAt] of state.index.ended) {
       if (jobs.length === maxPurgedPerEntry || characters > maxCharactersPerEntry || scanned++ === maxScannedRows)
         break;
-      const isDue = records > 0 || bytes > 0 || endedAt <= endedBy;
+      const isFresh = endedAt > readBy && endedAt <= now;
+      const isDue = isLeft(shortage) || (isLeft(excess) && !isFresh) || endedAt <= endedBy;
       if (!isDue && endedAt <= now) break;
       const row = isDue ? state.jobs.get(id) : undefined;
       if (!row) continue;
@@ -81,8 +86,8 @@ export class Retention {
       const [length, tasks] = [this.lengthOf(row), state.index.tasks.sizeOf(id)];
       jobs.push(id);
       characters += length;
-      records -= 1 + tasks;
-      bytes -= length + tasks * rowBytes.task;
+      records += 1 + tasks;
+      bytes += length + tasks * rowBytes.task;
     }
     return { jobs, at };
   }

@@ -11,7 +11,7 @@ import type { DispatchContext } from './context.js';
 /** What rows take on the heap: a task's with one attempt, a job's besides its text, and a dependency's. */
 export const rowBytes = { task: 560, job: 3000, dependency: 760 } as const;
 
-/** The shares of each limit at which finished jobs go whatever their age, and at which status warns. */
+/** The shares of each limit at which finished jobs go early, and at which status warns. */
 const crowded = { records: 0.9, bytes: 0.75 } as const;
 const alarming = { records: 0.95, bytes: 0.8 } as const;
 /** How far the state may exceed `--max-state`, since accepted jobs grow as they run and commands leave receipts. */
@@ -67,13 +67,16 @@ export class Space {
       : undefined;
   }
 
-  /** What a purge should free now, whatever the age of the jobs. */
+  /** What a purge should free now, before the jobs' retention is over. */
   get excess(): Size {
-    const { state, settings, clock } = this.context;
-    const wanted = this.wanted && clock.monotonic() < this.wanted.until ? this.wanted : undefined;
-    const records = Math.min(Math.floor(settings.maxJobs * crowded.records), wanted?.records ?? Infinity);
-    const bytes = Math.min(this.context.term.maxStateBytes() * crowded.bytes, wanted?.bytes ?? Infinity);
-    return { records: state.recordCount - records, bytes: state.bytes - bytes };
+    const { settings, term } = this.context;
+    const [records, bytes] = [Math.floor(settings.maxJobs * crowded.records), term.maxStateBytes() * crowded.bytes];
+    return this.over({ records, bytes });
+  }
+
+  /** What a purge must free for a job that was just refused or passed over. */
+  get shortage(): Size {
+    return this.wanted && this.context.clock.monotonic() < this.wanted.until ? this.over(this.wanted) : nothing;
   }
 
   /** Unless this refuses, the command must be appended at `lsn`. */
@@ -113,6 +116,11 @@ export class Space {
   releaseClaims(): void {
     this.claims.clear();
     this.claimedTasks = 0;
+  }
+
+  private over({ records, bytes }: Size): Size {
+    const { state } = this.context;
+    return { records: state.recordCount - records, bytes: state.bytes - bytes };
   }
 
   private admitJob({ spec }: Command & { type: 'jobSubmit' }, payload: string, lsn: number): Refusal | undefined {

@@ -8,6 +8,7 @@ import { type ClientFlags, writeCommand } from '../client-command.js';
 import { type CommandContext, reportCallFailure, withCluster } from '../context.js';
 import { UsageError } from '../failure.js';
 import { gpuRequest, idsIn } from '../input/job-values.js';
+import { outlastOwnStop } from '../input/own-process.js';
 import { futureMoment } from '../input/moment.js';
 import { cpuCount, integer, lifted, orNone, positiveDuration, positiveSize, priority } from '../input/values.js';
 import { type FilterFlags, hasFilter, queryOf, readPages, statesQuery, withFilters } from '../job-search.js';
@@ -212,6 +213,7 @@ export function register(program: Command): void {
     .option('--hold', 'and hold them')
     .action((given: string[], flags: ClientFlags & { hold?: boolean }) => {
       const ids = given.flatMap(idsIn);
+      outlastOwnStop();
       return withCluster(flags, (context) =>
         changeEach(context, ids, (client, id, options) => client.requeue(id, { ...options, hold: flags.hold })),
       );

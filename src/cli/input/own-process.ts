@@ -1,4 +1,4 @@
-// What Node does not tell of its own process, or tells wrongly. Without Linux's /proc, none of it is known.
+// This process, and what Node does not tell of it, or tells wrongly. Without Linux's /proc, none of it is known.
 import { isUtf8 } from 'node:buffer';
 import { existsSync, readFileSync, readlinkSync } from 'node:fs';
 import type { ResourceLimit } from '../../protocol/job-context.js';
@@ -67,4 +67,9 @@ export function ownSoftLimits(): JobContext['limits'] {
     return value === undefined ? [] : [[name, Number.isSafeInteger(Number(value)) ? Number(value) : null] as const];
   });
   return Object.fromEntries(found);
+}
+
+/** A job that requeues itself gets TERM at once, and must still hear that its request succeeded. KILL follows anyway. */
+export function outlastOwnStop(): void {
+  if (process.env.XCE_JOB_ID) process.on('SIGTERM', () => {});
 }

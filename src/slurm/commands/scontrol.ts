@@ -1,4 +1,5 @@
 import { writeFileSync } from 'node:fs';
+import { outlastOwnStop } from '../../cli/input/own-process.js';
 import { readTextFile } from '../../cli/input/text-file.js';
 import { note, print } from '../../cli/terminal/output.js';
 import type { Client } from '../../client/index.js';
@@ -190,6 +191,7 @@ async function release(client: Client, id: string): Promise<void> {
 }
 
 async function requeue(client: Client, id: string, isHeld: boolean): Promise<unknown> {
+  outlastOwnStop();
   const { state } = await client.getJob(id);
   if (state !== 'failed' && state !== 'cancelled') return client.requeue(id, { hold: isHeld || undefined });
   if (isHeld) throw new Error(`job ${id} has ended, so it can be requeued only without a hold`);
