@@ -29,6 +29,12 @@ const lazyBuiltins = {
   },
 };
 
+function withoutCommandsBut(kept) {
+  const resolve = ({ path, kind }) =>
+    kind === 'dynamic-import' && path !== `./commands/${kept}.js` ? { external: true } : undefined;
+  return { name: 'one-command', setup: ({ onResolve }) => onResolve({ filter: /^\.\/commands\// }, resolve) };
+}
+
 function licencesOf(libraries) {
   const licences = libraries.map((name) => `${name}\n\n${readFileSync(`node_modules/${name}/LICENSE`, 'utf8')}`);
   return `/* Includes:\n\n${licences.join('\n')}*/`;
@@ -43,7 +49,7 @@ const licenceOfXState = {
 };
 
 /** One file with its libraries, as a function of `require`, and V8's bytecode for all of it. See launcher.ts. */
-async function buildPrecompiled(name, entryPoint, alias = {}) {
+async function buildPrecompiled(name, entryPoint, { alias = {}, only } = {}) {
   const libraries = ['commander', 'ws'];
   const { metafile } = await build({
     ...forNode,
@@ -54,7 +60,7 @@ async function buildPrecompiled(name, entryPoint, alias = {}) {
     define: { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' },
     // The client alone, without the server.
     alias: { ws: './node_modules/ws/lib/websocket.js', ...alias },
-    plugins: [lazyBuiltins],
+    plugins: only ? [lazyBuiltins, withoutCommandsBut(only)] : [lazyBuiltins],
     banner: { js: `(function (require) { 'use strict'; const module = {};` },
     footer: { js: `return module.exports; })\n${licencesOf(libraries)}` },
   });
@@ -71,9 +77,17 @@ async function buildPrecompiled(name, entryPoint, alias = {}) {
   writeFileSync(`${path}.${thisNode}.cache`, script.createCachedData());
 }
 
-await buildPrecompiled('everyday', 'src/cli/everyday.ts');
 // Slurm's commands parse their own options.
-await buildPrecompiled('slurm', 'src/slurm/main.ts', { commander: './node_modules/commander/lib/error.js' });
+const alias = { commander: './node_modules/commander/lib/error.js' };
+await Promise.all([
+  buildPrecompiled('everyday', 'src/cli/everyday.ts'),
+  buildPrecompiled('slurm', 'src/slurm/main.ts', { alias }),
+  // Bytecode takes time to load, so what tools call thousands of times has a bundle to itself.
+  buildPrecompiled('everyday-show', 'src/cli/everyday.ts', { only: 'jobs' }),
+  ...['sbatch', 'squeue', 'sacct'].map((only) =>
+    buildPrecompiled(`slurm-${only}`, 'src/slurm/main.ts', { alias, only }),
+  ),
+]);
 await build({
   ...forNode,
   entryPoints: { xce: 'src/cli/launcher.ts', index: 'src/client/index.ts', mailer: 'src/cli/daemon/mailer.ts' },

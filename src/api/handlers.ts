@@ -131,8 +131,8 @@ function inSlices<Input, Output>(
 
 /** Says at once if no worker could run what has just been submitted. */
 function noticeOf(spec: JobSpec, { controller: { state }, owner }: Exchange): { notice: string } | undefined {
-  const demand = demandOf({ spec, owner }, undefined);
-  const wait = state.workers.size > 0 ? new Waits(state).impossibility(demand) : undefined;
+  if (state.workers.size === 0) return undefined;
+  const wait = new Waits(state).impossibility(demandOf({ spec, owner }, undefined));
   return wait && { notice: wait.message };
 }
 

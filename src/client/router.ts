@@ -8,6 +8,7 @@ import { Link, type LinkEvents } from './link.js';
 import type { Destination, PendingCall } from './pending-call.js';
 
 const maxLearnedAddresses = 32;
+const headStartMs = 50;
 /** Retriable refusals that say nothing about who leads. */
 const aboutTheCall: readonly ErrorCode[] = ['too_many_requests', 'worker_unreachable', 'not_ready'];
 
@@ -24,6 +25,8 @@ export class Router implements LinkEvents {
   /** Whether any controller has ever answered, if only to say that it is starting. */
   hasReachedAny = false;
   private leader: Link | undefined;
+  private isFirstSearch = true;
+  private headStart: NodeJS.Timeout | undefined;
   private readonly learned = new Set<string>();
   private readonly links = new Map<string, Link>();
   private readonly dials = new Map<string, Cancel>();
@@ -55,9 +58,18 @@ export class Router implements LinkEvents {
     this.failures.delete(oldest);
   }
 
-  /** Asks every known controller at once who leads, so that a frozen one holds up no other. */
+  /**
+   * Asks every known controller at once who leads, so that a frozen one holds up no other. Only at the very start does
+   * one get a moment to itself, since most commands need no other and each connection is a good part of their time.
+   */
   search(): void {
-    for (const address of [...this.listed, ...this.learned]) this.ask(address);
+    const [first] = this.listed;
+    if (this.isFirstSearch && first !== undefined) {
+      this.isFirstSearch = false;
+      this.headStart = setTimeout(() => this.endHeadStart(), headStartMs);
+      this.ask(first);
+    }
+    if (!this.headStart) for (const address of [...this.listed, ...this.learned]) this.ask(address);
   }
 
   /** Whether a controller that has not failed us yet is still to answer. */
@@ -100,6 +112,7 @@ export class Router implements LinkEvents {
   }
 
   close(): void {
+    clearTimeout(this.headStart);
     for (const cancel of this.dials.values()) cancel();
     for (const link of this.links.values()) link.close();
     this.dials.clear();
@@ -117,6 +130,7 @@ export class Router implements LinkEvents {
     if (leader !== undefined) this.learn(leader);
     if (isLeading && !this.leader?.isUsable) this.leader = link;
     if (!isLeading && this.leader === link) this.leader = undefined;
+    if (!isLeading) this.endHeadStart();
     this.dropSilentLinks();
     this.events.onRoute();
   }
@@ -137,12 +151,20 @@ export class Router implements LinkEvents {
   onClose(link: Link, error: Failure): void {
     this.links.delete(link.address);
     this.failures.set(link.address, error);
+    this.endHeadStart();
     if (this.leader === link) this.leader = undefined;
     for (const call of link.calls()) {
       link.release(call);
       this.events.onReply(call, { id: call.id, error });
     }
     this.events.onRoute();
+  }
+
+  private endHeadStart(): void {
+    if (!this.headStart) return;
+    clearTimeout(this.headStart);
+    this.headStart = undefined;
+    for (const address of this.listed.slice(1)) this.ask(address);
   }
 
   private isFenced(address: string): boolean {
@@ -165,6 +187,7 @@ export class Router implements LinkEvents {
       if (result.ok) return void this.links.set(address, new Link(address, result.value, this));
       this.hasReachedAny ||= result.error.code === 'not_ready' || result.error.code === 'fenced';
       this.failures.set(address, result.error);
+      this.endHeadStart();
     });
     this.dials.set(address, cancel);
   }

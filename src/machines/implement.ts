@@ -1,4 +1,4 @@
-import { transition } from 'xstate';
+import { initialTransition, transition } from 'xstate';
 import type { ActorOptions, AnyStateMachine, AnyStateNode } from 'xstate';
 import type { Cancel, Clock } from '../ports/clock.js';
 
@@ -43,4 +43,15 @@ export function tableOf<State extends string, Event extends string>(
   };
   const moves = new Map(Object.keys(chart.states).map((state) => [state, movesFrom(state)]));
   return (state, event) => moves.get(state)?.get(event);
+}
+
+/**
+ * For a chart that has an actor for every request: they all start from one snapshot, which spares each of them half its
+ * cost. Every transition is still the chart's own.
+ */
+export function withSharedStart<Machine extends AnyStateMachine>(machine: Machine): Machine {
+  const [snapshot, actions] = initialTransition<AnyStateMachine>(machine);
+  if (actions.length > 0 || machine.config.context)
+    throw new Error(`the chart ${machine.id} does something as it starts`);
+  return Object.assign(machine.provide({}), { getInitialSnapshot: () => snapshot }) as unknown as Machine;
 }

@@ -95,8 +95,8 @@ function dial({ token, ca }: Credentials, address: string, channel: Channel, rep
       headers: { authorization: `Bearer ${token}` },
       maxPayload: toDialerBytes,
       perMessageDeflate: false,
-      // Masks protect proxies from web pages. Between controllers they would only cost a pass over every entry.
-      generateMask: channel === 'peer' ? (mask) => void mask.fill(0) : undefined,
+      // Masks protect proxies from web pages. Here they would only cost each end a pass over every byte.
+      generateMask: (mask) => void mask.fill(0),
     });
   } catch (error) {
     const later = setImmediate(reply, refuse('invalid', `cannot dial ${address}: ${messageOf(error)}`));

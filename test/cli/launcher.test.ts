@@ -14,7 +14,7 @@ suite('the launcher', (test) => {
     mkdirSync(
       join(
         folder,
-        readdirSync(built).find((name) => /^everyday.*\.cache$/.test(name))!,
+        readdirSync(built).find((name) => /^everyday\.js.*\.cache$/.test(name))!,
       ),
     );
 

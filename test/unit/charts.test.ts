@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
-import { implement } from '../../src/machines/implement.js';
+import { createActor, createMachine } from 'xstate';
+import { implement, withSharedStart } from '../../src/machines/implement.js';
 import { schedulerChart } from '../../src/machines/scheduler.js';
 import { SimCluster } from '../sim/cluster.js';
 import { suite } from '../support/suite.js';
@@ -30,5 +31,15 @@ suite('charts and supervision', (test) => {
     assert.match(b.status.fenced ?? '', /planted/);
     assert.equal(b.call('listJobs', {}, { stale: true }).error?.code, 'fenced');
     assert.equal(cluster.logged('error', /is fenced/, b.name).length, 1);
+  });
+
+  test('actors that share a start still run every action, and a chart that acts as it starts cannot share', () => {
+    let entered = 0;
+    const states = { a: { on: { go: 'b' } }, b: { entry: () => void entered++ } };
+    const chart = withSharedStart(createMachine({ initial: 'a', states }));
+    const [moved, left] = [createActor(chart).start(), createActor(chart).start()];
+    moved.send({ type: 'go' });
+    assert.deepEqual([moved.getSnapshot().value, left.getSnapshot().value, entered], ['b', 'a', 1]);
+    assert.throws(() => withSharedStart(createMachine({ initial: 'b', states })), /does something as it starts/);
   });
 });

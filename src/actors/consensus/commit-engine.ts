@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { createActor, type Actor } from 'xstate';
 import { commitChart, type Resolution } from '../../machines/commit.js';
-import { implement } from '../../machines/implement.js';
+import { implement, withSharedStart } from '../../machines/implement.js';
 import type { Cancel } from '../../ports/clock.js';
 import { refuse, succeed, type Refusal, type Reply } from '../../protocol/result.js';
 import { reachedByMajority } from '../../raft/quorum.js';
@@ -17,7 +17,7 @@ const maxUncommittedBytes = 32 * 1024 * 1024;
 /** A commit's deadline is extended by the entry's size at this rate: about a second for the largest entry. */
 const slowestBytesPerMs = 16 * 1024;
 
-const commitLogic = implement(commitChart, {});
+const commitLogic = withSharedStart(implement(commitChart, {}));
 
 const retry = 'it may still commit, so retry with the same key';
 const refusals: Record<Exclude<Resolution, 'ack'>, Refusal> = {

@@ -49,7 +49,7 @@ const controls = {
     suits: (job) => job.reason === 'held' || (job.tasks?.pending ?? 0) > 0,
   },
   retry: {
-    summary: "Run failed or cancelled jobs or tasks again, or an array's failed tasks; with ids, --queue moves them",
+    summary: "Run failed or cancelled jobs or tasks again, or an array's failed tasks",
     states: ['failed'],
     suits: () => true,
   },
@@ -183,7 +183,7 @@ export function register(program: Command): void {
       control(name, ids, flags, (client, id, options) => client[name](id, options)),
     );
   }
-  withUpdateOptions(controlCommand('retry').optionsGroup('Changes:')).action(retry);
+  withUpdateOptions(controlCommand('retry').optionsGroup('Changes (with ids, --queue moves them):')).action(retry);
 
   withUpdateOptions(
     writeCommand(program, 'update <ids...>', 'Change jobs; size, queue and begin only while they do not run'),
