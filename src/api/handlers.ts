@@ -3,12 +3,12 @@ import { hasEnded } from '../protocol/job-states.js';
 import type { Job, JobSpec } from '../protocol/jobs.js';
 import type { InputOf, OperationName, OutputOf } from '../protocol/operations.js';
 import type { Pool, Queue } from '../protocol/queues.js';
-import { type Refusal, refuse, type Reply, type Result, succeed } from '../protocol/result.js';
+import { refuse, type Reply, type Result, succeed } from '../protocol/result.js';
 import type { Sliced } from '../protocol/sliced.js';
 import type { Worker } from '../protocol/workers.js';
 import { demandOf } from '../state/demand.js';
 import type { Request } from '../state/entries.js';
-import type { WorkerLoad } from '../state/indexes/indexes.js';
+import type { WorkerLoad } from '../state/indexes/loads.js';
 import { listJobFields, listJobs, listTasks, mapTasks } from '../state/job-queries.js';
 import { describeJob, summarizeJob } from '../state/job-views.js';
 import type { JobRecord } from '../state/job.js';
@@ -21,30 +21,13 @@ import {
   describeWorker,
   sumUsage,
 } from '../state/queries.js';
-import type { Receipt } from '../state/rows.js';
 import type { State } from '../state/state.js';
 import { type Obstacles, Waits } from '../state/waiting.js';
 import { deriveToken, hashToken } from './authentication.js';
 import type { Exchange } from './exchange.js';
+import type { CommandHandler, DirectHandler, Handler } from './handler-kinds.js';
 import { anyEvent } from './long-polls.js';
 import { callStep, readOutput } from './relays.js';
-
-/** An entry, and what to show once it has been applied. */
-export interface CommandHandler<Input, Output> {
-  request(input: Input, exchange: Exchange): Request;
-  /** A refusal that rests on what only the leader knows. A key that has been applied skips it. */
-  objection?(input: Input, exchange: Exchange): Refusal | undefined;
-  output(input: Input, exchange: Exchange, receipt: Receipt): Result<Output>;
-}
-
-/** For a read, called once the state may be read. Most return their answer; one that has to wait uses `reply`. */
-export type DirectHandler<Input, Output> = (
-  input: Input,
-  exchange: Exchange,
-  reply: Reply<Output>,
-) => Result<Output> | undefined;
-
-export type Handler<Input, Output> = CommandHandler<Input, Output> | DirectHandler<Input, Output>;
 
 const workersPerSlice = 16;
 

@@ -4,7 +4,7 @@ import type { Controller } from '../actors/controller.js';
 import { statusSchema } from '../protocol/status.js';
 import { latencyBoundsMs, type LatencyHistogram } from '../protocol/telemetry.js';
 import { addTo, type Amounts } from '../state/amounts.js';
-import type { QueueLoad } from '../state/indexes/indexes.js';
+import type { QueueLoad } from '../state/indexes/loads.js';
 import { describePool } from '../state/queries.js';
 
 const loopSampleMs = 20;

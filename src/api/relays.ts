@@ -5,11 +5,11 @@ import type { InputOf, OutputOf } from '../protocol/operations.js';
 import { type Refusal, refuse, succeed } from '../protocol/result.js';
 import type { StepAnswer } from '../protocol/steps.js';
 import { workersOf } from '../state/allocations.js';
-import type { HeldAttempt } from '../state/indexes/indexes.js';
+import type { HeldAttempt } from '../state/indexes/loads.js';
 import { attemptNumber } from '../state/job.js';
 import { outputFileOf } from '../state/launch.js';
 import { noSuchJob } from '../state/missing.js';
-import type { DirectHandler } from './handlers.js';
+import type { DirectHandler } from './handler-kinds.js';
 
 // The calls that the leader passes on to a worker.
 

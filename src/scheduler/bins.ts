@@ -1,7 +1,8 @@
 import type { Sliced } from '../protocol/sliced.js';
 import { addTo, type Amounts, fits, raiseTo } from '../state/amounts.js';
 import { type Demand, needOfShare } from '../state/demand.js';
-import type { HeldAttempt, Indexes, WorkerLoad } from '../state/indexes/indexes.js';
+import type { Indexes } from '../state/indexes/indexes.js';
+import type { HeldAttempt, WorkerLoad } from '../state/indexes/loads.js';
 import type { Shape } from '../state/indexes/shapes.js';
 import { stepsDuring } from '../state/job.js';
 import { admits, couldHost, freeOf, needOn, roomOnceGone, shareOn } from '../state/room.js';

@@ -3,7 +3,7 @@
 import type { AttemptKey } from '../protocol/worker-messages.js';
 import { addTo } from '../state/amounts.js';
 import type { Demand } from '../state/demand.js';
-import type { WorkerLoad } from '../state/indexes/indexes.js';
+import type { WorkerLoad } from '../state/indexes/loads.js';
 import { settingsOf } from '../state/job.js';
 import type { State } from '../state/state.js';
 

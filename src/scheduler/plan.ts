@@ -4,7 +4,7 @@ import type { Sliced } from '../protocol/sliced.js';
 import type { AttemptKey } from '../protocol/worker-messages.js';
 import { demandNow, resizeIn } from '../state/demand.js';
 import type { Assignment, Plan, WorkerIdentity } from '../state/entries.js';
-import type { WorkerLoad } from '../state/indexes/indexes.js';
+import type { WorkerLoad } from '../state/indexes/loads.js';
 import type { Shape } from '../state/indexes/shapes.js';
 import { isReady, type JobRecord, settingsOf, updatesOf } from '../state/job.js';
 import { Quotas } from '../state/quotas.js';

@@ -1,7 +1,7 @@
 import { byNumber } from '../protocol/order.js';
 import type { Sliced } from '../protocol/sliced.js';
 import { addTo, type Amounts, fits } from '../state/amounts.js';
-import type { HeldAttempt } from '../state/indexes/indexes.js';
+import type { HeldAttempt } from '../state/indexes/loads.js';
 
 export interface Victim {
   readonly id: string;

@@ -1,7 +1,6 @@
 import { limits } from '../protocol/limits.js';
 import { newestLevel } from '../protocol/version.js';
-import type { Size } from './demand.js';
-import type { WorkerRow } from './rows.js';
+import type { Resize, WorkerRow } from './rows.js';
 
 /** How much a job asks for, or a worker has or holds, by kind. Named resources have a prefix, so no name can clash. */
 export type Amounts = Map<string, number>;
@@ -24,7 +23,7 @@ export function resourceKind(name: string): string {
 }
 
 export function needOf(
-  { cpus, memoryBytes, gpus, gpuType }: Omit<Size, 'queue'>,
+  { cpus, memoryBytes, gpus, gpuType }: Omit<Required<Resize>, 'queue'>,
   resources: Sizes['resources'] | undefined,
   level: number,
 ): Amounts {

@@ -1,6 +1,7 @@
 import { type Amounts, resourceKind } from './amounts.js';
 import type { Demand } from './demand.js';
-import type { Indexes, WorkerLoad } from './indexes/indexes.js';
+import type { Indexes } from './indexes/indexes.js';
+import type { WorkerLoad } from './indexes/loads.js';
 import { needOn } from './room.js';
 import type { PoolRow } from './rows.js';
 

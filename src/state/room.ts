@@ -1,7 +1,7 @@
 import { limits } from '../protocol/limits.js';
 import { addTo, type Amounts, fits, namesOfGpu, raiseTo } from './amounts.js';
 import type { Demand } from './demand.js';
-import type { HeldAttempt, Indexes, WorkerLoad } from './indexes/indexes.js';
+import type { HeldAttempt, Queues, WorkerLoad } from './indexes/loads.js';
 import type { QueueRow, Share, WorkerRow } from './rows.js';
 
 // Rules about room on a worker, shared by the scheduler, which plans with them, and apply, which checks each plan again.
@@ -23,19 +23,19 @@ function hasLabels({ labels }: WorkerRow, required: readonly string[] | undefine
 }
 
 /** The worker has the labels that the queue requires, and is not kept for another queue. */
-export function serves({ dedicatedQueues }: Indexes, worker: WorkerRow, queue: QueueRow | undefined): boolean {
+export function serves({ dedicatedQueues }: Queues, worker: WorkerRow, queue: QueueRow | undefined): boolean {
   if (!hasLabels(worker, queue?.require)) return false;
   return queue?.dedicated === true || !dedicatedQueues.some(({ require }) => hasLabels(worker, require));
 }
 
 /** Whether the job may run on this worker, whatever its size. */
-export function admits(index: Indexes, { row }: WorkerLoad, { queue, require, on, notOn }: Demand): boolean {
+export function admits(index: Queues, { row }: WorkerLoad, { queue, require, on, notOn }: Demand): boolean {
   if ((on && !isAmong(on, row.name)) || (notOn && isAmong(notOn, row.name))) return false;
   return hasLabels(row, require) && serves(index, row, index.queues.get(queue)?.row);
 }
 
 /** Whether the job could run on this worker if that were empty. */
-export function couldHost(index: Indexes, load: WorkerLoad, demand: Demand): boolean {
+export function couldHost(index: Queues, load: WorkerLoad, demand: Demand): boolean {
   return fits(demand.need, load.capacity) && admits(index, load, demand);
 }
 
@@ -84,6 +84,6 @@ export function roomOnceGone(load: WorkerLoad, id: string, leaves?: (held: HeldA
   return room;
 }
 
-export function mayPreempt({ queues }: Indexes, { queue }: Demand, victim: Demand): boolean {
+export function mayPreempt({ queues }: Queues, { queue }: Demand, victim: Demand): boolean {
   return queues.get(queue)?.row.preempts?.includes(victim.queue) ?? false;
 }

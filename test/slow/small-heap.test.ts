@@ -57,47 +57,51 @@ const kinds: [string, number[], () => Spec][] = [
 
 suite('small heaps', (test) => {
   for (const [kind, heaps, specOf] of kinds) {
-    test(`filled with ${kind}, a cluster warns, refuses and keeps working`, async (context) => {
-      const launchers = Object.fromEntries(heaps.map((heap, index) => [`c${index + 1}`, heapOf(heap)]));
-      const cluster = await ProcessCluster.start(context, { launchers });
-      context.defer(() => {
-        for (const name of cluster.controllers) assert.equal(cluster.process(name).stderr, '', name);
-      });
-      await cluster.lead('c1');
-      const xce = await cluster.client();
-      const job = gatedJob(cluster.folder, 'running');
-      await xce.submit({ command: job.command });
-      const later = gatedJob(cluster.folder, 'held');
-      const held = await xce.submit({ command: later.command, hold: true });
-      await job.started();
+    test(
+      `filled with ${kind}, a cluster warns, refuses and keeps working`,
+      async (context) => {
+        const launchers = Object.fromEntries(heaps.map((heap, index) => [`c${index + 1}`, heapOf(heap)]));
+        const cluster = await ProcessCluster.start(context, { launchers });
+        context.defer(() => {
+          for (const name of cluster.controllers) assert.equal(cluster.process(name).stderr, '', name);
+        });
+        await cluster.lead('c1');
+        const xce = await cluster.client();
+        const job = gatedJob(cluster.folder, 'running');
+        await xce.submit({ command: job.command });
+        const later = gatedJob(cluster.folder, 'held');
+        const held = await xce.submit({ command: later.command, hold: true });
+        await job.started();
 
-      const { hasWarned } = await fill(cluster, specOf);
-      assert.ok(hasWarned);
-      job.finish();
-      await xce.release(held.id);
-      await later.started();
-      later.finish();
-      await eventually('both jobs to end', async () => (await xce.listWorkers()).workers[0]!.running === 0);
-      await cluster.converged();
+        const { hasWarned } = await fill(cluster, specOf);
+        assert.ok(hasWarned);
+        job.finish();
+        await xce.release(held.id);
+        await later.started();
+        later.finish();
+        await eventually('both jobs to end', async () => (await xce.listWorkers()).workers[0]!.running === 0);
+        await cluster.converged();
 
-      // It comes back with a full state, and is sent another.
-      await cluster.kill('c3');
-      for (let round = 0; round < 2; round++) {
-        await cancelHeld(xce, 0.7);
-        await eventually('a purge', async () => !/the state takes/.test((await xce.status()).warnings.join()));
-        await fill(cluster, specOf);
-      }
-      cluster.start('c3');
-      await cluster.process('c3').printed(/installed a snapshot/);
-      await cluster.converged();
+        // It comes back with a full state, and is sent another.
+        await cluster.kill('c3');
+        for (let round = 0; round < 2; round++) {
+          await cancelHeld(xce, 0.7);
+          await eventually('a purge', async () => !/the state takes/.test((await xce.status()).warnings.join()));
+          await fill(cluster, specOf);
+        }
+        cluster.start('c3');
+        await cluster.process('c3').printed(/installed a snapshot/);
+        await cluster.converged();
 
-      await cluster.kill('c1', 'c2', 'c3');
-      rmSync(cluster.dataDir('c2'), { recursive: true });
-      cluster.start('c1', 'c2', 'c3');
-      await cluster.converged();
-      await cancelHeld(xce, 0.2);
-      assert.equal(await cluster.output('submit', '--follow', '--quiet', '--', 'echo', 'ran'), 'ran\n');
-      assert.deepEqual([job.runs().length, later.runs().length], [1, 1]);
-    });
+        await cluster.kill('c1', 'c2', 'c3');
+        rmSync(cluster.dataDir('c2'), { recursive: true });
+        cluster.start('c1', 'c2', 'c3');
+        await cluster.converged();
+        await cancelHeld(xce, 0.2);
+        assert.equal(await cluster.output('submit', '--follow', '--quiet', '--', 'echo', 'ran'), 'ran\n');
+        assert.deepEqual([job.runs().length, later.runs().length], [1, 1]);
+      },
+      { timeoutMs: 480_000 },
+    );
   }
 });

@@ -35,7 +35,7 @@ function configure(home: string) {
     SlurmdParameters: 'config_overrides',
     SchedulerParameters: 'batch_sched_delay=0,sched_min_interval=0,sched_interval=1',
     NodeName: 'w[1-2] NodeHostname=w[1-2] NodeAddr=127.0.0.1,127.0.0.1 Port=7001,7002 CPUs=4 RealMemory=4096',
- PartitionName: 'main Nodes=w[1-2] State=UP',
+    PartitionName: 'main Nodes=w[1-2] State=UP',
   });
   const accounts = settings({
     ...shared,

@@ -1,6 +1,6 @@
 import { deriveJobToken } from '../../protocol/credentials.js';
 import type { AttemptKey, ToWorker, WorkerHello } from '../../protocol/worker-messages.js';
-import type { HeldAttempt } from '../../state/indexes/indexes.js';
+import type { HeldAttempt } from '../../state/indexes/loads.js';
 import { launchOf, textOf } from '../../state/launch.js';
 import type { Attempt, JobRow } from '../../state/rows.js';
 import type { DispatchContext } from './context.js';

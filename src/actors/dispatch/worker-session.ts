@@ -4,7 +4,7 @@ import { workerSessionChart } from '../../machines/worker-session.js';
 import type { Connection } from '../../ports/network.js';
 import { agreeVersion } from '../../protocol/version.js';
 import type { FromWorker, WorkerHello } from '../../protocol/worker-messages.js';
-import type { HeldAttempt } from '../../state/indexes/indexes.js';
+import type { HeldAttempt } from '../../state/indexes/loads.js';
 import type { Settings } from '../settings.js';
 import { Restarter, type Supervisor } from '../supervision/supervisor.js';
 import type { DispatchContext } from './context.js';

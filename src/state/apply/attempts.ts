@@ -3,7 +3,7 @@ import type { Usage } from '../../protocol/jobs.js';
 import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { allocationsOf, withAllocations } from '../allocations.js';
 import type { Fact, WorkerIdentity } from '../entries.js';
-import type { HeldAttempt } from '../indexes/indexes.js';
+import type { HeldAttempt } from '../indexes/loads.js';
 import { type JobRecord, liveAttempt } from '../job.js';
 import { type Allocation, type Attempt, changed, type Ending } from '../rows.js';
 import type { State } from '../state.js';

@@ -2,10 +2,10 @@ import type { Indexes } from '../indexes/indexes.js';
 import { dependencyKey, isLive, type JobRecord, liveAttempt, targetOf } from '../job.js';
 import type { CascadeRow, Ending } from '../rows.js';
 import { cascadeKey } from '../state.js';
-import type { Change } from './change.js';
+import type { Change, JobChange } from './change.js';
 import { dependenciesOn, dependencyFailed, tellDependant } from './dependencies.js';
 import { cancelJob, reopen } from './endings.js';
-import { type JobChange, release } from './jobs.js';
+import { release } from './jobs.js';
 import { renewTimeLimit, requeue, signal } from './running.js';
 
 /** Bounds one entry's work, so heartbeats are not held up. The leader appends `upkeep` until no cascade is left. */

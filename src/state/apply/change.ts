@@ -1,5 +1,6 @@
 import type { JobMove } from '../../machines/job.js';
 import type { ClusterEvent, JobEvent } from '../../protocol/events.js';
+import type { Refusal } from '../../protocol/result.js';
 import { isoTime } from '../../protocol/time.js';
 import { attemptNumber, currentAttempt, isOver, type JobRecord, queueOf, splitId, stateAfter } from '../job.js';
 import { type CascadeRow, changed, type Ending, type ProgressRow, type UsageRow } from '../rows.js';
@@ -7,6 +8,9 @@ import type { State } from '../state.js';
 import { arrayAfter, conclusionOf, hasTasksLeft } from './arrays.js';
 
 export type ProgressChanges = Partial<Omit<ProgressRow, 'id' | 'state'>>;
+
+/** Returns a refusal, the id of what it made, or nothing. */
+export type JobChange = (change: Change, job: JobRecord) => Refusal | string | undefined;
 
 const eventOfMove: Record<JobMove, JobEvent['type']> = {
   hold: 'job.held',

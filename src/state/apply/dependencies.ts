@@ -1,10 +1,10 @@
 import { type Refusal, refuse } from '../../protocol/result.js';
-import { walk } from '../indexes/catalog.js';
-import { dependencyKey, isOver, type JobRecord, nameOf, queueOf, splitId, targetOf } from '../job.js';
+import { dependencyKey, isOver, type JobRecord, queueOf, splitId, targetOf } from '../job.js';
 import type { DependencyRow, JobRow } from '../rows.js';
 import type { State } from '../state.js';
 import type { Change } from './change.js';
 import { cancelJob, retryJob } from './endings.js';
+import { mustWait } from './singletons.js';
 
 // Only unmet dependencies have rows. A met one is deleted, so its answer outlasts a purge or retry of that job.
 
@@ -75,22 +75,6 @@ export function addDependencies(change: Change, job: JobRecord, dependencies: re
   }
   if (brokenBy < Infinity) abandon(change, job, brokenBy);
   else if (mustWait(state, job)) change.amend(job, { isBlocked: true });
-}
-
-/** A singleton that has nothing else to wait for is given a dependency on its latest unfinished namesake, if any. */
-export function mustWait(state: State, job: JobRecord): boolean {
-  const { id, owner, spec } = job.row;
-  const { prerequisites, catalog } = state.index;
-  if (prerequisites.sizeOf(id) > 0) return true;
-  if (!spec.singleton) return false;
-  const name = nameOf(job);
-  for (const [on, isInAll] of walk([catalog.maybeNamed(name), catalog.unfinished, catalog.ofOwner(owner)], id, -1)) {
-    const earlier = isInAll && state.job(on);
-    if (!earlier || nameOf(earlier) !== name) continue;
-    state.dependencies.put({ job: id, on, acceptsSuccess: true, acceptsFailure: true });
-    return true;
-  }
-  return false;
 }
 
 export function brokenPrerequisite(state: State, job: number): number | undefined {

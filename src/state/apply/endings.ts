@@ -3,7 +3,7 @@ import type { Ending } from '../rows.js';
 import { cascadeKey } from '../state.js';
 import { retryCascades } from './arrays.js';
 import type { Change, ProgressChanges } from './change.js';
-import { mustWait } from './dependencies.js';
+import { mustWait } from './singletons.js';
 
 /** Cancels a job. In an array, one flag cancels the tasks that have no row, and a cascade cancels the others. */
 export function cancelJob(

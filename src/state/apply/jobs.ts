@@ -6,15 +6,12 @@ import { beginAfter, initialProgress, type JobRecord, liveAttempt, queueOf, task
 import { noSuchJob } from '../missing.js';
 import type { JobRow } from '../rows.js';
 import type { State } from '../state.js';
-import type { Change } from './change.js';
+import type { Change, JobChange } from './change.js';
 import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
 import { cancelJob } from './endings.js';
 import { keepEnvironment } from './environments.js';
 import { objectionToPolicy, objectionToQueue, updated } from './policy.js';
 import { renewTimeLimit } from './running.js';
-
-/** Returns a refusal, the id of what it made, or nothing. */
-export type JobChange = (change: Change, job: JobRecord) => Refusal | string | undefined;
 
 /** Makes the job's row and returns its id. An array also gets just one row, whatever its size. */
 export function submit(

@@ -2,7 +2,7 @@ import type { AttemptKey } from '../../protocol/worker-messages.js';
 import { fits } from '../amounts.js';
 import { type Demand, demandNow, resizeIn } from '../demand.js';
 import type { Assignment, Plan, Preemption } from '../entries.js';
-import type { WorkerLoad } from '../indexes/indexes.js';
+import type { WorkerLoad } from '../indexes/loads.js';
 import { attemptNumber, isReady, type JobRecord, settingsOf, updatesOf } from '../job.js';
 import { Quotas } from '../quotas.js';
 import { admits, hasRoomFor, mayPreempt, needOn, roomOnceGone, shareOn, takesJobs } from '../room.js';

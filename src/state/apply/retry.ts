@@ -1,9 +1,10 @@
 import type { JobUpdate } from '../../protocol/jobs.js';
 import { refuse } from '../../protocol/result.js';
 import { isLive, type JobRecord, queueOf } from '../job.js';
+import type { JobChange } from './change.js';
 import { brokenPrerequisite } from './dependencies.js';
 import { reopen, retryJob } from './endings.js';
-import { applyUpdate, type JobChange, objectionToUpdate } from './jobs.js';
+import { applyUpdate, objectionToUpdate } from './jobs.js';
 import { objectionToQueue } from './policy.js';
 
 /**

@@ -4,9 +4,8 @@ import { sizeOf } from '../demand.js';
 import { isLive, type JobRecord, liveAttempt, queueOf, settingsOf } from '../job.js';
 import type { Attempt, CascadeRow } from '../rows.js';
 import { cascadeKey, type State } from '../state.js';
-import type { Change } from './change.js';
+import type { Change, JobChange } from './change.js';
 import { cancelJob } from './endings.js';
-import type { JobChange } from './jobs.js';
 import { stopAttempt, withAttempt } from './stops.js';
 
 // What an owner can ask of a job that runs.

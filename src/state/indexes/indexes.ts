@@ -16,48 +16,16 @@ import {
   taskIndexesOf,
 } from '../job.js';
 import { couldHost } from '../room.js';
-import type { Allocation, Attempt, DependencyRow, JobRow, PoolRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
+import type { DependencyRow, JobRow, PoolRow, ProgressRow, QueueRow, WorkerRow } from '../rows.js';
 import { Catalog, maxLastEnded } from './catalog.js';
 import { IdSet, IdSets, type Sign, Tally, Timetable } from './id-set.js';
+import type { QueueLoad, WorkerLoad } from './loads.js';
 import { RecentUse } from './recent-use.js';
 import { Shapes } from './shapes.js';
-
-export interface QueueLoad {
-  row: QueueRow;
-  pending: number;
-  running: number;
-  /** Jobs and arrays that are not over. */
-  unfinished: number;
-  /** What each owner holds. */
-  readonly holders: Map<string, Amounts>;
-}
-
-/** An attempt, as one of its workers holds it. */
-export interface HeldAttempt {
-  readonly attempt: Attempt;
-  readonly allocation: Allocation;
-  /** Which of the attempt's workers this is. */
-  readonly nodeRank: number;
-  readonly demand: Demand;
-  /** What the allocation takes. */
-  readonly need: Amounts;
-  /** False once it is to be stopped. */
-  readonly isWanted: boolean;
-}
 
 export interface Backoff {
   readonly since: number;
   readonly notBefore: number;
-}
-
-export interface WorkerLoad {
-  row: WorkerRow;
-  capacity: Amounts;
-  readonly used: Amounts;
-  /** By the id of the job or task. */
-  readonly attempts: Map<string, HeldAttempt>;
-  /** The jobs and tasks that room is being made for. */
-  readonly claims: Map<string, Demand>;
 }
 
 /** What can be worked out from the tables, kept so that nothing has to scan them. */
