@@ -98,14 +98,9 @@ async function xceTurn(trial: Trial): Promise<number[]> {
 async function slurmTurn(trial: Trial): Promise<number[]> {
   await using cluster = await SlurmCluster.start(trial, cpus);
   const shell = new Shell(cluster.env, trial.newFolder('commands'));
-  // An update gives each task of an array a record of its own, much sooner than so many sbatches would.
   return await timeCommands(trial, shell, async (count) => {
-    const tasks = Math.min(count, 1000);
-    for (const [id] of await repeated(count / tasks, () =>
-      shell.lines('sbatch', '--parsable', '--hold', `--array=1-${tasks}`, '--wrap', 'true'),
-    ))
-      for (const range of ['1', `2-${tasks}`])
-        await shell.lines('scontrol', 'update', `JobId=${id}_[${range}]`, 'Comment=x');
+    const loop = `seq ${count} | xargs -P4 -I{} sbatch --quiet --hold --wrap true`;
+    await shell.lines('sh', '-c', loop);
   });
 }
 

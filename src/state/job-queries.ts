@@ -16,6 +16,7 @@ const maxScannedJobs = 5000;
 const maxScannedWorkers = 100_000;
 const maxPageCharacters = 4 * 1024 * 1024;
 const jobsPerSlice = 50;
+const workersPerSlice = 1000;
 
 type JobQuery = InputOf<'listJobs'>;
 type Page = OutputOf<'listJobs'>;
@@ -30,7 +31,7 @@ function* pageOf<Item>(
   pick: (job: Job) => Item,
 ): Sliced<{ items: Item[]; next: string | null }> {
   const items: Item[] = [];
-  let [scanned, characters] = [0, 0];
+  let [scanned, characters, workersBefore] = [0, 0, 0];
   let last: string | null = null;
   for (const [id, job] of findings) {
     const isFull =
@@ -46,7 +47,9 @@ function* pageOf<Item>(
         ? lengthOfTask(state, job)
         : state.jobs.lengthOf(job.row.id) + state.progress.lengthOf(id);
     }
-    if (scanned % jobsPerSlice === 0) yield;
+    if (scanned % jobsPerSlice !== 0 && waits.workersScanned - workersBefore < workersPerSlice) continue;
+    workersBefore = waits.workersScanned;
+    yield;
   }
   return { items, next: null };
 }

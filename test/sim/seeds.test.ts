@@ -11,7 +11,7 @@ suite('the simulator', (test) => {
 
   test('fixed seeds hold, and reach every way in which a commit resolves', () => {
     // The last two reach the rarest ways.
-    const results = [...Array.from({ length: 23 }, (_, index) => index + 1), 32, 38].map((seed) => runSeed(seed));
+    const results = [...Array.from({ length: 23 }, (_, index) => index + 1), 71, 72].map((seed) => runSeed(seed));
     assert.deepEqual(
       results.flatMap(({ seed, violations }) => violations.map((text) => `seed ${seed}: ${text}`)),
       [],

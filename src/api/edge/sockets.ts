@@ -6,7 +6,7 @@ import { acceptUpgrade, type Upgrade } from '../../transport/network.js';
 import type { SocketConnection } from '../../transport/socket-connection.js';
 import type { Caller } from '../contract.js';
 import { ClientConnection } from './client-connection.js';
-import type { EdgeContext } from './context.js';
+import type { Backend, EdgeContext } from './context.js';
 import { endWithFailure } from './failures.js';
 
 const stopping = 'the controller is stopping';
@@ -25,6 +25,7 @@ function isOwnOrigin({ headers: { origin, host } }: IncomingMessage): boolean {
 /** The WebSocket half of a server: authenticates each upgrade and hands the connection to its owner. */
 export class Sockets {
   private readonly open = new Map<SocketConnection, ClientConnection | undefined>();
+  private hasEnded = false;
 
   constructor(private readonly context: EdgeContext) {}
 
@@ -42,14 +43,11 @@ export class Sockets {
     const backend = this.context.backend();
     if (!backend.ok) return endWithFailure(socket, backend.error);
 
-    acceptUpgrade(upgrade, channel, (connection) => {
-      let client;
-      if (channel === 'peer') backend.value.controller.consensus.acceptPeer(connection);
-      else if (channel === 'worker') backend.value.controller.acceptWorker(connection);
-      else client = new ClientConnection(connection, caller.value, backend.value, this.context.clock);
-      this.open.set(connection, client);
-      void connection.closed.then(() => this.open.delete(connection));
-    });
+    const accept = (): void => this.accept(upgrade, channel, caller.value, backend.value);
+    if (channel !== 'worker') return accept();
+    // Thousands of workers come to a new leader at once. Until its turn, nothing else listens to a socket.
+    socket.on('error', () => socket.destroy());
+    backend.value.service.turns.take({ owner: caller.value.owner, connection: this }, accept);
   }
 
   /** Settles when every client has had its replies and is gone. Peers stay, since those replies may need them. */
@@ -60,8 +58,21 @@ export class Sockets {
   }
 
   async endAll(): Promise<void> {
+    this.hasEnded = true;
     const connections = [...this.open.keys()];
     for (const connection of connections) connection.end(stopping);
     await Promise.all(connections.map(({ closed }) => closed));
+  }
+
+  private accept(upgrade: Upgrade, channel: Channel, caller: Caller, backend: Backend): void {
+    if (this.hasEnded) return void upgrade.socket.destroy();
+    acceptUpgrade(upgrade, channel, (connection) => {
+      let client;
+      if (channel === 'peer') backend.controller.consensus.acceptPeer(connection);
+      else if (channel === 'worker') backend.controller.acceptWorker(connection);
+      else client = new ClientConnection(connection, caller, backend, this.context.clock);
+      this.open.set(connection, client);
+      void connection.closed.then(() => this.open.delete(connection));
+    });
   }
 }
