@@ -4,7 +4,7 @@ import type { Report } from './checkers/report.js';
 import type { SimClient } from './client.js';
 
 /**
- * Runs a step of two ranks on each of a job's workers. It asks for their start in every call, and once more when they are
+ * Runs a step of two ranks on each of a job's workers. It asks for their start in every call, and twice more when they are
  * over, as a caller whose answers were lost might.
  */
 export function runStep(client: SimClient, report: Report, { id, workers }: Job, durationMs: number) {
@@ -16,11 +16,12 @@ export function runStep(client: SimClient, report: Report, { id, workers }: Job,
       const ranks = [2 * position, 2 * position + 1];
       const start = { command: ['sleep', `${durationMs}`], ranks, size: 2 * workers.length, inputTo: [] };
       const events: StepEvent[] = [];
-      const call = (wasOver: boolean) => {
+      const call = (timesOver: number) => {
+        const wasOver = timesOver > 0;
         const input = { id, worker, ...numbered.value, start, taken: events.length, waitMs: 300 };
         client.call('callStep', input).onReply = (answer) => {
           if (answer.ok) events.push(...answer.value.events);
-          if (answer.ok && !wasOver) return call(answer.value.isOver);
+          if (answer.ok && timesOver < 2) return call(timesOver + Number(wasOver || answer.value.isOver));
           progress.callers--;
           const told = events.map((event) => `${event.rank} ${'data' in event ? atob(event.data) : 'ended'}`);
           report.require(new Set(told).size === told.length, `a step of job ${id} told something twice`);
@@ -30,7 +31,7 @@ export function runStep(client: SimClient, report: Report, { id, workers }: Job,
           report.require(!wasOver || isWhole, `a step of job ${id} lost some of its output: ${told.join()}`);
         };
       };
-      call(false);
+      call(0);
     }
   };
   return progress;
