@@ -126,7 +126,7 @@ suite('snapshots and retention', (test) => {
     assert.match(cluster.leader().call('submit', job).error?.message ?? '', /--max-jobs/);
     assert.equal(cluster.submit(job, { key: 'k3' }), '4');
     for (const id of ['9', '2', '5']) cluster.do('cancel', { id });
-    cluster.advance(1000);
+    cluster.advance(11_000);
     assert.deepEqual(
       cluster
         .leader()

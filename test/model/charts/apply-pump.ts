@@ -6,8 +6,15 @@ import { Rig } from '../rig.js';
 const moreThanASlice = 2100;
 const backlog = ({ status }: Rig) => status.committedLsn - status.appliedLsn;
 
+/** A follower applies a few entries only at a heartbeat. */
+function commit(rig: Rig, count: number) {
+  const committedLsn = rig.last.lsn + count;
+  rig.replicate(count);
+  rig.c1.ask({ type: 'heartbeat', term: 1, committedLsn, round: 0 });
+}
+
 function replicateAndWait(rig: Rig) {
-  rig.replicate(2);
+  commit(rig, 2);
   rig.advance();
 }
 
@@ -26,7 +33,7 @@ export default modelTest<Rig>({
     'entries commit': {
       event: 'committed',
       holds: ['hasBacklog'],
-      run: (rig, next) => rig.replicate(next === 'a slice leaves some' ? moreThanASlice : 1),
+      run: (rig, next) => (next === 'a slice leaves some' ? rig.replicate(moreThanASlice) : commit(rig, 1)),
     },
     'a slice leaves some': {
       event: 'sliceApplied',
