@@ -12,7 +12,7 @@ export function timeOrNull(timeMs: number | null | undefined): string | null {
   return typeof timeMs === 'number' ? isoTime(timeMs) : null;
 }
 
-export const unitsMs = { w: 604_800_000, d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 } as const;
+export const unitsMs = { w: 604_800_000, d: 86_400_000, h: hourMs, m: 60_000, s: 1000, ms: 1 } as const;
 
 /** The two largest units, which is as much as a reader wants. */
 export function formatDuration(durationMs: number): string {

@@ -116,10 +116,9 @@ export class Waits {
       (load) => load.row.lostAt === null && couldHost(index, load, demand),
     );
     if (hosts.length < nodes) return wait('resources', 'the cluster has no worker');
-    const allowed = exclusive ? hosts.filter((load) => !this.quotas.ownerWait(demand, [load])) : hosts;
-    const limit =
-      allowed.length < nodes &&
-      this.quotas.ownerWait(demand, hosts.filter((load) => !allowed.includes(load)).slice(0, 1));
+    const limits = exclusive ? hosts.map((load) => this.quotas.ownerWait(demand, [load])) : [];
+    const allowed = hosts.filter((_, index) => !limits[index]);
+    const limit = allowed.length < nodes && limits.find(Boolean);
     if (limit) return limit;
     const open = allowed.filter(takesJobs);
     if (open.length < nodes)
