@@ -39,7 +39,8 @@ export class Quotas {
       const held = (queue?.holders.get(owner)?.get(kind) ?? 0) + this.takenOf(`${kind} ${name} ${owner}`);
       const wanted = totalOf(demand, kind, workers);
       if (held + wanted <= most) continue;
-      const cause = wanted > most ? `as an exclusive job this takes ${wanted}` : `${owner} holds ${held}`;
+      const cause =
+        demand.exclusive && wanted > most ? `as an exclusive job this takes ${wanted}` : `${owner} holds ${held}`;
       return { reason: 'limit', message: `the queue ${name} allows each owner ${most} ${things}, and ${cause}` };
     }
     return undefined;

@@ -76,6 +76,13 @@ suite('where a job runs', (test) => {
     assert.match(ledger.job(tooLarge!).message!, /allows each owner 8 CPUs, and as an exclusive job this takes 64/);
   });
 
+  test('a plain job over a limit that was lowered is not called exclusive', () => {
+    const ledger = Ledger.withWorkers({ w: { cpus: 8 } });
+    const id = ledger.submit({ cpus: 4 });
+    ledger.queue('default', { maxCpusPerOwner: 2 });
+    assert.equal(ledger.job(id).message, 'the queue default allows each owner 2 CPUs, and admin holds 0');
+  });
+
   test('a grace counts when a job is to end before a reservation', () => {
     const ledger = Ledger.withWorkers({ w: { cpus: 2 } });
     ledger.submit({ timeLimitMs: hourMs / 2 });
