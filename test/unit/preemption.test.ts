@@ -61,6 +61,16 @@ suite('preemption', (test) => {
     assert.deepEqual(victims(), ['1']);
   });
 
+  test('a victim that is stopped before it starts was preempted, and waits again even if it may not be requeued', () => {
+    const { ledger } = busy({ w: { cpus: 1 } }, []);
+    const id = ledger.submit({ noRequeue: true });
+    ledger.schedule();
+    ledger.submit({ queue: 'urgent' });
+    ledger.schedule();
+    ledger.apply({ type: 'jobFail', ...ledger.attemptOf(id), reason: 'launch-failed', message: 'stopped', moves: true });
+    assert.deepEqual([ledger.job(id).state, ledger.job(id).attempts[0]!.reason], ['pending', 'preempted']);
+  });
+
   test('a victim waits again at no cost in retries, unless it may not be requeued', () => {
     const { ledger, ids } = busy({ w: { cpus: 2 } }, [{}, { noRequeue: true }]);
     ledger.submit({ queue: 'urgent', cpus: 2 });

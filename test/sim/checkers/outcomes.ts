@@ -78,7 +78,8 @@ function checkAttempts({ cluster, report }: Evidence, submission: Submission, { 
       !attempt.message?.includes('found no process') || ran.includes(attempt.attempt) || isUnsure || isGang,
       `attempt ${attempt.attempt} of job ${id} was lost to a mere crash of its worker, and never ran`,
     );
-    const isUnlaunched = attempt.reason === 'launch-failed' && !ran.includes(attempt.attempt);
+    const wasOvertaken = attempt.message?.includes('stopped before it started');
+    const isUnlaunched = attempt.reason === 'launch-failed' && !ran.includes(attempt.attempt) && !wasOvertaken;
     const isTrue = attempt.exitCode === exitCode && ran.includes(attempt.attempt);
     // A gang's other workers count from their own starts, which a fault can put long before the command's.
     const isOverdue = attempt.reason === 'time-limit' && (isGang ? 1e9 : Number(spec.command![1])) >= shortestLimitMs;
