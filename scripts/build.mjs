@@ -29,6 +29,15 @@ const lazyBuiltins = {
   },
 };
 
+/** Parts of ws that a command never runs: compression, its negotiation, and the browser's style of listeners. */
+const leanWebSocket = {
+  name: 'lean-websocket',
+  setup: ({ onLoad }) =>
+    onLoad({ filter: /ws[/\\]lib[/\\](permessage-deflate|extension|event-target)\.js$/ }, () => ({
+      contents: 'exports.EventTarget = {};',
+    })),
+};
+
 function withoutCommandsBut(kept) {
   const resolve = ({ path, kind }) =>
     kind === 'dynamic-import' && path !== `./commands/${kept}.js` ? { external: true } : undefined;
@@ -60,7 +69,7 @@ async function buildPrecompiled(name, entryPoint, { alias = {}, only } = {}) {
     define: { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' },
     // The client alone, without the server.
     alias: { ws: './node_modules/ws/lib/websocket.js', ...alias },
-    plugins: only ? [lazyBuiltins, withoutCommandsBut(only)] : [lazyBuiltins],
+    plugins: [lazyBuiltins, leanWebSocket, ...(only ? [withoutCommandsBut(only)] : [])],
     banner: { js: `(function (require) { 'use strict'; const module = {};` },
     footer: { js: `return module.exports; })\n${licencesOf(libraries)}` },
   });
@@ -84,7 +93,7 @@ await Promise.all([
   buildPrecompiled('slurm', 'src/slurm/main.ts', { alias }),
   // Bytecode takes time to load, so what tools call thousands of times has a bundle to itself.
   buildPrecompiled('everyday-show', 'src/cli/everyday.ts', { only: 'jobs' }),
-  ...['sbatch', 'squeue', 'sacct'].map((only) =>
+  ...['sbatch', 'squeue', 'sacct', 'srun'].map((only) =>
     buildPrecompiled(`slurm-${only}`, 'src/slurm/main.ts', { alias, only }),
   ),
 ]);

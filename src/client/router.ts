@@ -112,7 +112,7 @@ export class Router implements LinkEvents {
   }
 
   close(): void {
-    clearTimeout(this.headStart);
+    this.cancelHeadStart();
     for (const cancel of this.dials.values()) cancel();
     for (const link of this.links.values()) link.close();
     this.dials.clear();
@@ -130,7 +130,8 @@ export class Router implements LinkEvents {
     if (leader !== undefined) this.learn(leader);
     if (isLeading && !this.leader?.isUsable) this.leader = link;
     if (!isLeading && this.leader === link) this.leader = undefined;
-    if (!isLeading) this.endHeadStart();
+    if (isLeading) this.cancelHeadStart();
+    else this.endHeadStart();
     this.dropSilentLinks();
     this.events.onRoute();
   }
@@ -162,9 +163,13 @@ export class Router implements LinkEvents {
 
   private endHeadStart(): void {
     if (!this.headStart) return;
+    this.cancelHeadStart();
+    for (const address of this.listed.slice(1)) this.ask(address);
+  }
+
+  private cancelHeadStart(): void {
     clearTimeout(this.headStart);
     this.headStart = undefined;
-    for (const address of this.listed.slice(1)) this.ask(address);
   }
 
   private isFenced(address: string): boolean {

@@ -156,7 +156,8 @@ class Part {
 
   private async callOnce(call: Omit<StepCall, 'step'>, retryMs: number): Promise<StepAnswer> {
     const { address } = this;
-    const isDirect = this.isOnOwnWorker && (call.taken ?? call.input) !== undefined;
+    // Only the leader can start a step.
+    const isDirect = this.isOnOwnWorker && !this.start && (call.taken ?? call.input) !== undefined;
     const answer =
       (isDirect && (await callOwnKeeper({ ...address, ...call }))) ||
       (await this.invoke('callStep', { ...address, ...call, start: this.start }, undefined, retryMs));

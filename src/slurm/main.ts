@@ -58,22 +58,14 @@ async function runCommand(command: SlurmCommand, words: readonly string[], sessi
     if (error instanceof PlainError) note(error.message);
     else session.say(`error: ${messageOf(error)}`);
     return error instanceof BadOption ? (command.usageCode ?? 1) : (exitCodeIn(command.errorCodeVariable) ?? 1);
-  } finally {
-    await session.close();
   }
 }
 
-/** An installed command gives its own path in place of its name. */
-async function dispatch([path = '', ...words]: readonly string[]): Promise<number> {
-  const name = basename(path);
-  const load = commands.get(name);
-  if (load) {
-    const session = new Session(name, path === name ? undefined : resolve(dirname(path)));
-    return runCommand((await load()).command, words, session);
-  }
-  const isHelp = [path, ...words].some((word) => word === '--help' || word === '-h');
+/** `xce slurm` itself. */
+function runOwn(action: string, words: readonly string[]): number {
+const isHelp = [action, ...words].some((word) => word === '--help' || word === '-h');
   const [folder, ...others] = words;
-  if (!isHelp && path === 'install' && folder && others.length === 0) return install(folder, [...commands.keys()]);
+  if (!isHelp && action === 'install' && folder && others.length === 0) return install(folder, [...commands.keys()]);
   if (isHelp) print(overview);
   else overview.forEach(note);
   return isHelp ? 0 : 2;
@@ -81,8 +73,14 @@ async function dispatch([path = '', ...words]: readonly string[]): Promise<numbe
 
 export async function runSlurm(): Promise<void> {
   exitWhenOutputFails(1);
-  process.exitCode = await dispatch(process.argv.slice(3));
-  exitIfFlushed();
+  // An installed command gives its own path in place of its name.
+  const [path = '', ...words] = process.argv.slice(3);
+  const name = basename(path);
+  const load = commands.get(name);
+  const session = new Session(name, path === name ? undefined : resolve(dirname(path)));
+  process.exitCode = load ? await runCommand((await load()).command, words, session) : runOwn(path, words);
+  await exitIfFlushed();
+  await session.close();
 }
 
 /** For the list in `xce --help`. The launcher comes to `runSlurm` without commander. */

@@ -21,16 +21,22 @@ const limitLabels: Readonly<Record<ResourceLimit, string>> = {
   stack: 'stack size',
 };
 
-/** One character for each byte. */
-function readBytes(path: string): string {
-  return existsSync(path) ? readFileSync(path, 'latin1') : '';
+function readIfThere(path: string): string {
+  return existsSync(path) ? readFileSync(path, 'utf8') : '';
 }
 
 function garbledIn(file: 'cmdline' | 'environ'): string[] {
-  const items = readBytes(`/proc/self/${file}`)
+  const path = `/proc/self/${file}`;
+  if (!readIfThere(path).includes(replacement)) return [];
+  const items = readFileSync(path, 'latin1')
     .split('\0')
     .map((item) => Buffer.from(item, 'latin1'));
   return items.filter((bytes) => !isUtf8(bytes)).map(String);
+}
+
+/** The word that follows `label`, in a table of /proc. */
+function wordAfter(label: string, table: string): string | undefined {
+  return table.split(`\n${label}`)[1]?.trimStart().split('\n', 1)[0]?.split(' ', 1)[0];
 }
 
 export function refuseGarbledArguments(): void {
@@ -55,15 +61,15 @@ export function garbledVariables(): string[] {
 }
 
 export function ownUmask(): number | undefined {
-  const digits = /^Umask:\s*(\d+)/m.exec(readBytes('/proc/self/status'))?.[1];
+  const digits = wordAfter('Umask:', readIfThere('/proc/self/status'));
   return digits === undefined ? undefined : parseInt(digits, 8);
 }
 
 export function ownSoftLimits(): JobContext['limits'] {
   // Node raises its own limit on open files as it starts, so that one is the parent's.
-  const [own, parents] = ['self', process.ppid].map((pid) => readBytes(`/proc/${pid}/limits`));
+  const [own, parents] = ['self', process.ppid].map((pid) => readIfThere(`/proc/${pid}/limits`));
   const found = Object.entries(limitLabels).flatMap(([name, label]) => {
-    const value = new RegExp(`^Max ${label} +(\\w+)`, 'm').exec((name === 'nofile' ? parents : own) ?? '')?.[1];
+    const value = wordAfter(`Max ${label}`, (name === 'nofile' ? parents : own) ?? '');
     return value === undefined ? [] : [[name, Number.isSafeInteger(Number(value)) ? Number(value) : null] as const];
   });
   return Object.fromEntries(found);

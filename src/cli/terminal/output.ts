@@ -69,11 +69,10 @@ export function exitWhenOutputFails(failureCode: number): void {
 }
 
 /** Spares a finished command the closing of its sockets and of Node, unless a slow reader still has output to take. */
-export function exitIfFlushed(): void {
+export async function exitIfFlushed(): Promise<void> {
   // A write that failed is reported only on a later tick.
-  setImmediate(() => {
-    if (process.stdout.writableLength === 0 && !openedStderr?.writableLength) process.exit();
-  });
+  await new Promise((resolve) => setImmediate(resolve));
+  if (process.stdout.writableLength === 0 && !openedStderr?.writableLength) process.exit();
 }
 
 /** Local for a person at a terminal, and otherwise as the API gives it. */

@@ -68,17 +68,25 @@ function padded(text: string, width: number, isRight: boolean): string {
   return isRight ? text.padStart(width) : text.padEnd(width);
 }
 
+/** Most rows of a long list say what the row above says, so `convert` is asked only when the value changes. */
+function eachOf<Row, Result>(rows: readonly Row[], valueOf: (row: Row) => Value, convert: (value: Value) => Result): Result[] {
+  let last: { value: Value; result: Result } | undefined;
+  return rows.map((row) => {
+    const value = valueOf(row);
+    if (last?.value !== value) last = { value, result: convert(value) };
+    return last.result;
+  });
+}
+
 export function tableLines<Row>(columns: readonly Column<Row>[], rows: readonly Row[], hasHeader: boolean): string[] {
-  function line(textOf: (field: Field<Row>, room: number) => string): string {
-    let text = '';
-    for (const { field, width, isRight, suffix } of columns)
-      text += padded(textOf(field, width || Infinity), width, isRight) + suffix;
-    return text;
-  }
-  const lines = rows.map((row) =>
-    line(([, , value, , isNeverCut], room) => printable(String(value(row))).slice(0, isNeverCut ? Infinity : room)),
-  );
-  return hasHeader ? [line(([, title], room) => title.slice(0, room)), ...lines] : lines;
+  const cell = ({ width, isRight, suffix }: Column<Row>, text: string, isNeverCut = false): string =>
+    padded(width === 0 || isNeverCut ? text : text.slice(0, width), width, isRight) + suffix;
+  const cells = columns.map((column) => {
+    const [, , valueOf, , isNeverCut] = column.field;
+    return eachOf(rows, valueOf, (value) => cell(column, printable(String(value)), isNeverCut));
+  });
+  const lines = rows.map((_, place) => cells.map((texts) => texts[place]).join(''));
+  return hasHeader ? [columns.map((column) => cell(column, column.field[1])).join('')].concat(lines) : lines;
 }
 
 /** `-P,+i`: by each field in turn, and downwards after a minus. */
@@ -93,16 +101,16 @@ export function sortOrder<Row>(
 }
 
 export function sorted<Row>(rows: readonly Row[], order: ReturnType<typeof sortOrder<Row>>): Row[] {
-  function keyOf([, , value, number]: Field<Row>, row: Row): Value {
-    const key = (number ?? value)(row);
-    return typeof key === 'number' ? key : naturalKey(key);
+  const criteria = order.map(({ field: [, , value, number], sign }) => ({
+    sign,
+    keys: eachOf(rows, number ?? value, (key) => (typeof key === 'number' ? key : naturalKey(key))),
+  }));
+  const telling = criteria.filter(({ keys }) => keys.some((key) => key !== keys[0]));
+  function comparePlaces(a: number, b: number): number {
+    const criterion = telling.find(({ keys }) => keys[a] !== keys[b]);
+    return criterion ? criterion.sign * compare(criterion.keys[a] ?? 0, criterion.keys[b] ?? 0) : 0;
   }
-  const keyed = rows.map((row) => ({ row, keys: order.map(({ field }) => keyOf(field, row)) }));
-  keyed.sort((a, b) => {
-    const place = a.keys.findIndex((key, index) => key !== b.keys[index]);
-    return (order[place]?.sign ?? 0) * compare(a.keys[place] ?? 0, b.keys[place] ?? 0);
-  });
-  return keyed.map(({ row }) => row);
+  return [...rows.keys()].sort(comparePlaces).map((place) => rows[place] as Row);
 }
 
 /** A field of sacct or sacctmgr. A negative width is flush left. */

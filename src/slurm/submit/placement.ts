@@ -178,7 +178,7 @@ class Claims {
       server.on('error', (error: NodeJS.ErrnoException) =>
         error.code === 'EADDRINUSE' ? resolve(false) : reject(error),
       );
-      server.listen(path, () => resolve(this.servers.push(server) > 0));
+      server.listen({ path, exclusive: true }, () => resolve(this.servers.push(server) > 0));
     });
   }
 }

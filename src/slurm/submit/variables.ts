@@ -20,22 +20,24 @@ export function defined(variables: Readonly<Record<string, string | number | fal
 }
 
 export function withoutJob(variables: NodeJS.ProcessEnv): Variables {
-  return defined(Object.fromEntries(Object.entries(variables).filter(([name]) => !ofOneJob.test(name))));
+  // Most shells have none, and are spared compiling the pattern.
+  const isKept = (name: string): boolean => !name.startsWith('SLURM') || !ofOneJob.test(name);
+  return defined(Object.fromEntries(Object.entries(variables).filter(([name]) => isKept(name))));
 }
 
 /** What `--export` lets through: `ALL`, `NONE`, or names and `NAME=value`, with or without `ALL`. Slurm's own always pass. */
 export function exported(choice: string | undefined, session: Session): Variables {
-  const items: string[] = (choice || 'ALL').match(/(?:[^,"']|"[^"]*"|'[^']*'|["'])+/g) ?? [];
-  const isAll = items.some((item) => /^all$/i.test(item));
+  const items: string[] = choice ? (choice.match(/(?:[^,"']|"[^"]*"|'[^']*'|["'])+/g) ?? []) : ['ALL'];
+  const isAll = items.some((item) => item.toUpperCase() === 'ALL');
   const garbled = garbledVariables();
   if (isAll && garbled.length > 0) session.warn(`the job will not get ${garbled.join(', ')}, which is not UTF-8`);
   const inherited = Object.entries(process.env).filter(
     ([name]) =>
       (isAll || items.includes(name) || /^(XCE_)?SLURM/.test(name)) &&
-      !/^XCE_(?!SLURM_)/.test(name) &&
+      (!name.startsWith('XCE_') || name.startsWith('XCE_SLURM_')) &&
       !garbled.includes(name),
   );
-  const assigned = items.flatMap((item) => {
+  const assigned = items.filter((item) => item.includes('=')).flatMap((item) => {
     const [, name, , value] = /^([^=]+)=(["']?)(.*)\2$/s.exec(item) ?? [];
     return name === undefined ? [] : [[name, value]];
   });

@@ -111,7 +111,8 @@ export class Step {
     const problem = `it was stopped, since its caller was silent for ${limits.callerSilenceMs / 1000} s`;
     this.events.push(this.isAbandoned ? { problem, ...event } : event);
     this.untakenBytes += sizeOf(event);
-    this.wakeSoon();
+    // A success can wait for the end of the launches, which a call for each would only slow down.
+    if (this.isLaunched || 'data' in event || event.exitCode !== 0) this.wakeSoon();
     return this.untakenBytes < maxUntakenBytes;
   }
 

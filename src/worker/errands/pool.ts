@@ -7,7 +7,7 @@ import { UmaskTurn } from './umask-turn.js';
 
 const maxThreads = 128;
 /** A second thread prepares the next launch while the first waits for its exec. */
-const usualThreads = 2;
+export const usualThreads = 2;
 /** Errands that have waited this long for threads that make no progress get another. */
 const addThreadAfterMs = 200;
 

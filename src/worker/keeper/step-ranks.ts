@@ -3,6 +3,7 @@ import type { SignalName } from '../../protocol/signals.js';
 import type { StepSpec, TerminalSize } from '../../protocol/steps.js';
 import type { RankEvents, Ranks } from '../core/step.js';
 import { Stopping, type StopSignal } from '../core/stopping.js';
+import { usualThreads } from '../errands/pool.js';
 import type { StreamNotice } from '../errands/streams.js';
 import { rankStartOf } from '../system/job-variables.js';
 import { setTerminalSize, type Reaped } from '../system/libc.js';
@@ -32,7 +33,7 @@ export class StepRanks implements Ranks {
   private readonly started = new Map<number, FirstProcess>();
   /** The ranks whose exit has not been told. */
   private readonly unended: Set<number>;
-  private launching: FirstProcess | undefined;
+  private readonly launching = new Set<FirstProcess>();
   private readonly launched: Promise<void>;
   private readonly inputs = new Map<number, RankInput>();
   private readonly outputs: RankOutput[] = [];
@@ -97,7 +98,7 @@ export class StepRanks implements Ranks {
   /** No further rank starts. */
   onAttemptStopping(): void {
     this.isAttemptStopping = true;
-    this.launching?.cancel();
+    for (const first of this.launching) first.cancel();
   }
 
   processes(): Process[] {
@@ -117,30 +118,37 @@ export class StepRanks implements Ranks {
     else if (this.stopping.sent === 'SIGKILL' || (this.unended.size === 0 && !isInGrace)) this.stopping.kill();
   }
 
-  /** In turn, so that the first rank has emptied a file that they share before the others write to it. */
+  /** The first goes alone, so that it has emptied a file that they share before the others write to it. */
   private async launchAll(): Promise<void> {
-    for (const [localRank, rank] of this.spec.ranks.entries()) {
-      // The caller may have named it twice.
-      if (this.spec.ranks.indexOf(rank) < localRank) continue;
-      const problem = this.isStopping || this.isAttemptStopping ? stoppedEarly : await this.launch(rank, localRank);
-      if (problem !== undefined) this.endRank(rank, null, null, problem);
-      this.setting.tolerate('check on a step of', () => this.maybeEnd());
-    }
+    // The caller may have named a rank twice.
+    const [first, ...others] = new Set(this.spec.ranks);
+    if (first !== undefined) await this.launchInTurn([first]);
+    const shared = others.values();
+    await Promise.all(Array.from({ length: usualThreads }, () => this.launchInTurn(shared)));
     this.events.onLaunched();
   }
 
-  /** Says why the rank has not started, if so. */
-  private async launch(rank: number, localRank: number): Promise<string | undefined> {
+  private async launchInTurn(ranks: Iterable<number>): Promise<void> {
+    for (const rank of ranks) {
+      const problem = this.isStopping || this.isAttemptStopping ? stoppedEarly : await this.launch(rank);
+      if (problem !== undefined) this.endRank(rank, null, null, problem);
+      this.setting.tolerate('check on a step of', () => this.maybeEnd());
+    }
+  }
+
+/** Says why the rank has not started, if so. */
+  private async launch(rank: number): Promise<string | undefined> {
     const { spec, setting, family } = this;
-    const start = rankStartOf(setting.start, this.number, spec, localRank);
+    const start = rankStartOf(setting.start, this.number, spec, spec.ranks.indexOf(rank));
     const terminal = rank === 0 ? spec.terminal : undefined;
     const streams = { terminal, hasInput: this.inputs.has(rank), isOnFirstWorker: spec.ranks.includes(0) };
-    const first = (this.launching = new FirstProcess({ start, rank: streams }, this.keep, family, {
+    const first = new FirstProcess({ start, rank: streams }, this.keep, family, {
       contain: ({ pid }) => setting.contain(pid, family.mark),
       onStream: (notice) => this.onStream(rank, notice),
-    }));
+    });
+    this.launching.add(first);
     const failure = await first.launched;
-    this.launching = undefined;
+    this.launching.delete(first);
     if (!failure) this.started.set(rank, first);
     return failure?.message;
   }
@@ -161,7 +169,7 @@ export class StepRanks implements Ranks {
 
   private onReaped(pid: number, reaped: Reaped): void {
     this.setting.countEnded(reaped);
-    for (const first of [this.launching, ...this.started.values()]) if (first?.pid === pid) first.exit ??= reaped;
+    for (const first of [...this.launching, ...this.started.values()]) if (first.pid === pid) first.exit ??= reaped;
   }
 
   private endRank(rank: number, exitCode: number | null, signal: string | null, problem?: string): void {
@@ -171,7 +179,7 @@ export class StepRanks implements Ranks {
   }
 
   private sendStop(signal: StopSignal): void {
-    this.launching?.cancel();
+    for (const first of this.launching) first.cancel();
     this.send(signal);
   }
 
