@@ -14,7 +14,9 @@ await build({
   format: 'esm',
   sourcemap: true,
 });
-const { status } = spawnSync(process.execPath, ['--enable-source-maps', outfile, ...process.argv.slice(2)], {
+// Nearly all that a run allocates dies young.
+const flags = ['--enable-source-maps', '--min-semi-space-size=32', '--max-semi-space-size=64', '--single-threaded-gc'];
+const { status } = spawnSync(process.execPath, [...flags, outfile, ...process.argv.slice(2)], {
   stdio: 'inherit',
 });
 rmSync(folder, { recursive: true });

@@ -63,7 +63,7 @@ async function runCommand(command: SlurmCommand, words: readonly string[], sessi
 
 /** `xce slurm` itself. */
 function runOwn(action: string, words: readonly string[]): number {
-const isHelp = [action, ...words].some((word) => word === '--help' || word === '-h');
+  const isHelp = [action, ...words].some((word) => word === '--help' || word === '-h');
   const [folder, ...others] = words;
   if (!isHelp && action === 'install' && folder && others.length === 0) return install(folder, [...commands.keys()]);
   if (isHelp) print(overview);

@@ -11,6 +11,8 @@ export interface ChannelRules {
   readonly sendBufferBytes: number;
   /** What the accepting end sends while a message is slow to arrive, if a pong will not do. */
   readonly acceptorKeepalive?: string;
+  /** All messages of one task share a write, which holds the first back a little. */
+  readonly gathers?: true;
 }
 
 const betweenDaemons = {
@@ -21,7 +23,7 @@ const betweenDaemons = {
 
 export const channels: Readonly<Record<Channel, ChannelRules>> = {
   peer: { path: '/v1/peer', ...betweenDaemons },
-  worker: { path: '/v1/worker', ...betweenDaemons },
+  worker: { path: '/v1/worker', ...betweenDaemons, gathers: true },
   client: {
     path: '/v1/client',
     toAcceptorBytes: clientLimits.callFrameBytes,

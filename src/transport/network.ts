@@ -22,14 +22,14 @@ export function acceptUpgrade(
   channel: Channel,
   onOpen: (connection: SocketConnection) => void,
 ): void {
-  const { toAcceptorBytes, sendBufferBytes, acceptorKeepalive: keepalive } = channels[channel];
+  const { toAcceptorBytes, sendBufferBytes, acceptorKeepalive: keepalive, gathers } = channels[channel];
   new WebSocketServer({
     noServer: true,
     clientTracking: false,
     maxPayload: toAcceptorBytes,
     perMessageDeflate: false,
   }).handleUpgrade(request, socket, head, (opened) =>
-    onOpen(new SocketConnection(opened, socket, { sendBufferBytes, keepalive })),
+    onOpen(new SocketConnection(opened, socket, { sendBufferBytes, keepalive, gathers })),
   );
 }
 

@@ -15,6 +15,7 @@ export class PacedSender {
   constructor(
     private readonly socket: WebSocket,
     private readonly stream: Duplex,
+    private readonly gathers = false,
   ) {}
 
   /** What has not been encoded yet counts a byte for each character. */
@@ -46,10 +47,15 @@ export class PacedSender {
     if (this.fragments.length > 0) setImmediate(() => this.sendSome());
   }
 
-  /** The first message of a task goes at once, and any more share one write at its end. */
+  /** A task's messages share one write at its end. Unless it `gathers`, the first goes at once. */
   private write(text: string, fin: boolean): void {
+    if (this.gathers) this.corkForTask();
     this.socket.send(text, { fin });
     this.sentCharacters += text.length;
+    this.corkForTask();
+  }
+
+  private corkForTask(): void {
     if (this.stream.writableCorked > 0) return;
     this.stream.cork();
     process.nextTick(() => {

@@ -32,6 +32,7 @@ export interface SocketRules {
   /** A message to send as a keepalive, in place of a pong. */
   readonly keepalive?: string;
   readonly pingEveryMs?: number;
+  readonly gathers?: boolean;
 }
 
 /**
@@ -58,7 +59,7 @@ export class SocketConnection implements Connection {
     stream: Duplex,
     private readonly rules: SocketRules,
   ) {
-    this.sender = new PacedSender(socket, stream);
+    this.sender = new PacedSender(socket, stream, rules.gathers);
     this.timer = setInterval(() => this.tick(), rules.pingEveryMs ?? defaultPingEveryMs).unref();
     // ws parses the bytes between these two listeners.
     stream.prependListener('data', () => (this.isMidMessage = true));

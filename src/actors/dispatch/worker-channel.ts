@@ -226,7 +226,11 @@ export class WorkerChannel {
     );
     for (const fact of facts) {
       const verdict = fact.type === 'jobFail' && { isHopeless: undefined, moves: moving.has(fact) || undefined };
-      const entry = withinLevel({ ...fact, worker, incarnation, ...verdict } as Fact, this.context.state.level);
+      // Not a spread, which V8 makes far slower for objects of several shapes.
+      const entry = withinLevel(
+        Object.assign({}, fact, { worker, incarnation }, verdict) as Fact,
+        this.context.state.level,
+      );
       this.context.propose(entry, fact === facts.at(-1) ? confirm : undefined);
     }
   }

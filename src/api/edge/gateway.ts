@@ -12,20 +12,23 @@ const forwardDeadlineMs = 5000;
 /** The leader reads a large body in slices, between its other work. */
 const forwardMsPerByte = 1 / 1024;
 
+/** Aborts when the caller has gone, or the server is closing. Node makes the costly signal only once it is read. */
+export type Interrupt = Pick<AbortController, 'signal'>;
+
 export interface HttpCall {
   readonly backend: Backend;
   readonly call: Call & { readonly input: Readonly<Record<string, unknown>> };
   /** How to ask the leader the same; absent if the request has been forwarded already. */
   readonly forward: Forward | undefined;
-  /** The caller has gone, or the server is closing. */
-  readonly signal: AbortSignal;
+  readonly interrupt: Interrupt;
 }
 
-function callHere(service: Service, call: Call, signal: AbortSignal): Promise<Result<Answer>> {
+/** A command is seen through, since cutting it short would only make its outcome unknown. So it gets no signal. */
+function callHere(service: Service, call: Call, signal: AbortSignal | undefined): Promise<Result<Answer>> {
   let cancel = (): void => undefined;
   const answer = new Promise<Result<Answer>>((resolve) => (cancel = service.call(call, resolve)));
-  signal.addEventListener('abort', cancel);
-  return answer.finally(() => signal.removeEventListener('abort', cancel));
+  signal?.addEventListener('abort', cancel);
+  return signal ? answer.finally(() => signal.removeEventListener('abort', cancel)) : answer;
 }
 
 function longPollMs({ input: { waitMs } }: HttpCall['call']): number {
@@ -42,25 +45,25 @@ export class Gateway {
     this.forwarder = new Forwarder(clock, tls);
   }
 
-  async perform({ backend, call, forward, signal }: HttpCall): Promise<Result<Answer>> {
+  async perform({ backend, call, forward, interrupt }: HttpCall): Promise<Result<Answer>> {
     const giveUpAt = this.clock.monotonic() + leaderWaitMs;
     const isCommand = operations[call.operation].kind === 'command';
+    const signal = isCommand ? undefined : interrupt.signal;
     for (;;) {
       let result = await callHere(backend.service, call, signal);
       if (result.ok || result.error.code !== 'no_leader' || !forward) return result;
 
       const leader = backend.controller.consensus.leaderAddress();
       if (leader !== undefined) {
-        // A command is seen through, since cutting it short would only make its outcome unknown.
         const deadlineMs = forwardDeadlineMs + longPollMs(call) + Math.floor(forward.body.bytes * forwardMsPerByte);
-        result = await this.forwarder.send(leader, forward, deadlineMs, isCommand ? undefined : signal);
+        result = await this.forwarder.send(leader, forward, deadlineMs, signal);
         if (result.ok) return result;
         const { code } = result.error;
         const isSafeToRepeat = code === 'no_leader' || (code === 'leader_unreachable' && !isCommand);
         if (!isSafeToRepeat) return result;
       }
       await new Promise<void>((resolve) => this.clock.after(leaderPollMs, resolve));
-      if (signal.aborted || this.clock.monotonic() >= giveUpAt) return result;
+      if (interrupt.signal.aborted || this.clock.monotonic() >= giveUpAt) return result;
     }
   }
 

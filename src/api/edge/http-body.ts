@@ -1,5 +1,6 @@
 import type { IncomingMessage } from 'node:http';
-import type { Clock } from '../../ports/clock.js';
+import type { Socket } from 'node:net';
+import type { Cancel, Clock } from '../../ports/clock.js';
 import { sizeLimit } from '../../protocol/limits.js';
 import { refuse, succeed, type Result } from '../../protocol/result.js';
 import type { Service } from '../contract.js';
@@ -8,21 +9,42 @@ import { intakeFull, intakeOf, type Holding } from './intake.js';
 export const bodySilenceMs = 60_000;
 const checkEveryMs = 5000;
 
-/** Calls `onSilence` if a request's body stops arriving. A body that keeps coming may take as long as it needs. */
-export function watchBody(request: IncomingMessage, clock: Clock, onSilence: () => void): void {
-  const { headers, socket } = request;
-  if (headers['content-length'] === undefined && headers['transfer-encoding'] === undefined) return;
-  let { bytesRead } = socket;
-  let silentMs = 0;
-  let cancel = clock.after(checkEveryMs, check);
-  function check(): void {
-    if (request.complete || socket.destroyed) return;
-    silentMs = socket.bytesRead === bytesRead ? silentMs + checkEveryMs : 0;
-    bytesRead = socket.bytesRead;
-    if (silentMs >= bodySilenceMs) onSilence();
-    else cancel = clock.after(checkEveryMs, check);
+/** Tells of each request whose body stops arriving. A body that keeps coming may take as long as it needs. */
+export class BodyWatch {
+  /** Only the last request on a socket can be incomplete. Each check drops the others, and closed sockets. */
+  private readonly latest = new Map<Socket, { request: IncomingMessage; bytesRead: number; silentMs: number }>();
+  private cancelCheck: Cancel | undefined;
+
+  constructor(
+    private readonly clock: Clock,
+    private readonly onSilence: (socket: Socket) => void,
+  ) {}
+
+  watch(request: IncomingMessage): void {
+    this.latest.set(request.socket, { request, bytesRead: -1, silentMs: 0 });
+    this.checkLater();
   }
-  request.once('close', () => cancel());
+
+  stop(): void {
+    this.cancelCheck?.();
+  }
+
+  private checkLater(): void {
+    this.cancelCheck ??= this.clock.after(checkEveryMs, () => this.check());
+  }
+
+  private check(): void {
+    for (const [socket, watched] of this.latest) {
+      watched.silentMs = socket.bytesRead === watched.bytesRead ? watched.silentMs + checkEveryMs : 0;
+      watched.bytesRead = socket.bytesRead;
+      const isAwaited = !watched.request.complete && !socket.destroyed;
+      if (isAwaited && watched.silentMs < bodySilenceMs) continue;
+      this.latest.delete(socket);
+      if (isAwaited) this.onSilence(socket);
+    }
+    this.cancelCheck = undefined;
+    if (this.latest.size > 0) this.checkLater();
+  }
 }
 
 /** Chunks are joined into blocks of about this size, since even a one-byte chunk takes about 100 bytes of memory. */

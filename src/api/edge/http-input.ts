@@ -75,8 +75,12 @@ export function* readInput(
   const typed = (texts: [string, unknown][]): Fields =>
     Object.fromEntries(texts.map(([field, text]) => [field, coerce(schemas[field], text)]));
   const path = typed(Object.entries(request.params as Fields));
-  const rest = { ...body.value, ...typed(given) };
+  const rest = Object.assign(body.value, typed(given));
   const clash = Object.keys(path).find((field) => field in rest && rest[field] !== path[field]);
   if (clash) return refuse('invalid', `${clash}: differs from the one in the path`);
-  return succeed({ input: { ...rest, ...path }, stale: stale === 'true', isLarge: sent.bytes > maxUnslicedLength });
+  return succeed({
+    input: Object.assign(rest, path),
+    stale: stale === 'true',
+    isLarge: sent.bytes > maxUnslicedLength,
+  });
 }

@@ -12,7 +12,7 @@ import type { EdgeContext } from './context.js';
 import { isDashboardPath, serveDashboard } from './dashboard.js';
 import { endWithFailure, fencedMetrics, sendFailure } from './failures.js';
 import { Gateway } from './gateway.js';
-import { bodySilenceMs, watchBody } from './http-body.js';
+import { bodySilenceMs, BodyWatch } from './http-body.js';
 import { serveMemberViews } from './member-views.js';
 import { addRoutes } from './routes.js';
 
@@ -50,12 +50,16 @@ function forViewers({ authenticated }: FastifyRequest, reply: FastifyReply, done
 export class Http {
   readonly app: FastifyInstance;
   private readonly gateway: Gateway;
+  private readonly bodies: BodyWatch;
   private readonly unanswered = new WeakMap<Socket, number>();
   private readonly metrics = new Metrics();
   private readonly inFlight = new Map<FastifyReply, AbortController>();
 
   constructor(private readonly context: EdgeContext) {
     this.gateway = new Gateway(context);
+    this.bodies = new BodyWatch(context.clock, (socket) =>
+      this.onUnreadable(new Error(`nothing arrived for ${bodySilenceMs / 1000} s`), socket),
+    );
     const app = (this.app = fastify({
       serverFactory: (handler) => {
         const options = {
@@ -84,7 +88,7 @@ export class Http {
     app.addHook('onRequest', (request, reply, done) => {
       reply.header('x-content-type-options', 'nosniff');
       // Every body is JSON, whatever it is labelled: `curl -d` calls it a form.
-      delete request.raw.headers['content-type'];
+      request.raw.headers['content-type'] = undefined;
       const isOpen = openPaths.has(request.routeOptions.url ?? '') || isDashboardPath(request.url);
       const error = isOpen ? undefined : this.admit(request, reply);
       if (error) this.turnAway(request, reply, error);
@@ -92,9 +96,7 @@ export class Http {
     });
     app.server.prependListener('request', (request, response) => {
       const { socket } = request;
-      watchBody(request, context.clock, () =>
-        this.onUnreadable(new Error(`nothing arrived for ${bodySilenceMs / 1000} s`), socket),
-      );
+      this.bodies.watch(request);
       const count = (step: number): number =>
         this.unanswered.set(socket, (this.unanswered.get(socket) ?? 0) + step).get(socket) ?? 0;
       if (count(1) > limits.pipelinedRequests) socket.destroy();
@@ -129,6 +131,7 @@ export class Http {
       interrupt.abort();
     }
     await this.app.close();
+    this.bodies.stop();
     this.gateway.close();
     this.metrics.close();
   }
@@ -150,7 +153,7 @@ export class Http {
       this.inFlight.delete(reply);
       if (!reply.raw.writableFinished) interrupt.abort();
     });
-    request.authenticated = { caller: caller.value, backend: backend.value, signal: interrupt.signal };
+    request.authenticated = { caller: caller.value, backend: backend.value, interrupt };
     return undefined;
   }
 

@@ -15,7 +15,7 @@ export function serveMemberViews(app: FastifyInstance, { clock, tls }: EdgeConte
   app.addHook('onClose', () => forwarder.close());
   for (const view of ['status', 'telemetry']) {
     app.get<{ Params: { name: string } }>(`/v1/members/:name/${view}`, async (request, reply) => {
-      const { caller, backend, signal } = request.authenticated;
+      const { caller, backend, interrupt } = request.authenticated;
       const { name } = request.params;
       if (!suffices(caller.role, 'viewer'))
         return sendFailure(reply, failure('forbidden', `${view} needs the role viewer`));
@@ -24,7 +24,7 @@ export function serveMemberViews(app: FastifyInstance, { clock, tls }: EdgeConte
 
       const { authorization } = request.headers;
       const forward = { method: 'GET', url: `/v1/${view}`, authorization, key: undefined, body: noBody };
-      const answer = await forwarder.send(member.address, forward, deadlineMs, signal);
+      const answer = await forwarder.send(member.address, forward, deadlineMs, interrupt.signal);
       if (answer.ok) return reply.send((answer.value.output as RelayedOutput).parse());
       const isSilent = answer.error.code === 'no_leader' || answer.error.code === 'leader_unreachable';
       const silence = failure('leader_unreachable', `${name} did not answer at ${member.address}`);

@@ -11,7 +11,7 @@ import { printInPieces } from './answer-text.js';
 import type { Backend } from './context.js';
 import { sendFailure } from './failures.js';
 import { forwardedHeader, RelayedOutput } from './forwarder.js';
-import type { Gateway, HttpCall } from './gateway.js';
+import type { Gateway, HttpCall, Interrupt } from './gateway.js';
 import { noBody, receiveBody, type Body } from './http-body.js';
 import { readInput, type HttpInput } from './http-input.js';
 import { intakeOf, type Holding } from './intake.js';
@@ -20,7 +20,7 @@ import { intakeOf, type Holding } from './intake.js';
 export interface Authenticated {
   readonly caller: Caller;
   readonly backend: Backend;
-  readonly signal: AbortSignal;
+  readonly interrupt: Interrupt;
 }
 
 declare module 'fastify' {
@@ -34,19 +34,19 @@ type Chunk = OutputOf<'readOutput'>;
 function exchangeFor(
   request: FastifyRequest,
   operation: OperationName,
-  given: HttpInput,
+  { input, stale, isLarge }: HttpInput,
   url: string,
   body: Body,
 ): HttpCall {
-  const { caller, backend, signal } = request.authenticated;
+  const { caller, backend, interrupt } = request.authenticated;
   const { authorization, [forwardedHeader]: isForwarded } = request.headers;
   const key = request.headers['idempotency-key'] as string | undefined;
   const method = request.method === 'POST' ? 'POST' : 'GET';
   const forward = { method, url, authorization, key, body };
   return {
     backend,
-    signal,
-    call: { operation, caller, connection: request.raw.socket, key, ...given },
+    interrupt,
+    call: { operation, caller, connection: request.raw.socket, key, input, stale, isLarge },
     forward: isForwarded ? undefined : forward,
   };
 }

@@ -69,7 +69,11 @@ function padded(text: string, width: number, isRight: boolean): string {
 }
 
 /** Most rows of a long list say what the row above says, so `convert` is asked only when the value changes. */
-function eachOf<Row, Result>(rows: readonly Row[], valueOf: (row: Row) => Value, convert: (value: Value) => Result): Result[] {
+function eachOf<Row, Result>(
+  rows: readonly Row[],
+  valueOf: (row: Row) => Value,
+  convert: (value: Value) => Result,
+): Result[] {
   let last: { value: Value; result: Result } | undefined;
   return rows.map((row) => {
     const value = valueOf(row);

@@ -37,10 +37,12 @@ export function exported(choice: string | undefined, session: Session): Variable
       (!name.startsWith('XCE_') || name.startsWith('XCE_SLURM_')) &&
       !garbled.includes(name),
   );
-  const assigned = items.filter((item) => item.includes('=')).flatMap((item) => {
-    const [, name, , value] = /^([^=]+)=(["']?)(.*)\2$/s.exec(item) ?? [];
-    return name === undefined ? [] : [[name, value]];
-  });
+  const assigned = items
+    .filter((item) => item.includes('='))
+    .flatMap((item) => {
+      const [, name, , value] = /^([^=]+)=(["']?)(.*)\2$/s.exec(item) ?? [];
+      return name === undefined ? [] : [[name, value]];
+    });
   // Slurm would give a login's PATH, which has its commands on it.
   const PATH = [session.folder ?? [], '/usr/local/bin:/usr/bin:/bin'].flat().join(':');
   return { PATH, TMPDIR: '/tmp', ...Object.fromEntries([...inherited, ...assigned]) };

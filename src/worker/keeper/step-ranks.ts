@@ -136,7 +136,7 @@ export class StepRanks implements Ranks {
     }
   }
 
-/** Says why the rank has not started, if so. */
+  /** Says why the rank has not started, if so. */
   private async launch(rank: number): Promise<string | undefined> {
     const { spec, setting, family } = this;
     const start = rankStartOf(setting.start, this.number, spec, spec.ranks.indexOf(rank));
