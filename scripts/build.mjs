@@ -68,7 +68,7 @@ async function buildPrecompiled(name, entryPoint, { alias = {}, only } = {}) {
     metafile: true,
     define: { 'process.env.WS_NO_BUFFER_UTIL': 'true', 'process.env.WS_NO_UTF_8_VALIDATE': 'true' },
     // The client alone, without the server.
-    alias: { ws: './node_modules/ws/lib/websocket.js', ...alias },
+    alias: { ws: './node_modules/ws/lib/websocket.js', http: './src/transport/bare-upgrade.ts', ...alias },
     plugins: [lazyBuiltins, leanWebSocket, ...(only ? [withoutCommandsBut(only)] : [])],
     banner: { js: `(function (require) { 'use strict'; const module = {};` },
     footer: { js: `return module.exports; })\n${licencesOf(libraries)}` },

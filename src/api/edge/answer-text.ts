@@ -1,7 +1,10 @@
 import type { Sliced } from '../../protocol/sliced.js';
 
-/** A piece ends at the first item that takes it past this many characters. */
+/** A piece ends at the first run of items that takes it past this many characters. */
 const pieceLength = 256 * 1024;
+/** Items are printed a run at a time. A run is twice as long as the last, for as long as they turn out short. */
+const shortRunLength = 4096;
+const maxRunItems = 32;
 
 function isListOfRecords(value: unknown): value is unknown[] {
   return Array.isArray(value) && typeof value[0] === 'object';
@@ -20,8 +23,11 @@ export function* printInPieces(output: unknown): Generator<string, string> {
       piece += JSON.stringify(value);
       continue;
     }
-    for (const [index, item] of value.entries()) {
-      piece += `${index === 0 ? '[' : ','}${JSON.stringify(item)}`;
+    for (let [index, count] = [0, 1]; index < value.length;) {
+      const run = JSON.stringify(value.slice(index, index + count)).slice(1, -1);
+      piece += `${index === 0 ? '[' : ','}${run}`;
+      index += count;
+      count = run.length < shortRunLength ? Math.min(2 * count, maxRunItems) : 1;
       if (piece.length < pieceLength) continue;
       yield piece;
       piece = '';

@@ -1,4 +1,4 @@
-import { randomUUID } from 'node:crypto';
+import { randomBytes } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { basename, resolve } from 'node:path';
 import { readTextFile } from '../../cli/input/text-file.js';
@@ -188,7 +188,7 @@ async function exitCodeAfter(client: Client, id: string): Promise<number> {
 }
 
 async function submit(options: Given, script: Script, session: Session): Promise<string | undefined> {
-  const key = options.get('key') ?? randomUUID();
+  const key = options.get('key') ?? randomBytes(16).toString('hex');
   try {
     const [[spec, shape], client] = [await specOf(options, script, session), await session.client()];
     if (options.has('test-only')) {

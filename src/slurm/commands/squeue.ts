@@ -125,11 +125,10 @@ async function listRecent(client: Client, { fields, wanted, filter }: Listing): 
   const hasMore = ends.length > 0 && latest.length === limit;
   const earlier = hasMore ? await list({ ...filter, states: ['done', 'failed', 'cancelled'] }) : [];
   const isShown = (job: FullJob): boolean => ends.length > 0 || job.stopping !== null || Boolean(job.tasks);
-  return [
-    ...new Map(
-      [...unfinished, ...latest.filter(isShown), ...earlier.filter(isRecent)].map((job) => [job.id, job]),
-    ).values(),
-  ];
+  const jobs = new Map<string, FullJob>();
+  for (const some of [unfinished, latest.filter(isShown), earlier.filter(isRecent)])
+    for (const job of some) jobs.set(job.id, job);
+  return [...jobs.values()];
 }
 
 async function rowsOf(options: Given, needed: readonly Field<FullJob>[], session: Session): Promise<FullJob[]> {

@@ -130,11 +130,11 @@ export async function unfold<Row extends BriefJob>(
   );
   const tasksOf = new Map(arrays.map(({ id }, place) => [id, tasks[place]]));
   const rows = new Map<string, Row | Job>();
-  for (const job of jobs) for (const row of tasksOf.get(job.id) ?? [job]) rows.set(row.id, row);
-  await addHoldings(client, [...rows.values()]);
-  return [...rows.values()].map((row) =>
-    row.owner === caller.owner ? Object.assign(row, { owner: caller.name }) : row,
-  );
+  for (const job of jobs) (tasksOf.get(job.id) ?? [job]).forEach((row) => rows.set(row.id, row));
+  const all = [...rows.values()];
+  await addHoldings(client, all);
+  for (const row of all) if (row.owner === caller.owner) row.owner = caller.name;
+  return all;
 }
 
 /** A filter that lets everything pass if nothing is `wanted`. */
