@@ -119,7 +119,8 @@ export function isCommand(entry: Entry): entry is Command & Entry {
 }
 
 export function encodeEntry(entry: Command | Fact, at: number): string {
-  if (entry.type === 'jobSubmit') return printAroundLines(entry.spec, (spec) => ({ at, ...entry, spec }));
+  if (entry.type === 'jobSubmit' && entry.spec.array)
+    return printAroundLines(entry.spec, (spec) => ({ at, ...entry, spec }));
   return `{"at":${at},${JSON.stringify(entry).slice(1)}`;
 }
 

@@ -98,9 +98,10 @@ export function queueOf(job: JobRecord): string {
 }
 
 export function nameOf(job: JobRecord): string {
-  const { spec } = job.row;
+  const { name, command } = job.row.spec;
+  const program = command?.[0];
   return (
-    updatesOf(job)?.name ?? spec.name ?? spec.command?.[0]?.split('/').at(-1)?.slice(0, limits.nameLength) ?? 'script'
+    updatesOf(job)?.name ?? name ?? program?.slice(program.lastIndexOf('/') + 1).slice(0, limits.nameLength) ?? 'script'
   );
 }
 

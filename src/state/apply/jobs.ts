@@ -4,7 +4,7 @@ import { resizeIn, sizeOf } from '../demand.js';
 import type { Command } from '../entries.js';
 import { beginAfter, initialProgress, type JobRecord, liveAttempt, queueOf, taskIndexesOf } from '../job.js';
 import { noSuchJob } from '../missing.js';
-import type { JobRow } from '../rows.js';
+import type { JobRow, StoredSpec } from '../rows.js';
 import type { State } from '../state.js';
 import type { Change, JobChange } from './change.js';
 import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
@@ -14,11 +14,10 @@ import { objectionToPolicy, objectionToQueue, updated } from './policy.js';
 import { renewTimeLimit } from './running.js';
 
 /** Makes the job's row and returns its id. An array also gets just one row, whatever its size. */
-export function submit(
-  change: Change,
-  { owner, key, spec: { env, ...spec } }: Command & { type: 'jobSubmit' },
-): Refusal | string {
+export function submit(change: Change, { owner, key, spec: given }: Command & { type: 'jobSubmit' }): Refusal | string {
   const { state, lsn, at } = change;
+  const { env } = given;
+  const spec = env ? withoutEnvironment(given) : given;
   const submitted: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec };
   const dependencies = dependenciesOf(state, submitted);
   const initial = { row: submitted, progress: initialProgress(submitted) };
@@ -36,6 +35,10 @@ export function submit(
   change.announceJob('job.submitted', job);
   addDependencies(change, job, dependencies);
   return progress.id;
+}
+
+function withoutEnvironment({ env: _env, ...spec }: StoredSpec): StoredSpec {
+  return spec;
 }
 
 /** Ownership is checked here, since a request can name a job whose submit is still ahead of it in the log. */
