@@ -132,7 +132,7 @@ suite("the manual's examples", (test) => {
       }
     }
     const { queues, gpuTypes } = await client.getWorker('gpu3');
-    assert.deepEqual([queues, gpuTypes[0]], [['gpu', 'scavenge'], 'a100-sxm4-80gb']);
+    assert.deepEqual([queues, gpuTypes[0]], [['gpu', 'scavenge'], 'a100']);
 
     const [tokens] = examplesIn('docs/security.md');
     await run(lab, replacing(tokens!, { ' ID': ' $(cut -d. -f2 alice.token)' }));
