@@ -2,8 +2,8 @@
 # snakemake --profile examples/snakemake/profile-8. Workers need Snakemake and the working directory.
 executor: cluster-generic
 cluster-generic-submit-cmd: >-
-  xce slurm sbatch --parsable --job-name {name} --output .snakemake/xce/%j.log --cpus-per-task {threads} --mem
-  {resources.mem_mb} --time {resources.runtime} --gpus {resources.gpus}
+  xce slurm sbatch --parsable --job-name {name} --output .snakemake/xce/%j.log --cpus-per-task {threads}
+  --mem {resources.mem_mb} --time {resources.runtime} --gpus {resources.gpus}
 cluster-generic-status-cmd: status.sh
 cluster-generic-cancel-cmd: cancel.sh
 jobs: 100

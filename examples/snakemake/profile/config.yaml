@@ -1,7 +1,7 @@
 # For Snakemake 7: snakemake --profile examples/snakemake/profile. Workers need Snakemake and the working directory.
 cluster: >-
-  xce submit --quiet --retry-for 10m --name {name} --cpus {threads} --memory {resources.mem_mb}M --time-limit
-  {resources.runtime}m --gpus {resources.gpus}
+  xce submit --quiet --retry-for 10m --name {name} --cpus {threads}
+  --memory {resources.mem_mb}M --time-limit {resources.runtime}m --gpus {resources.gpus}
 cluster-status: status.sh
 cluster-cancel: cancel.sh
 jobs: 100
