@@ -67,6 +67,8 @@ class Part {
   private inputOffset: number | null = 0;
   /** Set until the worker has answered once. */
   private start: StepSpec | undefined;
+  /** Until a call through the leader has ended, well or not, the keeper is unlikely to have the step. */
+  private hasAskedLeader = false;
   /** One at a time, so that a resend cannot overtake what came later. */
   private controls = Promise.resolve();
   private openControls = 0;
@@ -156,11 +158,12 @@ class Part {
 
   private async callOnce(call: Omit<StepCall, 'step'>, retryMs: number): Promise<StepAnswer> {
     const { address } = this;
-    // Only the leader can start a step.
-    const isDirect = this.isOnOwnWorker && !this.start && (call.taken ?? call.input) !== undefined;
+    const isDirect = this.isOnOwnWorker && this.hasAskedLeader && (call.taken ?? call.input) !== undefined;
     const answer =
       (isDirect && (await callOwnKeeper({ ...address, ...call }))) ||
-      (await this.invoke('callStep', { ...address, ...call, start: this.start }, undefined, retryMs));
+      (await this.invoke('callStep', { ...address, ...call, start: this.start }, undefined, retryMs).finally(
+        () => (this.hasAskedLeader = true),
+      ));
     this.start = undefined;
     return answer;
   }
