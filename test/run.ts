@@ -5,6 +5,7 @@ import { once } from 'node:events';
 import { readdirSync } from 'node:fs';
 import { availableParallelism } from 'node:os';
 import { builtExecutable, projectRoot } from './support/built.js';
+import { bundleTests } from './support/bundles.js';
 
 /** Only for a file that hangs outside its tests, which have limits of their own. */
 const fileTimeoutMs = 900_000;
@@ -17,12 +18,13 @@ const files = readdirSync(`${projectRoot}test`, { recursive: true, encoding: 'ut
   .map((file) => `test/${file}`)
   .filter((file) => file.endsWith('.test.ts') && isWanted(file))
   .sort();
+const argumentsFor = await bundleTests(files);
 let passed = 0;
 let failed = 0;
 
 async function runFile(file: string) {
   const startedAt = Date.now();
-  const child = spawn(process.execPath, ['--import', 'tsx', file], {
+  const child = spawn(process.execPath, argumentsFor(file), {
     cwd: projectRoot,
     env: { ...process.env, NO_COLOR: '1' },
     stdio: ['ignore', 'pipe', 'pipe'],

@@ -1,7 +1,7 @@
 import assert from 'node:assert/strict';
 import { operations } from '../../src/protocol/operations.js';
 import { eventually } from '../support/eventually.js';
-import { clusterSuite } from './cluster-suite.js';
+import { clusterSuite } from '../process/cluster-suite.js';
 
 clusterSuite('monitoring', { workers: 0 }, (test) => {
   test('metrics follow what happens, and need a token', async (cluster) => {

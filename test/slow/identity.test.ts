@@ -2,7 +2,7 @@ import assert from 'node:assert/strict';
 import { join } from 'node:path';
 import { reservePorts } from '../../scripts/free-ports.js';
 import { eventually } from '../support/eventually.js';
-import { clusterSuite } from './cluster-suite.js';
+import { clusterSuite } from '../process/cluster-suite.js';
 
 clusterSuite('daemons in the wrong place', {}, (test) => {
   test('a data directory or a port in use is refused, naming who has it', async (cluster) => {

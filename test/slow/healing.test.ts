@@ -6,8 +6,8 @@ import { readSnapshot, SnapshotEncoder } from '../../src/wal/snapshot-file.js';
 import { eventually } from '../support/eventually.js';
 import { ProcessCluster } from '../support/process-cluster.js';
 import { suite, type TestContext } from '../support/suite.js';
-import { clusterSuite } from './cluster-suite.js';
-import { startLoad } from './load.js';
+import { clusterSuite } from '../process/cluster-suite.js';
+import { startLoad } from '../process/load.js';
 
 /** By path within the folder. The lock names its holder, so every start rewrites it. */
 function filesIn(folder: string) {

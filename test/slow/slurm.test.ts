@@ -9,8 +9,8 @@ import { install } from '../support/installed.js';
 import { ProcessCluster, Sandbox } from '../support/process-cluster.js';
 import { gate, SlurmShell } from '../support/slurm.js';
 import { suite } from '../support/suite.js';
-import { clusterSuite } from './cluster-suite.js';
-import { linesOf } from './witness.js';
+import { clusterSuite } from '../process/cluster-suite.js';
+import { linesOf } from '../process/witness.js';
 
 const user = userInfo().username;
 const workerFlags = ['--memory', '4G', '--gpus', 'a100:2', '--label', 'fast'];

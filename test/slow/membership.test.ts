@@ -4,8 +4,8 @@ import type { MemberStatus } from '../../src/protocol/status.js';
 import { eventually } from '../support/eventually.js';
 import { ProcessCluster } from '../support/process-cluster.js';
 import { suite } from '../support/suite.js';
-import { startLoad } from './load.js';
-import { gatedJob } from './witness.js';
+import { startLoad } from '../process/load.js';
+import { gatedJob } from '../process/witness.js';
 
 async function change(cluster: ProcessCluster, ...args: string[]) {
   const { code, stdout, stderr } = await cluster.xce(['cluster', ...args, '--json']);

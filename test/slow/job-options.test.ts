@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { builtExecutable } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import type { ProcessCluster } from '../support/process-cluster.js';
-import { clusterSuite } from './cluster-suite.js';
+import { clusterSuite } from '../process/cluster-suite.js';
 
 /** `line` is split at spaces, and `words` are not. */
 const run = (cluster: ProcessCluster, line: string, ...words: string[]) => cluster.xce([...line.split(' '), ...words]);
