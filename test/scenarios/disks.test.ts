@@ -134,6 +134,20 @@ suite('failing disks', (test) => {
       assert.ok(!result!.ok && result!.error.retriable, JSON.stringify(result));
   });
 
+  test('a cluster still forms if the entry that founds it cannot be written at first', () => {
+    for (const size of [1, 3]) {
+      const cluster = new SimCluster({ size });
+      const founder = cluster.nodes[0]!;
+      for (const node of cluster.nodes) node.start();
+      cluster.until('the founding', () => founder.status.lastLsn > 0);
+      founder.disk.isFull = true;
+      cluster.until('the fence', () => founder.status.fenced);
+      founder.disk.repair();
+      cluster.settle();
+      assert.equal(cluster.submit(), '1');
+    }
+  });
+
   test('short writes are finished', () => {
     const cluster = SimCluster.formed();
     for (const { disk } of cluster.nodes) disk.writesShort = true;

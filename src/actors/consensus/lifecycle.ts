@@ -177,7 +177,7 @@ export class Lifecycle implements Host {
     if (this.fence === null) this.oldFiles = null;
     this.fence = reason;
     if (type === 'corrupt') this.isLogDistrusted = true;
-    if (type === 'corrupt' || this.replica?.store.membership) this.mayFound = false;
+    if (type === 'corrupt' || this.replica?.store.hasDurableHistory) this.mayFound = false;
     this.ports.logger.error({ fenced: true }, `this controller is fenced: ${reason}`);
   }
 

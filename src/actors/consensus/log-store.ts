@@ -51,6 +51,11 @@ export class LogStore {
     return this.configurations.at(-1)?.membership;
   }
 
+  /** False while even the founding is only in memory, where nobody else has heard of it from us. */
+  get hasDurableHistory(): boolean {
+    return this.durableLsn > 0 || this.snapshotLsn > 0;
+  }
+
   get members(): readonly Member[] {
     return this.membership?.members ?? [];
   }

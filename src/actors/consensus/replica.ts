@@ -54,7 +54,7 @@ export interface Host {
   readonly machine: StateMachine;
   readonly observer: Observer;
   readonly meters: Meters;
-  /** False once this process has seen a cluster's log, so that healing can never found a second cluster. */
+  /** False once this process has had a cluster's log on disk, so that healing can never found a second cluster. */
   readonly mayFound: boolean;
   snapshotInstalled(): void;
   filesSetAside(folder: string): void;
