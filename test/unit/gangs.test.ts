@@ -112,4 +112,14 @@ suite('gangs', (test) => {
     const id = ledger.submit({ nodes: 2 });
     assert.deepEqual([ledger.schedule(), ledger.job(id).reason], [[], 'unsatisfiable']);
   });
+
+  test('an attempt that a cancel ends on another worker first was cancelled, and not signalled', () => {
+    const ledger = Ledger.withWorkers({ a: { cpus: 1 }, b: { cpus: 1 } });
+    const id = ledger.submit({ nodes: 2 });
+    ledger.run();
+    ledger.change('jobCancel', id);
+    ledger.stopped(id, ledger.job(id).workers.toReversed(), 0);
+    const { reason, exitCode, message } = ledger.job(id).attempts[0]!;
+    assert.deepEqual([reason, exitCode, message], ['cancelled', 0, null]);
+  });
 });

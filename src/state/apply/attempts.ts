@@ -48,7 +48,9 @@ export function finishAllocation(change: Change, fact: FactOf<'jobFinish'>): voi
   about(change, fact, (subject) => {
     // The other workers only hold their shares, so an end there is never the job's own result.
     if (subject.nodeRank > 0) {
-      const end = change.ending(exceeded ?? 'signal', `its allocation on ${worker} was ended`);
+      const end = subject.job.progress.end
+        ? change.ending('cancelled')
+        : change.ending(exceeded ?? 'signal', `its allocation on ${worker} was ended`);
       return endAllocation(change, subject, 'fail', end, usage);
     }
     const reason = exceeded ?? (exitCode === 0 ? null : signal === null ? 'exit-code' : 'signal');
