@@ -32,6 +32,8 @@ export class SimWorkerHost {
   process: SimProcess | undefined;
   readonly machine: SimWorker;
   readonly name: string;
+  /** Its `--controllers`. */
+  readonly controllers: string[];
 
   constructor(
     private readonly cluster: SimCluster,
@@ -39,10 +41,11 @@ export class SimWorkerHost {
     { name = host, cpus = 4 } = {},
   ) {
     this.name = name;
+    this.controllers = cluster.nodes.map((node) => node.settings.address);
     this.machine = new SimWorker({
       name,
       cpus,
-      controllers: cluster.nodes.map((node) => node.settings.address),
+      controllers: this.controllers,
       clock: new SimProcess(host, cluster.time).clock,
       random: cluster.random.fork(),
       logger: cluster.loggerFor(host),
@@ -56,6 +59,15 @@ export class SimWorkerHost {
     this.process = new SimProcess(this.host, this.cluster.time);
     this.machine.start({ clock: this.process.clock, network: this.cluster.network.portFor(this.process) });
     return this;
+  }
+
+  /** What its operator does before the last controller that it lists is removed. */
+  maybeListAnew(remaining: string[]) {
+    if (remaining.some((address) => this.controllers.includes(address))) return;
+    this.controllers.push(...remaining);
+    if (!this.process) return;
+    this.end('crash');
+    this.start();
   }
 
   end(how: 'crash' | 'powerOff' | 'wipe') {

@@ -105,6 +105,8 @@ export class Faults {
     },
     'member removed': (node) => {
       if (!this.isWhole() || node.status.members.length <= 3) return false;
+      const remaining = node.status.members.filter(({ id }) => id !== node.name).map(({ address }) => address);
+      for (const worker of this.cluster.workers) worker.maybeListAnew(remaining);
       return (this.change = this.cluster.client.call('removeMember', { name: node.name }));
     },
     'worker crash': () => this.endWorker('crash'),
