@@ -70,7 +70,9 @@ function checkAttempts({ cluster, report }: Evidence, submission: Submission, { 
       (spec.retries! + 1) * (retryCalls + 1) && ran.every((attempt) => attempt <= attempts.length),
     `job ${id} ran too often`,
   );
-  const isDiskToBlame = reason === 'launch-failed' && /ENOSPC/.test(attempts.at(-1)?.message ?? '');
+  // A job that no worker can launch fails at its first launch, whatever else was wrong with that one.
+  const isDiskToBlame =
+    reason === 'launch-failed' && /ENOSPC/.test(attempts.at(-1)?.message ?? '') && spec.cwd !== '/nowhere';
   report.require(!(isDiskToBlame && submission.mayMove), `job ${id} failed for its worker's full disk`);
   for (const attempt of attempts) {
     const isUnsure = cluster.workers.some(({ name, machine }) => name === attempt.worker && machine.mayBeUnsure);
