@@ -122,4 +122,22 @@ suite('gangs', (test) => {
     const { reason, exitCode, message } = ledger.job(id).attempts[0]!;
     assert.deepEqual([reason, exitCode, message], ['cancelled', 0, null]);
   });
+
+  test('a limit that one worker has passed stands, though it stops the launch on another', () => {
+    const ledger = Ledger.withWorkers({ a: { cpus: 1 }, b: { cpus: 1 } });
+    const id = ledger.submit({ nodes: 2, timeLimitMs: 100 });
+    ledger.schedule();
+    const other = { ...ledger.attemptOf(id), worker: ledger.job(id).workers[1]! };
+    const excess = { usage: { cpuMs: 0, maxRssBytes: 0 }, exceeded: 'time-limit' } as const;
+    ledger.apply({ type: 'jobUsage', ...other, ...excess });
+    ledger.apply({ type: 'jobFinish', ...other, ...excess, exitCode: null, signal: 'SIGTERM', wasStopped: true });
+    ledger.apply({
+      type: 'jobFail',
+      ...ledger.attemptOf(id),
+      reason: 'launch-failed',
+      message: 'stopped',
+      moves: true,
+    });
+    assert.deepEqual([ledger.job(id).state, ledger.job(id).reason], ['failed', 'time-limit']);
+  });
 });

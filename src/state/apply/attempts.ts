@@ -75,8 +75,8 @@ export function reportFailure(change: Change, fact: FactOf<'jobFail'>): void {
     const end =
       isUnstarted && job.progress.end ? change.ending('cancelled') : change.ending(fact.reason, where + fact.message);
     // The first worker is launched only once all the others run, so after any failed launch the command has not run.
-    const moves = isUnstarted && fact.moves;
-    // A launch also fails when a stop overtakes it, and then the stop is its reason.
+    const moves = isUnstarted && fact.moves && attempt.stop?.state !== 'expiring';
+    // A launch also fails when a stop overtakes it, and then the stop is its reason. A limit is not lifted by that.
     endAllocation(change, subject, moves ? 'requeue' : 'fail', moves ? (attempt.stop?.end ?? end) : end);
   });
 }
