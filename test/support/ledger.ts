@@ -162,6 +162,11 @@ export class Ledger {
       this.apply({ type: 'jobFinish', ...this.attemptOf(id), worker, ...result, wasStopped: true });
   }
 
+  /** On its first worker, and through no fault of the job's. */
+  failLaunch(id: string, message: string) {
+    return this.apply({ type: 'jobFail', ...this.attemptOf(id), reason: 'launch-failed', message, moves: true });
+  }
+
   queue(name: string, settings: QueueSettings) {
     return this.request({ type: this.state.queues.has(name) ? 'queueUpdate' : 'queueCreate', name, settings });
   }

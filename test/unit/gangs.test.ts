@@ -131,13 +131,7 @@ suite('gangs', (test) => {
     const excess = { usage: { cpuMs: 0, maxRssBytes: 0 }, exceeded: 'time-limit' } as const;
     ledger.apply({ type: 'jobUsage', ...other, ...excess });
     ledger.apply({ type: 'jobFinish', ...other, ...excess, exitCode: null, signal: 'SIGTERM', wasStopped: true });
-    ledger.apply({
-      type: 'jobFail',
-      ...ledger.attemptOf(id),
-      reason: 'launch-failed',
-      message: 'stopped',
-      moves: true,
-    });
+    ledger.failLaunch(id, 'stopped');
     assert.deepEqual([ledger.job(id).state, ledger.job(id).reason], ['failed', 'time-limit']);
   });
 });

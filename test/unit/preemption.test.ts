@@ -67,13 +67,7 @@ suite('preemption', (test) => {
     ledger.schedule();
     ledger.submit({ queue: 'urgent' });
     ledger.schedule();
-    ledger.apply({
-      type: 'jobFail',
-      ...ledger.attemptOf(id),
-      reason: 'launch-failed',
-      message: 'stopped',
-      moves: true,
-    });
+    ledger.failLaunch(id, 'stopped');
     assert.deepEqual([ledger.job(id).state, ledger.job(id).attempts[0]!.reason], ['pending', 'preempted']);
   });
 

@@ -130,7 +130,7 @@ export async function unfold<Row extends BriefJob>(
   );
   const tasksOf = new Map(arrays.map(({ id }, place) => [id, tasks[place]]));
   const rows = new Map<string, Row | Job>();
-  for (const job of jobs) (tasksOf.get(job.id) ?? [job]).forEach((row) => rows.set(row.id, row));
+  for (const job of jobs) for (const row of tasksOf.get(job.id) ?? [job]) rows.set(row.id, row);
   const all = [...rows.values()];
   await addHoldings(client, all);
   for (const row of all) if (row.owner === caller.owner) row.owner = caller.name;
