@@ -1,5 +1,9 @@
 import assert from 'node:assert/strict';
+import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
+import { dirname } from 'node:path';
+import { Worker } from 'node:worker_threads';
+import { builtKeeper } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
 import { awaitFile, hold, isRunning, keeperOf, pidIn, shell } from './processes.js';
@@ -93,6 +97,19 @@ suite('containment', (test) => {
       assert.equal((await leader.end(3)).exitCode, 0);
     });
   }
+
+  test('a probe leaves no live process, which the next launch could take for its own', async (context) => {
+    const thread = new Worker(`${dirname(builtKeeper())}/errand-thread.js`, { trackUnmanagedFds: false });
+    context.defer(() => thread.terminate());
+    const answer = async () => JSON.parse((await once(thread, 'message'))[0]);
+    const { threadId } = await answer();
+    for (let probes = 1; probes <= 20; probes++) {
+      thread.postMessage(JSON.stringify({ name: 'probe', input: null }));
+      assert.equal((await answer()).type, 'done');
+      const pids = readFileSync(`/proc/self/task/${threadId}/children`, 'utf8').trim().split(' ').map(Number);
+      assert.deepEqual([pids.length, pids.filter(isRunning)], [probes, []]);
+    }
+  });
 
   test('the keeper ignores TERM, and leaves once it has neither worker nor job', async (context) => {
     const { join, folder, dataDir } = workerBench(context);

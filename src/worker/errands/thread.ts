@@ -6,7 +6,7 @@ import { parentPort, workerData } from 'node:worker_threads';
 import { limits } from '../../protocol/limits.js';
 import type { OutputChunk } from '../../protocol/output.js';
 import { explaining } from '../system/errno.js';
-import { makePipe, spawnProcess } from '../system/libc.js';
+import { awaitEnd, makePipe, spawnProcess } from '../system/libc.js';
 import { readChosenOutput, sealPlace } from './chosen-output.js';
 import { check, launch, type LaunchNotice, type LaunchRequest } from './launch.js';
 import { removeCopyBeside } from './script.js';
@@ -50,7 +50,9 @@ const errands = {
     explaining('start a process', () => {
       const ends = Object.values(makePipe());
       try {
-        spawnProcess({ path: '/bin/sh', args: ['sh', '-c', ':'], env: [] }, [{ read: '/dev/null', to: 0 }]);
+        const pid = spawnProcess({ path: '/bin/sh', args: ['sh', '-c', ':'], env: [] }, [{ read: '/dev/null', to: 0 }]);
+        // A spawn returns before its exec is through, and until then the next launch would take this for its process.
+        awaitEnd(pid);
       } finally {
         ends.forEach((end) => closeSync(end));
       }

@@ -146,6 +146,11 @@ export function peekAtEndedChild(): number | undefined {
   return info[4] || undefined;
 }
 
+/** Blocks this thread until the child has ended, and leaves it unreaped. It returns too if another thread reaps it. */
+export function awaitEnd(pid: number): void {
+  c.waitid(1, pid, info, exited | noWait);
+}
+
 export interface Exit {
   readonly exitCode: number | null;
   readonly signal: string | null;
