@@ -40,7 +40,14 @@ function soundRun(): Evidence {
     jobs: ids.map((id) => ({
       ...({ id, name: `k${id}`, queue: 'default', state: 'done', exitCode: 0, cpus: 1 } as const),
       attempts: [
-        { attempt: 1, workers: ['w1'], reason: null, assignedAt: iso(100 * +id), finishedAt: iso(100 * +id + 60) },
+        {
+          attempt: 1,
+          workers: ['w1'],
+          reason: null,
+          message: null,
+          assignedAt: iso(100 * +id),
+          finishedAt: iso(100 * +id + 60),
+        },
       ],
     })),
     members: [{ id: 'c1', digest: 'd', fenced: null }],

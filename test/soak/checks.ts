@@ -90,7 +90,8 @@ function* rerunsHaveCauses(evidence: Evidence) {
         if (!overlaps(evidence, workerLosses, each)) yield `attempt ${name} was lost, though its workers were not`;
         if (!isLast && retries-- <= 0) yield `attempt ${name} was retried with no retry left`;
       } else if (each.reason === 'launch-failed') {
-        if (!overlaps(evidence, fullDisks, each)) yield `attempt ${name} could not be launched on a sound worker`;
+        if (!overlaps(evidence, fullDisks, each))
+          yield `attempt ${name} could not be launched on a sound worker: ${each.message}`;
         if (runs.has(name)) yield `attempt ${name} ran, though its launch is said to have failed`;
       } else if (each.reason === 'preempted') {
         if (queue === urgentQueue) yield `attempt ${name} was preempted, though no queue preempts its own`;

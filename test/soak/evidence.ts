@@ -69,7 +69,10 @@ export interface History {
   digest: string;
 }
 
-export type Attempt = Pick<Job['attempts'][number], 'attempt' | 'workers' | 'reason' | 'assignedAt' | 'finishedAt'>;
+export type Attempt = Pick<
+  Job['attempts'][number],
+  'attempt' | 'workers' | 'reason' | 'message' | 'assignedAt' | 'finishedAt'
+>;
 
 export interface Evidence {
   workerCpus: number;
