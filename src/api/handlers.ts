@@ -115,7 +115,8 @@ function inSlices<Input, Output>(
 /** Says at once if no worker could run what has just been submitted. */
 function noticeOf(spec: JobSpec, { controller: { state }, owner }: Exchange): { notice: string } | undefined {
   if (state.workers.size === 0) return undefined;
-  const wait = new Waits(state).impossibility(demandOf({ spec, owner }, undefined));
+  const demand = demandOf({ spec, owner, hasPatterns: spec.envPatterns && true }, undefined);
+  const wait = new Waits(state).impossibility(demand);
   return wait && { notice: wait.message };
 }
 

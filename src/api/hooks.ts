@@ -57,7 +57,7 @@ export function subjectOfHook(
   if (!command.isAdmin && owner !== command.owner) return refuse('forbidden', `job ${command.id} belongs to ${owner}`);
   const { maxRunning = submitted.array?.maxRunning, ...updates } = { ...updatesOf(job), ...command.updates };
   const array = submitted.array && { ...submitted.array, maxRunning: maxRunning ?? undefined };
-  const fields = Object.entries({ ...submitted, ...updates, array, env: state.environmentOf(job.row) });
+  const fields = Object.entries({ ...submitted, ...updates, array, ...state.environmentOf(job.row) });
   const spec = Object.fromEntries(fields.filter(([, value]) => value !== null && value !== undefined));
   return succeed({ spec, owner, isLarge: state.jobs.lengthOf(id) >= largeRowLength });
 }

@@ -43,11 +43,11 @@ export function sizeOf({ spec }: Pick<JobRow, 'spec'>, resize: Resize | undefine
 /** The tasks of an array come in runs, and share one demand. */
 let latest: { readonly row: object; readonly resize: Resize | undefined; readonly demand: Demand } | undefined;
 
-export function demandOf(row: Pick<JobRow, 'spec' | 'owner'>, resize: Resize | undefined): Demand {
+export function demandOf(row: Pick<JobRow, 'spec' | 'owner' | 'hasPatterns'>, resize: Resize | undefined): Demand {
   if (latest?.row === row && latest.resize === resize) return latest.demand;
   const { resources, nodes = 1, exclusive = false, graceMs = 0, require, on, notOn } = row.spec;
   const size = sizeOf(row, resize);
-  const need = needOf(size, resources, workerLevelFor(row.spec));
+  const need = needOf(size, resources, workerLevelFor(row));
   const demand = {
     queue: size.queue,
     owner: row.owner,

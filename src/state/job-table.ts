@@ -4,16 +4,7 @@ import type { JobRow } from './rows.js';
 import { largeRowLength, Table } from './table.js';
 
 /** Only a submit, a launch and a listing read these. */
-const bulkyFields = [
-  'command',
-  'script',
-  'cwd',
-  'envPatterns',
-  'afterOk',
-  'afterFail',
-  'afterAny',
-  'afterStart',
-] as const;
+const bulkyFields = ['command', 'script', 'cwd', 'afterOk', 'afterFail', 'afterAny', 'afterStart'] as const;
 const outlineBytes = 1500;
 /** An outline keeps its range parsed. */
 const bytesPerRangeCharacter = 16;

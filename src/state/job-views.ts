@@ -121,8 +121,6 @@ export function describeJob(state: State, job: JobRecord, obstacles?: Obstacles)
   return {
     ...summarizeJob(job, new Waits(state, obstacles)),
     script: job.row.spec.script,
-    env: state.environmentOf(job.row),
-    envPatterns: job.row.spec.envPatterns,
-    context: job.row.spec.context,
+    ...state.environmentOf(job.row),
   };
 }

@@ -8,8 +8,8 @@ import type { Attempt, JobRow } from './rows.js';
 import type { State } from './state.js';
 
 export function textOf(state: State, row: JobRow): JobText {
-  const { command, script, args, context, cwd, envPatterns } = row.spec;
-  return { command, script, args, context, cwd, env: state.environmentOf(row), envPatterns };
+  const { command, script, args, cwd } = row.spec;
+  return { command, script, args, cwd, ...state.environmentOf(row) };
 }
 
 /** What one of an attempt's workers is told to start, but for its job's text. */

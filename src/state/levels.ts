@@ -6,7 +6,7 @@ import { noPolicy } from '../protocol/later-fields.js';
 import { type Refusal, refuse } from '../protocol/result.js';
 import { secretOwner } from '../protocol/roles.js';
 import type { Command, Fact } from './entries.js';
-import type { StoredSpec } from './rows.js';
+import type { JobRow, StoredSpec } from './rows.js';
 
 type Proposal = Command | Fact;
 type Additions = { readonly [Type in Proposal['type']]?: readonly (keyof (Proposal & { type: Type }))[] } & {
@@ -111,10 +111,9 @@ export function tooNew({ field, level }: Novelty, clusterLevel: number): Refusal
 }
 
 /** The level that a worker must know to run such a job. It may ignore `context`, which the submitter did not ask for. */
-export function workerLevelFor(spec: Omit<StoredSpec, 'env'>): number {
+export function workerLevelFor({ spec, hasPatterns }: Pick<JobRow, 'spec' | 'hasPatterns'>): number {
   const { args, error, graceMs, warning, nodes = 1, attached, truncate, output } = spec;
-  const isNew =
-    (args ?? error ?? graceMs ?? warning) !== undefined || nodes > 1 || attached || truncate || 'envPatterns' in spec;
+  const isNew = (args ?? error ?? graceMs ?? warning) !== undefined || nodes > 1 || attached || truncate || hasPatterns;
   return isNew || (output !== undefined && !isPlainPattern(output)) ? 2 : 1;
 }
 

@@ -41,6 +41,9 @@ export interface StoredSpec extends Omit<JobSpec, 'array'> {
   array?: Omit<NonNullable<JobSpec['array']>, 'lines'> & { lines?: readonly string[] | Lines };
 }
 
+/** The parts of a submit that come from its shell or tool, and so are the same for job after job. */
+export type Environment = Pick<JobSpec, 'env' | 'envPatterns' | 'context'>;
+
 /** What was submitted. It never changes. */
 export interface JobRow {
   readonly id: number;
@@ -48,14 +51,16 @@ export interface JobRow {
   readonly at: number;
   readonly owner: string;
   readonly key: string;
-  readonly spec: Omit<StoredSpec, 'env'>;
+  readonly spec: Omit<StoredSpec, keyof Environment>;
   readonly environment?: string;
+  /** Its environment has patterns, which an older worker would not expand. */
+  readonly hasPatterns?: true;
 }
 
 /** Equal environments are stored once, under their hash. From level 2 on, a row can hold just a difference. */
-export interface EnvironmentRow {
+export interface EnvironmentRow extends Omit<Environment, 'env'> {
   readonly hash: string;
-  readonly variables: Readonly<Record<string, string>>;
+  readonly variables?: Readonly<Record<string, string>>;
   /** The environment that supplies all other variables but those that are `unset`. It has no base itself. */
   readonly base?: string;
   readonly unset?: readonly string[];

@@ -192,12 +192,13 @@ export class State {
     return { row, parent, progress: this.tasks.get(id) ?? unexpandedTask(id, parent) };
   }
 
-  environmentOf({ environment }: Pick<rows.JobRow, 'environment'>): rows.EnvironmentRow['variables'] | undefined {
+  environmentOf({ environment }: Pick<rows.JobRow, 'environment'>): rows.Environment {
     const row = environment === undefined ? undefined : this.environments.get(environment);
-    if (row?.base === undefined) return row?.variables;
-    const variables = { ...this.environments.get(row.base)?.variables, ...row.variables };
-    for (const name of row.unset ?? []) Reflect.deleteProperty(variables, name);
-    return variables;
+    const { variables, base, unset = [], envPatterns, context } = row ?? {};
+    if (base === undefined) return { env: variables, envPatterns, context };
+    const env = { ...this.environments.get(base)?.variables, ...variables };
+    for (const name of unset) Reflect.deleteProperty(env, name);
+    return { env, envPatterns, context };
   }
 
   private taskNumbered(number: number): JobRecord | undefined {

@@ -39,6 +39,31 @@ suite('large rows', (test) => {
     assert.ok(bytes[0]! > 10_000_000 && bytes[1]! < 350_000, `${bytes}`);
   });
 
+  test('patterns and a context are stored once with the variables, and each job reads back its own', () => {
+    const ledger = new Ledger().upgrade();
+    const [envPatterns, context] = [{ WHERE: '{worker}' }, { umask: 0o27 }];
+    const environments = [
+      { env: shell, envPatterns, context },
+      { env: shell, envPatterns },
+      { env: { ...shell, SEED: '1' }, context },
+      { env: shell },
+      { envPatterns },
+      { context },
+      { env: {}, context },
+    ];
+    const ids = [...environments, ...environments].map((environment) => {
+      const id = ledger.submit(environment);
+      const { env, envPatterns, context } = ledger.job(id);
+      assert.equal(JSON.stringify({ env, envPatterns, context }), JSON.stringify(environment));
+      return id;
+    });
+    assert.equal(ledger.state.environments.size, environments.length);
+    assert.ok(ledger.state.environments.bytes < 1.5 * JSON.stringify(shell).length);
+    assert.doesNotMatch(ledger.state.jobs.texts().join(), /WHERE|umask/);
+    purge(ledger, ids);
+    assert.equal(ledger.state.environments.size, 0);
+  });
+
   test('a base outlasts its own job, goes with its last user, and is chosen alike after a snapshot', () => {
     const ledger = new Ledger().upgrade();
     const { NAME_0, ...fewer } = shell;

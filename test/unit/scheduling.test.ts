@@ -277,4 +277,13 @@ suite('scheduling', (test) => {
     assert.deepEqual(hours({ until: secondHour }), [['a', 'default', 4, 1]]);
     assert.deepEqual(hours({ owner: 'b' }), []);
   });
+
+  test('a worker of level 1 gets a job with a context, but none with patterns, which it would not expand', () => {
+    const ledger = new Ledger().upgrade().join('old', { cpus: 2 });
+    const patterned = ledger.submit({ envPatterns: { WHERE: '{worker}' } });
+    const plain = ledger.submit({ context: { umask: 0o27 } });
+    assert.deepEqual(ledger.schedule(), [plain]);
+    assert.deepEqual(ledger.join('new', { cpus: 2 }, {}).schedule(), [patterned]);
+    assert.equal(ledger.job(patterned).worker, 'new');
+  });
 });

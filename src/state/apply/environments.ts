@@ -1,8 +1,8 @@
 import { hash } from 'node:crypto';
-import type { EnvironmentRow } from '../rows.js';
+import type { Environment, EnvironmentRow } from '../rows.js';
 import type { State } from '../state.js';
 
-type Variables = EnvironmentRow['variables'];
+type Variables = NonNullable<EnvironmentRow['variables']>;
 
 /** How far back among an owner's jobs a like environment is looked for, and how much is read on the way. */
 const maxJobsSearched = 8;
@@ -12,12 +12,15 @@ const maxDifferenceShare = 0.25;
 const smallDifferenceCharacters = 256;
 
 /** Stores the environment unless an equal one is stored already, and returns its hash. */
-export function keepEnvironment(state: State, owner: string, variables: Variables): string {
-  const text = JSON.stringify(variables);
+export function keepEnvironment(state: State, owner: string, environment: Environment): string {
+  const { env: variables, envPatterns, context } = environment;
+  const printed = JSON.stringify(variables ?? null);
+  // With variables alone, the hash is that of level 1.
+  const text = (envPatterns ?? context) ? printed + JSON.stringify([envPatterns, context]) : printed;
   const key = hash('sha256', text, 'base64url');
   if (state.environments.has(key)) return key;
-  const difference = state.level >= 2 ? findBase(state, owner, variables, text.length) : undefined;
-  state.environments.put({ hash: key, ...(difference ?? { variables }) });
+  const difference = variables && state.level >= 2 ? findBase(state, owner, variables, printed.length) : undefined;
+  state.environments.put({ hash: key, ...(difference ?? { variables }), envPatterns, context });
   return key;
 }
 
@@ -44,13 +47,13 @@ function findBase(
     if (tried.has(base)) continue;
     tried.add(base);
     characters += state.environments.lengthOf(base);
-    const difference = differenceFrom(state.environmentOf({ environment: base }), variables);
+    const difference = differenceFrom(state.environmentOf({ environment: base }).env, variables);
     const size = JSON.stringify(difference).length;
     if (size > length * maxDifferenceShare) continue;
     // When a run of jobs has drifted from its base, a new base is cheaper than repeating the drift in every row.
     const hasDrifted =
       size > smallDifferenceCharacters &&
-      size > 4 * JSON.stringify(differenceFrom(state.environmentOf({ environment }), variables)).length;
+      size > 4 * JSON.stringify(differenceFrom(state.environmentOf({ environment }).env, variables)).length;
     return hasDrifted ? undefined : { ...difference, base };
   }
   return undefined;

@@ -16,9 +16,10 @@ import { renewTimeLimit } from './running.js';
 /** Makes the job's row and returns its id. An array also gets just one row, whatever its size. */
 export function submit(change: Change, { owner, key, spec: given }: Command & { type: 'jobSubmit' }): Refusal | string {
   const { state, lsn, at } = change;
-  const { env } = given;
-  const spec = env ? withoutEnvironment(given) : given;
-  const submitted: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec };
+  const hasEnvironment = (given.env ?? given.envPatterns ?? given.context) !== undefined;
+  const spec = hasEnvironment ? withoutEnvironment(given) : given;
+  const plain: JobRow = { id: state.nextJobId, lsn, at, owner, key, spec };
+  const submitted: JobRow = given.envPatterns ? { ...plain, hasPatterns: true } : plain;
   const dependencies = dependenciesOf(state, submitted);
   const initial = { row: submitted, progress: initialProgress(submitted) };
   const { progress } = updated(state, initial);
@@ -27,7 +28,7 @@ export function submit(change: Change, { owner, key, spec: given }: Command & { 
     objectionToPolicy(state, { row: submitted, progress }) ??
     objectionToDependencies(state, dependencies);
   if (objection) return objection;
-  const row = env ? { ...submitted, environment: keepEnvironment(state, owner, env) } : submitted;
+  const row = hasEnvironment ? { ...submitted, environment: keepEnvironment(state, owner, given) } : submitted;
   state.nextJobId += 1 + (spec.array?.numbered ? taskIndexesOf(row).size : 0);
   state.jobs.put(row);
   if (progress.updates) state.progress.put(progress);
@@ -37,7 +38,12 @@ export function submit(change: Change, { owner, key, spec: given }: Command & { 
   return progress.id;
 }
 
-function withoutEnvironment({ env: _env, ...spec }: StoredSpec): StoredSpec {
+function withoutEnvironment({
+  env: _env,
+  envPatterns: _patterns,
+  context: _context,
+  ...spec
+}: StoredSpec): JobRow['spec'] {
   return spec;
 }
 

@@ -37,7 +37,7 @@ export function remember(
 }
 
 /** A retry may come from another shell, so the environment, the directory and the context do not count. */
-function comparedPart({ context: _context, ...spec }: StoredSpec): StoredSpec {
+function comparedPart({ envPatterns: _patterns, context: _context, ...spec }: StoredSpec): StoredSpec {
   return { ...implied, ...spec, env: undefined, cwd: undefined };
 }
 

@@ -77,7 +77,7 @@ export function shapeKeyOf(job: JobRecord): string {
     : names > maxNamesInKey
       ? id
       : JSON.stringify([resources, nodes, exclusive, graceMs, require, on, notOn]);
-  return `${queue} ${owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${gpuType} ${workerLevelFor(spec)} ${rest}`;
+  return `${queue} ${owner} ${priority} ${timeLimitMs} ${cpus} ${memoryBytes} ${gpus} ${gpuType} ${workerLevelFor(job.row)} ${rest}`;
 }
 
 /** What a shape takes on the heap if it has a group and a priority to itself. */
