@@ -6,8 +6,13 @@ exec 2>/dev/null </dev/null
 section() { echo "## $*"; }
 code() { "$@" >/dev/null; echo "$? from $*"; }
 submit() { sbatch --parsable --mem=100 -w w1 "$@"; }
-# Slurm's accounting lags.
-settled() { for _ in $(seq 600); do [ "$(sacct -nP -o State -j "$1" | grep -c "^$2")" -ge "$3" ] && return; sleep 0.2; done; }
+# Slurm's accounting lags. A job's end can reach it seconds before its start, and until then it is named `allocation`.
+settled() {
+  for _ in $(seq 600); do
+    [ "$(sacct -nP -o JobName,State -j "$1" | grep -v '^allocation|' | grep -c "|$2")" -ge "$3" ] && return
+    sleep 0.2
+  done
+}
 
 cat >job.sh <<'JOB'
 #!/bin/bash
@@ -98,7 +103,7 @@ code scontrol show node none
 section 'ended jobs'
 scancel "$later" "$array"
 scontrol release "$held"
-settled "$after" COMPLETED 2
+settled "$held,$after" COMPLETED 4
 settled 1.batch FAILED 1
 sacct -X -j "1,$held,$after"
 sacct -P -j "$held" -o JobID,JobName,State,ExitCode,NCPUS,NNodes,NodeList,Timelimit,ReqMem,User,Partition

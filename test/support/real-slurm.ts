@@ -56,7 +56,7 @@ patiently() { for try in $(seq 1200); do "$@" >/dev/null 2>&1 && return; sleep 0
 is_idle() { [ "$(sinfo -h -o %T)" = idle ]; }
 {
   munged --force --socket=$HOME/munge $(for kind in key pid seed log; do echo --$kind-file=$HOME/munge.$kind; done)
-  database="--no-defaults --user=root --datadir=$HOME/database --innodb-flush-log-at-trx-commit=0"
+  database="--no-defaults --user=root --datadir=$HOME/database --tmpdir=$HOME --innodb-flush-log-at-trx-commit=0"
   mariadb-install-db $database
   mariadbd $database --skip-grant-tables --bind-address=127.0.0.1 --socket=$HOME/database.socket --pid-file=$HOME/database.pid &
   patiently test -S $HOME/database.socket
