@@ -3,6 +3,7 @@ import { once } from 'node:events';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { OwnChildren } from '../../src/worker/system/proc.js';
 import { builtKeeper } from '../support/built.js';
 import { eventually } from '../support/eventually.js';
 import { suite } from '../support/suite.js';
@@ -103,10 +104,12 @@ suite('containment', (test) => {
     context.defer(() => thread.terminate());
     const answer = async () => JSON.parse((await once(thread, 'message'))[0]);
     const { threadId } = await answer();
+    const children = new OwnChildren();
+    context.defer(() => children.forgetAllBut([]));
     for (let probes = 1; probes <= 20; probes++) {
       thread.postMessage(JSON.stringify({ name: 'probe', input: null }));
       assert.equal((await answer()).type, 'done');
-      const pids = readFileSync(`/proc/self/task/${threadId}/children`, 'utf8').trim().split(' ').map(Number);
+      const pids = children.of(threadId);
       assert.deepEqual([pids.length, pids.filter(isRunning)], [probes, []]);
     }
   });

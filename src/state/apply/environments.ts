@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Environment, EnvironmentRow } from '../rows.js';
+import type { Environment, EnvironmentRow, JobRow, StoredSpec } from '../rows.js';
 import type { State } from '../state.js';
 
 type Variables = NonNullable<EnvironmentRow['variables']>;
@@ -10,6 +10,15 @@ const maxCharactersSearched = 256 * 1024;
 /** A difference is kept only if it is at most this share of the whole. */
 const maxDifferenceShare = 0.25;
 const smallDifferenceCharacters = 256;
+
+export function withoutEnvironment({
+  env: _env,
+  envPatterns: _patterns,
+  context: _context,
+  ...spec
+}: StoredSpec): JobRow['spec'] {
+  return spec;
+}
 
 /** Stores the environment unless an equal one is stored already, and returns its hash. */
 export function keepEnvironment(state: State, owner: string, environment: Environment): string {

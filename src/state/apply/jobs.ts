@@ -4,12 +4,12 @@ import { resizeIn, sizeOf } from '../demand.js';
 import type { Command } from '../entries.js';
 import { beginAfter, initialProgress, type JobRecord, liveAttempt, queueOf, taskIndexesOf } from '../job.js';
 import { noSuchJob } from '../missing.js';
-import type { JobRow, StoredSpec } from '../rows.js';
+import type { JobRow } from '../rows.js';
 import type { State } from '../state.js';
 import type { Change, JobChange } from './change.js';
 import { addDependencies, dependenciesOf, objectionToDependencies } from './dependencies.js';
 import { cancelJob } from './endings.js';
-import { keepEnvironment } from './environments.js';
+import { keepEnvironment, withoutEnvironment } from './environments.js';
 import { objectionToPolicy, objectionToQueue, updated } from './policy.js';
 import { renewTimeLimit } from './running.js';
 
@@ -36,15 +36,6 @@ export function submit(change: Change, { owner, key, spec: given }: Command & { 
   change.announceJob('job.submitted', job);
   addDependencies(change, job, dependencies);
   return progress.id;
-}
-
-function withoutEnvironment({
-  env: _env,
-  envPatterns: _patterns,
-  context: _context,
-  ...spec
-}: StoredSpec): JobRow['spec'] {
-  return spec;
 }
 
 /** Ownership is checked here, since a request can name a job whose submit is still ahead of it in the log. */

@@ -7,6 +7,7 @@ import type { Command } from '../entries.js';
 import type { Receipt, StoredSpec } from '../rows.js';
 import { receiptKey, type State } from '../state.js';
 import type { Change } from './change.js';
+import { withoutEnvironment } from './environments.js';
 
 const implied: StoredSpec = { queue: defaultQueue, hold: false, cpus: 1, gpus: 0, priority: 0, retries: 0 };
 
@@ -37,8 +38,9 @@ export function remember(
 }
 
 /** A retry may come from another shell, so the environment, the directory and the context do not count. */
-function comparedPart({ envPatterns: _patterns, context: _context, ...spec }: StoredSpec): StoredSpec {
-  return { ...implied, ...spec, env: undefined, cwd: undefined };
+function comparedPart(spec: StoredSpec): StoredSpec {
+  // Stored fingerprints cover the names `env` and `cwd`, so those stay.
+  return { ...implied, ...withoutEnvironment(spec), env: undefined, cwd: undefined };
 }
 
 function differingField(first: StoredSpec, again: StoredSpec): string | undefined {
